@@ -1,0 +1,1 @@
+"""Sources, sinks, and Arrow buffers to and from NumPy."""

@@ -1,0 +1,133 @@
+"""Arrow arrays to and from the flat NumPy arrays that kernels take."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._errors import RowError, TokenizerError
+from .._kernels.jit import Bytes, Int32s, Int64s, read_only
+from .._kernels.utf8 import PADDING
+from .._spec import MAX_DOCUMENT_BYTES
+
+_NARROW = (pa.string(), pa.binary())
+_WIDE = (pa.large_string(), pa.large_binary())
+_OTHER_TEXT = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary(), pa.null(): pa.large_string()}
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return is_text(kind.value_type) if pa.types.is_dictionary(kind) else kind in (*_NARROW, *_WIDE, *_OTHER_TEXT)
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    """Return any kind of text array as one that has offsets and one data buffer."""
+    if not is_text(array.type):
+        raise TokenizerError(f"Expected text, but the values are of type {array.type}. Cast them to strings first.")
+    if pa.types.is_dictionary(array.type):
+        return as_text(array.dictionary).cast(pa.large_binary()).take(array.indices)
+    return array.cast(_OTHER_TEXT[array.type]) if array.type in _OTHER_TEXT else array
+
+
+def utf8(text: str) -> bytes:
+    """Encode a Python string. Surrogates in a pair become their character, and a lone one U+FFFD."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace").encode()
+
+
+def text_array(texts: Sequence[str | None]) -> pa.Array:
+    try:
+        return pa.array(texts, pa.large_string())
+    except (UnicodeError, pa.ArrowException):
+        for row, text in enumerate(texts):
+            if text is not None and not isinstance(text, str):
+                raise RowError(row, f"expected a string or None, not {type(text).__name__}.") from None
+        return pa.array([text if text is None else utf8(text) for text in texts], pa.large_binary())
+
+
+def value_offsets(array: pa.Array) -> Any:
+    """View the offsets of a text or list array, as they stand in its buffer."""
+    if not len(array):
+        return np.zeros(1, np.int64)
+    kind = np.int64 if array.type in _WIDE or pa.types.is_large_list(array.type) else np.int32
+    return np.frombuffer(array.buffers()[1], kind, array.offset + len(array) + 1)[array.offset :]
+
+
+def text_buffers(array: pa.Array) -> tuple[Bytes, Int64s]:
+    """Check an `as_text` array, and return its padded bytes and its offsets from 0. A null is empty.
+
+    The bytes are Arrow's own, unless they lie too near the end of their buffer.
+    """
+    if array.null_count:
+        array = array.fill_null("")  # A null's slot may hold any bytes.
+    _require_utf8(array)
+    offsets = value_offsets(array).astype(np.int64)
+    begin, end = int(offsets[0]), int(offsets[-1])
+    if end - begin > MAX_DOCUMENT_BYTES and (too_long := np.flatnonzero(np.diff(offsets) > MAX_DOCUMENT_BYTES)).size:
+        raise RowError(int(too_long[0]), "the document is over the limit of 1 GiB. Cut it into several rows.")
+    data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[begin : end + PADDING]
+    offsets -= begin
+    return (read_only(data) if len(data) == end - begin + PADDING else padded(data[: end - begin])), offsets
+
+
+def _require_utf8(array: pa.Array) -> None:
+    strings = array.view(pa.string() if array.type in _NARROW else pa.large_string())
+    if _is_valid(strings):
+        return
+    low, high = 0, len(strings)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if _is_valid(strings[low:middle]) else (low, middle)
+    raise RowError(low, "the text is not valid UTF-8. Convert it to UTF-8, or remove the row.")
+
+
+def _is_valid(array: pa.Array) -> bool:
+    try:
+        array.validate(full=True)
+    except (pa.ArrowInvalid, IndexError):
+        return False
+    return True
+
+
+def padded(data: bytes | Bytes) -> Bytes:
+    return np.frombuffer(b"".join((data, bytes(PADDING))), np.uint8)  # type: ignore[arg-type]
+
+
+def pack(items: Iterable[bytes]) -> tuple[Bytes, Int64s]:
+    """Join byte strings, such as a vocabulary's, into padded bytes and offsets."""
+    items = list(items)
+    offsets = np.zeros(len(items) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=offsets[1:])
+    return padded(b"".join(items)), offsets
+
+
+def _validity(valid: Any) -> pa.Buffer | None:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
+
+
+def string_array(data: Bytes, offsets: Int64s, valid: Any = None) -> pa.LargeStringArray:
+    """Hand UTF-8 bytes to Arrow without a copy. `valid` is a bool for each row, or None if no row is null."""
+    buffers = [_validity(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def id_lists(ids: Int32s, offsets: Int64s, valid: Any = None) -> pa.LargeListArray:
+    """Hand ids to Arrow without a copy."""
+    values = pa.Array.from_buffers(pa.int32(), len(ids), [None, pa.py_buffer(ids)])
+    buffers = [_validity(valid), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(pa.large_list(pa.int32()), len(offsets) - 1, buffers, children=[values])
+
+
+def valid_rows(array: pa.Array | pa.ChunkedArray) -> Any:
+    return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
+
+
+def cut_rows(offsets: Any, size: int) -> list[tuple[int, int]]:
+    """Group rows into runs of about `size` units. A larger row stands alone; a row counts for at least one unit."""
+    reach = offsets.astype(np.int64) + np.arange(len(offsets))
+    crossing = np.searchsorted(reach, np.arange(reach[0] + size, reach[-1], size))
+    large = np.flatnonzero(np.diff(reach) > size)
+    cuts = sorted({0, len(offsets) - 1, *crossing.tolist(), *large.tolist()})
+    return list(zip(cuts[:-1], cuts[1:], strict=True))  # noqa: RUF007

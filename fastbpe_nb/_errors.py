@@ -1,0 +1,46 @@
+"""What we raise, and the checks that every layer shares."""
+
+import operator
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+
+class TokenizerError(ValueError):
+    """Bad input: text, ids, options or a model file."""
+
+
+class RowError(TokenizerError):
+    """One row of a batch is bad. Whoever knows the file and the batch's first row adds them with `located`."""
+
+    def __init__(self, row: int, problem: str, source: str = "") -> None:
+        super().__init__(row, problem, source)
+        self.row, self.problem, self.source = row, problem, source
+
+    def __str__(self) -> str:
+        return f"{f'{self.source}, row' if self.source else 'Row'} {self.row} (counting from 0): {self.problem}"
+
+    def located(self, first_row: int, source: str = "") -> "RowError":
+        return RowError(first_row + self.row, self.problem, source or self.source)
+
+
+def require_int(name: str, value: Any, minimum: int = 0) -> int:
+    """Return an option as a Python int. NumPy's integers pass; bools and floats do not."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < minimum:
+        raise TokenizerError(f"{name} must be a whole number, {minimum} or more, not {value!r}.")
+    return operator.index(value)
+
+
+def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise TokenizerError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+    return value
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise TokenizerError(
+            f"This needs {module}, which comes with the '{extra}' extra: pip install 'fastbpe-nb[{extra}]'"
+        ) from error

@@ -1,0 +1,1 @@
+"""File formats, one a module, each to and from `_spec`."""

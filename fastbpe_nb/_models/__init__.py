@@ -1,0 +1,1 @@
+"""The tables that a model needs to turn one word into ids."""

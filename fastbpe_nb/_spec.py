@@ -1,0 +1,340 @@
+"""Frozen descriptions of a tokenizer: what formats read and write, and what trainers make.
+
+The parts and their options mean what they mean in `tokenizer.json`, and tokens are spelled as there.
+Sequences are flattened into tuples. Nothing here runs a tokenizer.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+MAX_VOCAB_SIZE = 1 << 22
+MAX_DOCUMENT_BYTES = 1 << 30
+
+Behavior = Literal["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
+PrependScheme = Literal["always", "first", "never"]
+
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_STAND_INS = {byte: 256 + n for n, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))}
+BYTE_SPELLINGS = "".join(chr(_STAND_INS.get(byte, byte)) for byte in range(256))
+"""GPT-2's printable character for each byte: a space is `Ġ`."""
+
+
+@dataclass(frozen=True)
+class Regex:
+    """A pattern in tokenizers' dialect (Oniguruma). Where a part takes a `Pattern`, a plain str is literal text."""
+
+    source: str
+
+
+Pattern = str | Regex
+
+# Normalizers
+
+
+@dataclass(frozen=True)
+class UnicodeForm:
+    form: Literal["NFC", "NFD", "NFKC", "NFKD"]
+
+
+@dataclass(frozen=True)
+class Lowercase:
+    pass
+
+
+@dataclass(frozen=True)
+class StripAccents:
+    pass
+
+
+@dataclass(frozen=True)
+class Nmt:
+    pass
+
+
+@dataclass(frozen=True)
+class BertNormalizer:
+    clean_text: bool = True
+    handle_chinese_chars: bool = True
+    strip_accents: bool | None = None  # None follows `lowercase`
+    lowercase: bool = True
+
+
+@dataclass(frozen=True)
+class Precompiled:
+    """SentencePiece's character map, applied as tokenizers does it: a grapheme at a time."""
+
+    charsmap: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class SentencePieceNormalizer:
+    """The whole normalizer of a `.model` file, applied as sentencepiece does it: by longest match."""
+
+    charsmap: bytes = field(default=b"", repr=False)
+    add_dummy_prefix: bool = True
+    remove_extra_whitespaces: bool = True
+    escape_whitespaces: bool = True
+    whitespace_as_suffix: bool = False
+    protected: tuple[str, ...] = ()  # user-defined pieces, which the map leaves alone
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Also a decoder."""
+
+    pattern: Pattern
+    content: str
+
+
+@dataclass(frozen=True)
+class Prepend:
+    prepend: str
+
+
+@dataclass(frozen=True)
+class Strip:
+    strip_left: bool = True
+    strip_right: bool = True
+
+
+Normalizer = (UnicodeForm | Lowercase | StripAccents | Nmt | BertNormalizer | Precompiled | SentencePieceNormalizer) | (
+    Replace | Prepend | Strip
+)
+
+# Pre-tokenizers
+
+
+@dataclass(frozen=True)
+class ByteLevel:
+    """Also a post-processor and a decoder. As a pre-tokenizer it comes last and makes bytes the model's units."""
+
+    add_prefix_space: bool = False
+    trim_offsets: bool = True
+    use_regex: bool = True
+
+
+@dataclass(frozen=True)
+class Split:
+    pattern: Pattern
+    behavior: Behavior = "Isolated"
+    invert: bool = False
+
+
+@dataclass(frozen=True)
+class Metaspace:
+    """Also a decoder."""
+
+    replacement: str = "▁"
+    prepend_scheme: PrependScheme = "always"
+    split: bool = True
+
+
+@dataclass(frozen=True)
+class Whitespace:
+    pass
+
+
+@dataclass(frozen=True)
+class WhitespaceSplit:
+    pass
+
+
+@dataclass(frozen=True)
+class BertPreTokenizer:
+    pass
+
+
+@dataclass(frozen=True)
+class Digits:
+    individual_digits: bool = False
+
+
+@dataclass(frozen=True)
+class Punctuation:
+    behavior: Behavior = "Isolated"
+
+
+@dataclass(frozen=True)
+class CharDelimiterSplit:
+    delimiter: str
+
+
+PreTokenizer = (ByteLevel | Split | Metaspace | Whitespace | WhitespaceSplit) | (
+    BertPreTokenizer | Digits | Punctuation | CharDelimiterSplit
+)
+
+# Models
+
+
+@dataclass(frozen=True)
+class Bpe:
+    """A pair's rank is its place in `merges`. The lowest rank merges first, and the leftmost among equals."""
+
+    vocab: Mapping[str, int] = field(repr=False)
+    merges: tuple[tuple[str, str], ...] = field(repr=False)
+    unk_token: str | None = None
+    continuing_subword_prefix: str = ""
+    end_of_word_suffix: str = ""  # glued to a word's last unit
+    fuse_unk: bool = False
+    byte_fallback: bool = False
+    ignore_merges: bool = False
+    # tokenizers cannot express these two.
+    end_of_word_symbol: str = ""  # a unit of its own after each word
+    ranks: tuple[int, ...] | None = field(default=None, repr=False)  # of each merge, where merges may tie
+
+
+@dataclass(frozen=True)
+class WordPiece:
+    vocab: Mapping[str, int] = field(repr=False)
+    unk_token: str | None = "[UNK]"
+    continuing_subword_prefix: str = "##"
+    max_input_chars_per_word: int = 100
+
+
+@dataclass(frozen=True)
+class Unigram:
+    """A piece's id is its place. Where a spelling repeats, the last one counts."""
+
+    pieces: tuple[str, ...] = field(repr=False)
+    scores: tuple[float, ...] = field(repr=False)
+    unk_id: int | None = None
+    byte_fallback: bool = False
+    sentencepiece_arithmetic: bool = False  # round path scores, and so break ties, as sentencepiece does
+
+    @cached_property
+    def vocab(self) -> Mapping[str, int]:
+        return dict(zip(self.pieces, range(len(self.pieces)), strict=True))
+
+    @property
+    def unk_token(self) -> str | None:
+        return None if self.unk_id is None else self.pieces[self.unk_id]
+
+
+@dataclass(frozen=True)
+class WordLevel:
+    vocab: Mapping[str, int] = field(repr=False)
+    unk_token: str | None = None
+
+
+@dataclass(frozen=True)
+class MaxMatch:
+    """Longest match over another model's vocabulary, with that model's marks and its way with unknown text."""
+
+    base: Bpe | WordPiece | Unigram | WordLevel
+
+    @property
+    def vocab(self) -> Mapping[str, int]:
+        return self.base.vocab
+
+    @property
+    def unk_token(self) -> str | None:
+        return self.base.unk_token
+
+
+Model = Bpe | WordPiece | Unigram | WordLevel | MaxMatch
+
+# Post-processors
+
+
+@dataclass(frozen=True)
+class TemplatePart:
+    """The ids of one special token, or the place of the first ("A") or second ("B") text."""
+
+    content: tuple[int, ...] | Literal["A", "B"]
+    type_id: int = 0
+
+
+@dataclass(frozen=True)
+class Template:
+    """TemplateProcessing. BertProcessing is a Template too, and RobertaProcessing a ByteLevel and a Template."""
+
+    single: tuple[TemplatePart, ...] = (TemplatePart("A"),)
+    pair: tuple[TemplatePart, ...] = (TemplatePart("A"), TemplatePart("B", 1))
+
+
+PostProcessor = Template | ByteLevel
+
+# Decoders
+
+
+@dataclass(frozen=True)
+class WordPieceDecoder:
+    prefix: str = "##"
+    cleanup: bool = True
+
+
+@dataclass(frozen=True)
+class BpeDecoder:
+    suffix: str = "</w>"
+
+
+@dataclass(frozen=True)
+class ByteFallback:
+    pass
+
+
+@dataclass(frozen=True)
+class Fuse:
+    pass
+
+
+@dataclass(frozen=True)
+class StripDecoder:
+    content: str = " "
+    start: int = 0
+    stop: int = 0
+
+
+Decoder = ByteLevel | Metaspace | Replace | WordPieceDecoder | BpeDecoder | ByteFallback | Fuse | StripDecoder
+
+
+@dataclass(frozen=True)
+class AddedToken:
+    id: int
+    content: str
+    special: bool = True
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool = False
+
+
+@dataclass(frozen=True)
+class TokenizerSpec:
+    model: Model
+    normalizers: tuple[Normalizer, ...] = ()
+    pre_tokenizers: tuple[PreTokenizer, ...] = ()
+    post_processors: tuple[PostProcessor, ...] = ()  # at most one Template
+    decoders: tuple[Decoder, ...] | None = None  # None joins tokens with spaces
+    added_tokens: tuple[AddedToken, ...] = ()
+    roles: Mapping[str, str] = field(default_factory=dict)  # "bos_token", "eos_token", "pad_token", "unk_token", ...
+    chat_template: str | None = field(default=None, repr=False)
+    # Settings that we only carry from `tokenizer_config.json` to the next save, such as `model_max_length`.
+    carried: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def byte_level(self) -> bool:
+        return any(isinstance(step, ByteLevel) for step in self.pre_tokenizers)
+
+    @property
+    def template(self) -> Template:
+        return next((step for step in self.post_processors if isinstance(step, Template)), Template())
+
+    @cached_property
+    def vocab(self) -> Mapping[str, int]:
+        """The model's tokens and the added ones."""
+        return {**self.model.vocab, **{token.content: token.id for token in self.added_tokens}}
+
+    @cached_property
+    def spellings(self) -> list[str | None]:
+        """Each id's token, or None in a gap."""
+        listed = enumerate(self.model.pieces) if isinstance(self.model, Unigram) else ()
+        by_id = dict(listed) | dict(zip(self.model.vocab.values(), self.model.vocab, strict=True))
+        by_id |= {token.id: token.content for token in self.added_tokens}
+        return list(map(by_id.get, range(max(by_id, default=-1) + 1)))
+
+    @cached_property
+    def special_ids(self) -> frozenset[int]:
+        return frozenset(token.id for token in self.added_tokens if token.special)

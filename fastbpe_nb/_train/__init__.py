@@ -1,0 +1,1 @@
+"""Trainers: from a table of words and counts to a tokenizer."""
