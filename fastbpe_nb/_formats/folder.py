@@ -1,0 +1,129 @@
+"""The files that transformers keeps beside a tokenizer: roles, added tokens, chat templates and settings."""
+
+import json
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import _spec as spec
+from .._errors import TokenizerError
+from . import tokenizer_json
+from .reading import expect, member, naming, read_json, read_text, shown
+from .roles import ROLES
+from .validation import require_unicode
+
+CONFIG, ROLE_MAP, ADDED_TOKENS = "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"
+CHAT_TEMPLATE, MORE_TEMPLATES = "chat_template.jinja", "additional_chat_templates"
+
+# Any other class makes transformers rebuild the pipeline in that class's way.
+_GENERIC_CLASS = "PreTrainedTokenizerFast"
+_CARRIED = ("model_max_length", "model_input_names", "padding_side", "truncation_side", "clean_up_tokenization_spaces")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    config = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else {}
+    # As in transformers, the older files count only where the config does not list the added tokens itself.
+    if "added_tokens_decoder" not in config and (folder / ROLE_MAP).is_file():
+        config |= read_json(folder / ROLE_MAP)
+    return config
+
+
+def with_config(tokenizer: spec.TokenizerSpec, folder: Path, config: dict[str, Any]) -> spec.TokenizerSpec:
+    """Add what changes no id: roles, chat templates and the settings that we carry."""
+    with naming(folder / CONFIG):
+        roles = dict(tokenizer.roles)
+        for role, token in _roles(config).items():
+            if token in tokenizer.model.vocab or any(token == added.content for added in tokenizer.added_tokens):
+                roles[role] = token
+            else:
+                warnings.warn(
+                    f"{folder / CONFIG}: the {role} {shown(token)} has no id, so it is not set.", stacklevel=2
+                )
+        templates = _chat_templates(folder, config)
+        default = templates.pop("default", None)
+    carried = {key: config[key] for key in _CARRIED if key in config} | (
+        {MORE_TEMPLATES: templates} if templates else {}
+    )
+    return replace(tokenizer, roles=roles, chat_template=default, carried=carried)
+
+
+def _roles(config: dict[str, Any]) -> dict[str, str]:
+    return {role: _content(config[role], role) for role in ROLES if config.get(role)}
+
+
+def _content(token: Any, what: str) -> str:
+    return member(token, "content", str) if type(token) is dict else expect(token, str, what)
+
+
+def _chat_templates(folder: Path, config: dict[str, Any]) -> dict[str, str]:
+    """By name. Template files win over the config."""
+    files = {path.stem: path for path in sorted((folder / MORE_TEMPLATES).glob("*.jinja"))}
+    if (folder / CHAT_TEMPLATE).is_file():
+        files["default"] = folder / CHAT_TEMPLATE
+    stored = config.get("chat_template") or {}
+    if files:
+        stored = {}
+        for name, path in files.items():
+            with naming(path):
+                stored[name] = read_text(path)
+    elif type(stored) is list:
+        entries = [expect(entry, dict, "a chat template in a list") for entry in stored]
+        stored = {member(entry, "name", str): member(entry, "template", str) for entry in entries}
+    elif type(stored) is not dict:
+        stored = {"default": stored}
+    require_unicode([expect(text, str, "a chat template") for text in stored.values()], "a chat template")
+    return dict(stored)
+
+
+def with_added_tokens(tokenizer: spec.TokenizerSpec, folder: Path, config: dict[str, Any]) -> spec.TokenizerSpec:
+    """Add the tokens that only the config or `added_tokens.json` lists, under the ids stated there."""
+    with naming(folder / CONFIG):
+        listed = [_numbered(key, entry) for key, entry in member(config, "added_tokens_decoder", dict, {}).items()]
+        special = [*_roles(config).values()]
+        special += [
+            _content(token, "a special token") for token in member(config, "additional_special_tokens", list, [])
+        ]
+    if not listed and (folder / ADDED_TOKENS).is_file():
+        with naming(folder / ADDED_TOKENS):
+            for content, token_id in read_json(folder / ADDED_TOKENS).items():
+                is_special = content in special
+                listed.append(
+                    spec.AddedToken(expect(token_id, int, "an id"), content, is_special, normalized=not is_special)
+                )
+    vocab = tokenizer.model.vocab
+    listed += [spec.AddedToken(vocab[content], content) for content in special if content in vocab]
+    added = {token.content: token for token in tokenizer.added_tokens}
+    for token in listed:
+        if token.content:
+            added.setdefault(token.content, token)
+    return replace(tokenizer, added_tokens=tuple(added.values()))
+
+
+def _numbered(key: str, entry: Any) -> spec.AddedToken:
+    if not (key.isascii() and key.isdigit() and len(key) < 20):
+        raise TokenizerError(f"the keys of added_tokens_decoder must be ids, not {shown(key)}.")
+    special = member(expect(entry, dict, "an added token"), "special", bool, False)
+    defaults = tokenizer_json.write_added_token(spec.AddedToken(0, "", special, normalized=not special))
+    return tokenizer_json.read_added_token(defaults | entry | {"id": int(key)})
+
+
+def files(tokenizer: spec.TokenizerSpec) -> dict[str, bytes]:
+    """A folder that `transformers.AutoTokenizer` loads, by file name."""
+    carried = dict(tokenizer.carried)
+    templates = carried.pop(MORE_TEMPLATES, {})
+    added = sorted(tokenizer.added_tokens, key=lambda token: token.id)
+    config = {
+        "tokenizer_class": _GENERIC_CLASS,
+        "clean_up_tokenization_spaces": False,
+        **carried,
+        **dict(sorted(tokenizer.roles.items())),
+        "added_tokens_decoder": {token.id: tokenizer_json.write_added_token(token) for token in added},
+    }
+    written = {"tokenizer.json": tokenizer_json.dumps(tokenizer)}
+    if templates:
+        default = {"default": tokenizer.chat_template} if tokenizer.chat_template else {}
+        config["chat_template"] = [{"name": name, "template": text} for name, text in (default | templates).items()]
+    elif tokenizer.chat_template:
+        written[CHAT_TEMPLATE] = tokenizer.chat_template.encode()
+    return written | {CONFIG: f"{json.dumps(config, indent=2)}\n".encode()}

@@ -1,0 +1,92 @@
+"""What every reader starts with: a file's bytes, lines or JSON, and errors that name the file."""
+
+import json
+import reprlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .._errors import TokenizerError
+
+MAX_FILE_BYTES = 1 << 28
+
+T = TypeVar("T")
+_JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "a whole number", bool: "true or false"}
+_JSON_NAMES[float] = "a number"
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring, _BRIEF.maxlevel = 80, 2
+shown = _BRIEF.repr
+"""A value from a file as a message shows it: short, and with control characters escaped."""
+
+
+class ModelFileError(TokenizerError):
+    """An error that already names its file."""
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the path in front of any TokenizerError that names no file yet."""
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except TokenizerError as error:
+        raise ModelFileError(f"{path}: {error}") from error.__cause__
+
+
+def read_bytes(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise TokenizerError(f"the file is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a tokenizer.")
+    data = path.read_bytes()
+    if not data:
+        raise TokenizerError("the file is empty. Download or save it again.")
+    if data.startswith(b"version https://git-lfs"):
+        raise TokenizerError("this is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    return data
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise TokenizerError(f"byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
+
+
+def read_lines(path: Path) -> list[str]:
+    """Lines end at LF or CRLF only: tokens may hold the other characters at which `splitlines` cuts."""
+    return read_text(path).removesuffix("\n").split("\n")
+
+
+def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> dict[str, Any]:
+    with naming(path):
+        data = read_bytes(path)
+        try:
+            document = json.loads(data, parse_float=parse_float)
+        except RecursionError:
+            raise TokenizerError("the JSON is nested too deeply to be a tokenizer's.") from None
+        except ValueError as error:
+            raise TokenizerError(f"this is not valid JSON ({error}). If it is cut off, download it again.") from None
+        return expect(document, dict, "the file's content")
+
+
+def expect(value: Any, kind: type[T], what: str) -> T:
+    if type(value) is not kind:
+        raise TokenizerError(f"{what} must be {_JSON_NAMES[kind]}, not {shown(value)}.")
+    return value
+
+
+def member(parent: dict[str, Any], key: str, kind: type[T], default: T | None = None) -> T:
+    """One member of a JSON object. With a default it may be missing or null."""
+    value = parent.get(key)
+    if value is not None:
+        return expect(value, kind, f'"{key}"')
+    if default is None:
+        raise TokenizerError(f'"{key}" is missing from {shown(parent)}.')
+    return default
+
+
+def pair_of(value: Any, first: type, second: type, what: str) -> tuple[Any, Any]:
+    if type(value) is not list or list(map(type, value)) != [first, second]:
+        raise TokenizerError(f"{what} must be {_JSON_NAMES[first]} and {_JSON_NAMES[second]}, not {shown(value)}.")
+    return value[0], value[1]

@@ -1,0 +1,120 @@
+"""Hugging Face's `tokenizer.json`, which is also our own format."""
+
+import json
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from .. import _spec as spec
+from .._errors import TokenizerError
+from .json_models import OWN, read_model, write_model
+from .json_numbers import format_score, parse_score
+from .json_steps import DECODER, NORMALIZER, POST_PROCESSOR, PRE_TOKENIZER, read_steps, write_steps
+from .reading import expect, member, read_json, shown
+
+VERSION = "1.0"
+OWN_VERSION = "fastbpe_nb 1"
+"""Of a file that only we can run. tokenizers refuses every version but its own."""
+
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+
+
+def read(path: Path) -> spec.TokenizerSpec:
+    return from_document(read_json(path, parse_score))
+
+
+def from_document(document: dict[str, Any]) -> spec.TokenizerSpec:
+    """Stored padding and truncation are left out: they happen only when a caller asks."""
+    if member(document, "version", str, VERSION) not in (VERSION, OWN_VERSION):
+        raise TokenizerError(f"version {shown(document['version'])} is unknown. A newer fastbpe-nb may read it.")
+    model = read_model(member(document, "model", dict))
+    listed = [read_added_token(entry) for entry in member(document, "added_tokens", list, [])]
+    added_tokens = number_added_tokens(model, listed)
+    stated = {token.content: token.id for token in listed}
+    if moved := next((token for token in added_tokens if token.id != stated[token.content]), None):
+        warnings.warn(
+            f"The file gives the added token {shown(moved.content)} the id {stated[moved.content]}, but it gets "
+            f"{moved.id}, as in tokenizers: added tokens that the model lacks are numbered in order after it.",
+            stacklevel=2,
+        )
+    return spec.TokenizerSpec(
+        model,
+        read_steps(NORMALIZER, document.get("normalizer")),
+        read_steps(PRE_TOKENIZER, document.get("pre_tokenizer")),
+        read_steps(POST_PROCESSOR, document.get("post_processor")),
+        None if document.get("decoder") is None else read_steps(DECODER, document["decoder"]),
+        added_tokens,
+    )
+
+
+def read_added_token(entry: Any) -> spec.AddedToken:
+    expect(entry, dict, "an added token")
+    flags = {flag: member(entry, flag, bool) for flag in _FLAGS}
+    return spec.AddedToken(member(entry, "id", int), member(entry, "content", str), **flags)
+
+
+def write_added_token(token: spec.AddedToken) -> dict[str, Any]:
+    return {"content": token.content} | {flag: getattr(token, flag) for flag in _FLAGS}
+
+
+def number_added_tokens(model: spec.Model, tokens: Iterable[spec.AddedToken]) -> tuple[spec.AddedToken, ...]:
+    """Give each token the id that tokenizers gives it, whatever the file says: the model's, or else the next."""
+    base = model.base if isinstance(model, spec.MaxMatch) else model
+    next_id = len(base.pieces if isinstance(base, spec.Unigram) else base.vocab)
+    numbered: dict[str, spec.AddedToken] = {}
+    for token in tokens:
+        if earlier := numbered.get(token.content):
+            numbered[token.content] = replace(token, id=earlier.id, special=token.special or earlier.special)
+        elif token.content and token.content in model.vocab:
+            numbered[token.content] = replace(token, id=model.vocab[token.content])
+        elif token.content:
+            numbered[token.content] = replace(token, id=next_id)
+            next_id += 1
+    return tuple(numbered.values())
+
+
+def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
+    """The whole tokenizer but its roles and chat template. Equal tokenizers give equal bytes."""
+    added_tokens = tuple(sorted(tokenizer.added_tokens, key=lambda token: token.id))
+    # Only a place in the model's vocabulary pins an id that comes after a gap.
+    renumbered = number_added_tokens(tokenizer.model, added_tokens) != added_tokens
+    model = write_model(tokenizer.model, {token.content: token.id for token in added_tokens if renumbered})
+    own = model["type"].startswith(OWN) or spec.SentencePieceNormalizer in map(type, tokenizer.normalizers)
+    stages = {
+        NORMALIZER.key: (NORMALIZER, tokenizer.normalizers or None),
+        PRE_TOKENIZER.key: (PRE_TOKENIZER, tokenizer.pre_tokenizers or None),
+        POST_PROCESSOR.key: (POST_PROCESSOR, tokenizer.post_processors or None),
+        DECODER.key: (DECODER, tokenizer.decoders),
+    }
+    document = {
+        "version": OWN_VERSION if own else VERSION,
+        "truncation": None,
+        "padding": None,
+        "added_tokens": [{"id": token.id} | write_added_token(token) for token in added_tokens],
+        **{
+            key: None if steps is None else write_steps(stage, steps, tokenizer)
+            for key, (stage, steps) in stages.items()
+        },
+        "model": model,
+    }
+    return f"{_layout(document, '')}\n".encode()
+
+
+_one_line = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def _layout(value: Any, indent: str) -> str:
+    """Indented JSON with a token, merge or piece a line, and scores spelled for tokenizers' parser."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{_one_line(key)}: {_layout(item, inner)}" for key, item in value.items()]
+        return f"{{\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list | tuple) and value:
+        if isinstance(value[0], dict | tuple):
+            return f"[\n{inner}" + f",\n{inner}".join([_layout(item, inner) for item in value]) + f"\n{indent}]"
+        return f"[{', '.join([_layout(item, inner) for item in value])}]"
+    if isinstance(value, float):
+        return format_score(value)
+    return str(value) if type(value) is int else _one_line(value)

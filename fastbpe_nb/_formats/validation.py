@@ -1,0 +1,168 @@
+"""The one check that every loaded tokenizer passes, whatever its format. Kernels trust what it lets through."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from itertools import chain
+from operator import add, itemgetter
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from .. import _spec as spec
+from .._errors import TokenizerError
+from .reading import shown
+
+MAX_STEPS = 256
+MAX_TEMPLATE_IDS = 4096
+MAX_TOKEN_CHARACTERS = 1 << 20
+MAX_SCORE = 1e30  # A document's worth of these still sums to a finite float.
+
+_ONE_CHARACTER = {spec.Metaspace: "replacement", spec.CharDelimiterSplit: "delimiter", spec.StripDecoder: "content"}
+
+
+def validate(tokenizer: spec.TokenizerSpec) -> None:
+    model = tokenizer.model.base if isinstance(tokenizer.model, spec.MaxMatch) else tokenizer.model
+    if isinstance(model, spec.Unigram):
+        _check_unigram(model)
+    else:
+        _check_vocab(model.vocab)
+    if isinstance(model, spec.Bpe):
+        _check_merges(model)
+    _check_fields(model, skip=("vocab", "merges", "pieces", "scores"))
+    _check_added_tokens(tokenizer, model)
+    _check_steps(tokenizer)
+
+
+def require_unicode(texts: Iterable[str], what: str) -> None:
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError as error:
+        raise TokenizerError(f"{what} holds a lone surrogate, {error.object[error.start]!r}: it is not text.") from None
+
+
+def _check_tokens(tokens: Any) -> None:
+    if not 0 < len(tokens) <= spec.MAX_VOCAB_SIZE:
+        raise TokenizerError(f"the vocabulary has {len(tokens):,} tokens. It needs 1 to {spec.MAX_VOCAB_SIZE:,}.")
+    if max(map(len, tokens)) > MAX_TOKEN_CHARACTERS:
+        raise TokenizerError(f"a token is longer than the limit of {MAX_TOKEN_CHARACTERS:,} characters.")
+    require_unicode(tokens, "a token")
+
+
+def _check_vocab(vocab: Mapping[str, int]) -> None:
+    _check_tokens(vocab)
+    ids = vocab.values()
+    if set(map(type, ids)) != {int} or min(ids) < 0 or max(ids) >= spec.MAX_VOCAB_SIZE:
+        token = next(token for token, n in vocab.items() if type(n) is not int or not 0 <= n < spec.MAX_VOCAB_SIZE)
+        raise TokenizerError(
+            f"the token {shown(token)} has the id {shown(vocab[token])}. "
+            f"Ids are whole numbers from 0 to {spec.MAX_VOCAB_SIZE - 1:,}."
+        )
+    if len(set(ids)) < len(ids):
+        repeated = Counter(ids).most_common(1)[0][0]
+        first, second, *_ = (token for token, n in vocab.items() if n == repeated)
+        raise TokenizerError(f"the tokens {shown(first)} and {shown(second)} share the id {repeated}.")
+
+
+def _check_unigram(model: spec.Unigram) -> None:
+    _check_tokens(model.pieces)
+    if not (all(map(math.isfinite, model.scores)) and max(map(abs, model.scores)) <= MAX_SCORE):
+        at = next(at for at, score in enumerate(model.scores) if not abs(score) <= MAX_SCORE)
+        raise TokenizerError(f"the piece {shown(model.pieces[at])} has the score {model.scores[at]}, out of range.")
+    if model.unk_id is not None and not 0 <= model.unk_id < len(model.pieces):
+        raise TokenizerError(f"unk_id is {shown(model.unk_id)}, but there are {len(model.pieces):,} pieces.")
+
+
+def _check_merges(model: spec.Bpe) -> None:
+    vocab, prefix = model.vocab, model.continuing_subword_prefix
+    lefts, rights = (list(map(itemgetter(side), model.merges)) for side in (0, 1))
+    if prefix and (bare := next((right for right in rights if not right.startswith(prefix)), None)) is not None:
+        raise TokenizerError(f"a merge's right side, {shown(bare)}, lacks the prefix {shown(prefix)}.")
+    merged = list(map(add, lefts, [right[len(prefix) :] for right in rights] if prefix else rights))
+    if not all(map(vocab.__contains__, chain(lefts, rights, merged))):
+        rows = enumerate(zip(lefts, rights, merged, strict=True))
+        at, token = next((at, token) for at, row in rows for token in row if token not in vocab)
+        raise TokenizerError(
+            f"merge {at} (counting from 0), {shown(model.merges[at])}, needs the token {shown(token)}, which is not "
+            "in the vocabulary. The vocabulary is cut off, or the merges belong to another."
+        )
+    if model.ranks is not None and (len(model.ranks) != len(lefts) or len(set(model.merges)) != len(lefts)):
+        raise TokenizerError("each merge must be listed once and have one rank.")
+    if model.end_of_word_symbol and model.end_of_word_symbol not in vocab:
+        raise TokenizerError(f"the end-of-word symbol {shown(model.end_of_word_symbol)} is not in the vocabulary.")
+
+
+def _check_added_tokens(tokenizer: spec.TokenizerSpec, model: spec.Model) -> None:
+    added = {token.content: token.id for token in tokenizer.added_tokens}
+    if not added:
+        return
+    _check_vocab(added)
+    new = {token_id: content for content, token_id in added.items() if model.vocab.get(content) != token_id}
+    taken = range(len(model.pieces)) if isinstance(model, spec.Unigram) else set(model.vocab.values() if new else ())
+    for token_id, content in new.items():
+        if token_id in taken or content in model.vocab:
+            raise TokenizerError(
+                f"the added token {shown(content)} gets the id {token_id}, which clashes with the model's vocabulary. "
+                "List the token in the vocabulary, under an id of its own."
+            )
+
+
+def _check_steps(tokenizer: spec.TokenizerSpec) -> None:
+    steps = (*tokenizer.normalizers, *tokenizer.pre_tokenizers, *tokenizer.post_processors, *(tokenizer.decoders or ()))
+    if len(steps) > MAX_STEPS:
+        raise TokenizerError(f"the pipeline has {len(steps):,} steps. The limit is {MAX_STEPS}.")
+    for step in steps:
+        _check_fields(step)
+        if (name := _ONE_CHARACTER.get(type(step))) and len(getattr(step, name)) != 1:
+            raise TokenizerError(f"{type(step).__name__}'s {name} must be one character.")
+        if isinstance(step, spec.Precompiled) or (isinstance(step, spec.SentencePieceNormalizer) and step.charsmap):
+            from .charsmap import check_charsmap  # imports NumPy
+
+            check_charsmap(step.charsmap)
+    if spec.ByteLevel in map(type, tokenizer.pre_tokenizers[:-1]):
+        raise TokenizerError(
+            f"the pre_tokenizer {type(tokenizer.pre_tokenizers[-1]).__name__} after ByteLevel is not supported."
+        )
+    templates = [step for step in tokenizer.post_processors if isinstance(step, spec.Template)]
+    if len(templates) > 1:
+        raise TokenizerError("a post_processor with more than one template is not supported.")
+    for template in templates:
+        _check_template(template, tokenizer.spellings)
+
+
+def _check_template(template: spec.Template, spellings: list[str | None]) -> None:
+    texts = [
+        [part.content for part in parts if isinstance(part.content, str)] for parts in (template.single, template.pair)
+    ]
+    if texts[0] != ["A"] or sorted(texts[1]) != ["A", "B"]:
+        raise TokenizerError("a template must hold each text once: $A for a single text, $A and $B for a pair.")
+    contents = [part.content for part in template.single + template.pair if isinstance(part.content, tuple)]
+    if len(contents) + sum(map(len, contents)) > MAX_TEMPLATE_IDS:
+        raise TokenizerError(f"the template adds too many tokens. The limit is {MAX_TEMPLATE_IDS // 2:,}.")
+    for token_id in chain.from_iterable(contents):
+        if token_id >= len(spellings) or spellings[token_id] is None:
+            raise TokenizerError(f"the template adds the id {token_id}, which is not in the vocabulary.")
+
+
+def _check_fields(part: Any, skip: tuple[str, ...] = ()) -> None:
+    for field in fields(part):
+        if field.name not in skip and not _fits(value := getattr(part, field.name), field.type):
+            raise TokenizerError(f"{type(part).__name__}'s {field.name} cannot be {shown(value)}.")
+
+
+def _fits(value: Any, annotation: Any) -> bool:
+    """Whether a value has its annotated type. Numbers must fit an int32 and not be negative."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Union, UnionType):
+        return any(_fits(value, argument) for argument in arguments)
+    if origin is Literal:
+        return value in arguments
+    if origin is tuple:
+        return type(value) is tuple and all(_fits(item, arguments[0]) for item in value)
+    if type(value) is not annotation:
+        return False
+    if is_dataclass(value):
+        _check_fields(value)
+    elif type(value) is str:
+        require_unicode([value], shown(value))
+    return type(value) is not int or 0 <= value < 1 << 31
