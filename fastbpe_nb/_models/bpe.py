@@ -1,0 +1,95 @@
+"""Lay a BPE model out in the arrays that its kernel reads."""
+
+import random
+from operator import add, itemgetter
+
+import numpy as np
+
+from .._kernels.bpe import BpeTables
+from .._kernels.jit import Int32s
+from .._kernels.pairs import RANK_SHIFT, Pairs, fill_pairs
+from .._spec import Bpe, TokenizerSpec
+from .trie import build_trie
+from .vocabulary import token_bytes, unit_of
+from .word_model import WordModel
+
+
+def bpe_model(spec: TokenizerSpec) -> WordModel:
+    model = spec.model
+    assert isinstance(model, Bpe)
+    prefix, suffix = model.continuing_subword_prefix, model.end_of_word_suffix
+    lefts, rights, merged = merge_ids(model)
+    units, unit_count = _units(spec, model)
+    fallback = _fallback(model)
+    unknown = model.vocab.get(model.unk_token, -1) if model.unk_token is not None else -1
+    whole = {token: n for token, n in model.vocab.items() if n not in spec.special_ids} if model.ignore_merges else {}
+    tables = BpeTables(
+        pairs=_pairs(spec, model, lefts, rights, merged),
+        units=units,
+        unit_count=unit_count,
+        prefix_stride=unit_count if prefix else 0,
+        suffix_stride=len(units) // 2 if suffix else 0,
+        byte_level=spec.byte_level,
+        fallback=fallback,
+        prefix_bytes=len(prefix.encode()),
+        unknown=unknown,
+        fuse_unknown=model.fuse_unk,
+        end_of_word=model.vocab[model.end_of_word_symbol] if model.end_of_word_symbol else -1,
+        ignore_merges=model.ignore_merges,
+        whole_words=build_trie(token_bytes(spec, whole), list(whole.values())),
+    )
+    ids_per_byte = 1 + (len(fallback) - 256 if model.byte_fallback else 0) + bool(model.end_of_word_symbol)
+    # A token made from stand-ins for unknown text covers other units than those that it spells.
+    merges_stand_ins = np.isin([unknown, *fallback], np.append(lefts, rights)).any()
+    position_free = not (prefix or suffix or model.end_of_word_symbol or model.ignore_merges)
+    return WordModel(tables, ids_per_byte, 4 * ids_per_byte, position_free and not merges_stand_ins)
+
+
+def merge_ids(model: Bpe) -> tuple[Int32s, Int32s, Int32s]:
+    """Return the left, the right and the merged id of each merge."""
+    lefts, rights = (list(map(itemgetter(side), model.merges)) for side in (0, 1))
+    tails = map(itemgetter(slice(len(model.continuing_subword_prefix), None)), rights)
+    left, right, merged = (
+        np.fromiter(map(model.vocab.__getitem__, tokens), np.int32, len(lefts))
+        for tokens in (lefts, rights, map(add, lefts, tails))
+    )
+    return left, right, merged
+
+
+def _pairs(spec: TokenizerSpec, model: Bpe, lefts: Int32s, rights: Int32s, merged: Int32s) -> Pairs:
+    ranks = np.arange(len(merged)) if model.ranks is None else np.unique(model.ranks, return_inverse=True)[1]
+    keep = ~np.isin(merged, list(spec.special_ids))
+    merges = (ranks.astype(np.int64) << RANK_SHIFT | merged)[keep]
+    bits = (5 * len(merges) // 2 + 8).bit_length()  # Two choices place almost any set that fills under half.
+    factors = random.Random(0)
+    while True:
+        entries = np.full(2 << bits, -1, np.int64)
+        pairs = Pairs(entries, 64 - bits, factors.getrandbits(63) | 1, factors.getrandbits(63) | 1)
+        if fill_pairs(pairs, lefts[keep], rights[keep], merges):
+            return pairs
+
+
+def _units(spec: TokenizerSpec, model: Bpe) -> tuple[Int32s, int]:
+    prefixes, suffixes = (
+        ("", mark) if mark else ("",) for mark in (model.continuing_subword_prefix, model.end_of_word_suffix)
+    )
+    # A special token of one character stays out of reach only if something else can stand for that character.
+    barred = spec.special_ids if model.byte_fallback or model.unk_token is not None else ()
+    found = [
+        (variant, unit, token_id)
+        for variant, (suffix, prefix) in enumerate((suffix, prefix) for suffix in suffixes for prefix in prefixes)
+        for size in [len(prefix) + 1 + len(suffix)]
+        for token, token_id in model.vocab.items()
+        if len(token) == size and token.startswith(prefix) and token.endswith(suffix) and token_id not in barred
+        if (unit := unit_of(spec, token[len(prefix)])) is not None
+    ]
+    variants, units, ids = np.array(found, np.int64).reshape(-1, 3).T
+    table = np.full((len(prefixes) * len(suffixes), int(units.max(initial=255)) + 1), -1, np.int32)
+    table[variants, units] = ids
+    return table.ravel(), table.shape[1]
+
+
+def _fallback(model: Bpe) -> Int32s:
+    spelled = bytes(range(256)) + (model.continuing_subword_prefix + model.end_of_word_suffix).encode()
+    vocab = model.vocab if model.byte_fallback else {}
+    return np.array([vocab.get(f"<0x{byte:02X}>", -1) for byte in spelled], np.int32)
