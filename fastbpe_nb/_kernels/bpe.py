@@ -1,11 +1,11 @@
-"""Encode one word with BPE: spell it in units, then merge the lowest-ranked pair, leftmost first, until none is left."""
+"""Encode a word with BPE: spell it in units, then merge the lowest-ranked pair, leftmost first, while there is one."""
 
 from typing import NamedTuple
 
 from .intrinsics import clear_lowest_bit, leading_zeros, select, trailing_zeros
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from .pairs import MERGED_ID, NO_MERGE, RANK_SHIFT, Pairs, find_merge
-from .trie import Trie, find_token
+from .trie import Trie, descend, token_at
 from .utf8 import read_char
 
 SHORT_WORD = 63
@@ -170,9 +170,11 @@ def _merge_long(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, work: Int64s) -
 
 @inline
 def encode_bpe(bpe: BpeTables, text: Bytes, begin: int, end: int, ids: Int32s, ends: Int32s, work: Int64s) -> int:
-    if bpe.ignore_merges and (token := find_token(bpe.whole_words, text, begin, end)) >= 0:
-        ids[0], ends[0] = token, end - begin
-        return 1
+    if bpe.ignore_merges:
+        token = token_at(descend(bpe.whole_words, bpe.whole_words.cells[0], text, begin, end))
+        if token >= 0:
+            ids[0], ends[0] = token, end - begin
+            return 1
     n = spell_units(bpe, text, begin, end, ids, ends)
     if n <= SHORT_WORD:
         return _merge_short(bpe.pairs, ids, ends, n, work)

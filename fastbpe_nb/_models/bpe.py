@@ -5,6 +5,7 @@ from operator import add, itemgetter
 
 import numpy as np
 
+from .._arrow.buffers import pack
 from .._kernels.bpe import BpeTables
 from .._kernels.jit import Int32s
 from .._kernels.pairs import RANK_SHIFT, Pairs, fill_pairs
@@ -36,7 +37,7 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
         fuse_unknown=model.fuse_unk,
         end_of_word=model.vocab[model.end_of_word_symbol] if model.end_of_word_symbol else -1,
         ignore_merges=model.ignore_merges,
-        whole_words=build_trie(token_bytes(spec, whole), list(whole.values())),
+        whole_words=build_trie(*pack(token_bytes(spec, whole)), np.fromiter(whole.values(), np.int32)),
     )
     ids_per_byte = 1 + (len(fallback) - 256 if model.byte_fallback else 0) + bool(model.end_of_word_symbol)
     # A token made from stand-ins for unknown text covers other units than those that it spells.

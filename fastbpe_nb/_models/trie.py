@@ -14,6 +14,8 @@ def build_trie(data: Bytes, offsets: Int64s, ids: Int32s | None = None) -> Trie:
     """
     ids = np.arange(len(offsets) - 1, dtype=np.int32) if ids is None else np.array(ids, np.int32)
     keys = np.flatnonzero((ids >= 0) & (np.diff(offsets) > 0))
+    if not len(keys):  # Spares a job that needs no trie the compiling of one.
+        return Trie(np.zeros(256, np.int64), np.zeros(0, np.int64))
     capacity = int(offsets[-1] - offsets[0]) * 5 // 4 + 4 * CELL_MARGIN
     while capacity <= MAX_CELLS:
         trie = Trie(np.zeros(capacity, np.int64), np.zeros(ids.max(initial=-1) + 1, np.int64))
