@@ -11,6 +11,9 @@ from .._kernels.jit import Bytes, Int32s, Int64s, read_only
 from .._kernels.utf8 import PADDING
 from .._spec import MAX_DOCUMENT_BYTES
 
+CHUNK_BYTES = 1 << 19
+"""Text is worked on in chunks of about this size, which stay in the processor's cache from step to step."""
+
 _NARROW = (pa.string(), pa.binary())
 _WIDE = (pa.large_string(), pa.large_binary())
 _OTHER_TEXT = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary(), pa.null(): pa.large_string()}
@@ -131,3 +134,11 @@ def cut_rows(offsets: Any, size: int) -> list[tuple[int, int]]:
     large = np.flatnonzero(np.diff(reach) > size)
     cuts = sorted({0, len(offsets) - 1, *crossing.tolist(), *large.tolist()})
     return list(zip(cuts[:-1], cuts[1:], strict=True))  # noqa: RUF007
+
+
+def text_chunks(array: pa.Array) -> list[tuple[int, pa.Array]]:
+    """Slice an `as_text` array into runs of about CHUNK_BYTES, each with the number of its first row."""
+    offsets = value_offsets(array)
+    if int(offsets[-1] - offsets[0]) + len(array) <= CHUNK_BYTES * 5 // 4:
+        return [(0, array)]
+    return [(low, array[low:high]) for low, high in cut_rows(offsets, CHUNK_BYTES)]

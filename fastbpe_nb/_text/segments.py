@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from .._kernels.jit import Bytes, Int32s, Int64s
 
 
@@ -19,3 +21,9 @@ class Segments(NamedTuple):
     @property
     def size(self) -> int:
         return int(self.offsets[-1])
+
+    def traced(self) -> "Segments":
+        """Start keeping origins: each byte comes from the whole of its own character."""
+        starts = np.flatnonzero(self.text[: self.size] & 0xC0 != 0x80).astype(np.int32)
+        spans = np.column_stack([starts, np.append(starts[1:], np.int32(self.size))[: len(starts)]])
+        return self._replace(origins=np.repeat(spans, spans[:, 1] - spans[:, 0], axis=0))

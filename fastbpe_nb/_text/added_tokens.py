@@ -1,0 +1,75 @@
+"""Set added tokens apart from the text around them."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels import added_tokens as kernels
+from .._kernels.jit import Bytes, Int32s, Int64s
+from .._kernels.trie import Trie
+from .._spec import AddedToken
+from .char_sets import char_set, paint, union
+from .segments import Segments
+from .unicode import code_points
+
+NO_LITERAL = np.empty((0, 2), np.int64)
+TEXT = -1
+
+
+class Marked(NamedTuple):
+    """Segments, of which some are added tokens. These keep their text, so that nothing needs to be copied."""
+
+    segments: Segments
+    tokens: Int32s  # of each segment: an id, or TEXT
+    spans: Int32s  # of each segment that is a token: its place in the original text, if origins are kept
+    row_starts: Int64s  # each row's first segment, and then the number of segments
+
+
+@cache
+def _char_kinds() -> Bytes:
+    return paint(
+        [(union(code_points("rust_word")), kernels.WORD_CHAR), (union(code_points("rust_space")), kernels.SPACE_CHAR)]
+    )
+
+
+class AddedTokenFinder:
+    def __init__(self, tokens: list[AddedToken], spellings: list[bytes], trie: Trie) -> None:
+        """`trie` holds the spellings, which are the tokens' contents as they stand in the text to be searched."""
+        flags = [
+            kernels.SPECIAL * token.special
+            | kernels.SINGLE_WORD * token.single_word
+            | kernels.LSTRIP * token.lstrip
+            | kernels.RSTRIP * token.rstrip
+            for token in tokens
+        ]
+        firsts = char_set((spelling[0], spelling[0]) for spelling in spellings if spelling)
+        self._tables = kernels.AddedTokens(trie, firsts, np.array(flags, np.uint8), _char_kinds())
+        self._ids = np.array([token.id for token in tokens], np.int32)
+
+    def __call__(self, marked: Marked, parse_special: bool, literal: Int64s) -> Marked:
+        segments = marked.segments
+        searched = np.flatnonzero(marked.tokens == TEXT)
+        begins, ends = (segments.offsets[searched + side].astype(np.int32) for side in (0, 1))
+        count = segments.size // 16
+        while True:
+            found = np.empty((count, 4), np.int32)
+            count = kernels.find_added(self._tables, segments.text, begins, ends, parse_special, literal, found)
+            if count <= len(found):
+                break
+        if not count:
+            return marked
+        begins, ends, tokens, pieces = found[:count].T
+        spans = found[:count, :2]
+        if segments.origins is not None:
+            spans = np.column_stack([segments.origins[begins, 0], segments.origins[ends - 1, 1]])
+        # A token may strip whitespace in which the next one starts.
+        ends = np.minimum(ends, np.append(begins[1:], segments.size))
+        # After the start of its segment, each match adds two segments: itself and the text after it.
+        places = np.repeat(searched[pieces] + 1, 2)
+        return Marked(
+            segments._replace(offsets=np.insert(segments.offsets, places, np.column_stack([begins, ends]).ravel())),
+            np.insert(marked.tokens, places, np.column_stack([self._ids[tokens], np.full(count, TEXT)]).ravel()),
+            np.insert(marked.spans, places, np.repeat(spans, 2, axis=0), axis=0),
+            marked.row_starts + np.searchsorted(places, marked.row_starts, "right"),
+        )

@@ -1,0 +1,96 @@
+"""Count the words of text, in memory that follows the number of distinct words."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from .. import _spec as spec
+from .._arrow.buffers import as_text, string_array, text_buffers, text_chunks
+from .._errors import RowError, TokenizerError
+from .._kernels.jit import Int64s
+from .._kernels.sorting import sort_by_bytes
+from .._kernels.utf8 import PADDING
+from .._kernels.word_table import SHORT, add_counts, list_words, move_entries
+from .._kernels.words import Words
+from .normalizer import Normalizer
+from .segments import Segments
+from .splitter import Splitter
+from .word_table import WordTable, runs_of
+
+_ONCE_EACH = np.empty(0, np.int64)
+
+
+class WordFinder:
+    """Normalize and split, as encoding does where there are no added tokens."""
+
+    def __init__(self, normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...]) -> None:
+        self.normalizer = Normalizer(normalizers)
+        self.splitter = Splitter(pre_tokenizers, normalized=bool(normalizers))
+
+    def __call__(self, rows: Segments) -> tuple[Segments, Words]:
+        return self.splitter(self.normalizer(rows.traced() if self.splitter.needs_origins else rows), rows.offsets)
+
+
+word_finder = lru_cache(maxsize=16)(WordFinder)
+
+
+def _checked_chunks(array: pa.Array) -> Iterator[tuple[int, Segments]]:
+    for first_row, chunk in text_chunks(as_text(array)):
+        try:
+            yield first_row, Segments(*text_buffers(chunk))
+        except RowError as error:
+            raise error.located(first_row) from None
+
+
+class WordCounter:
+    """One thread's counts."""
+
+    def __init__(self, normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...]) -> None:
+        self._find_words = word_finder(normalizers, pre_tokenizers)
+        self._table = WordTable()
+
+    def __len__(self) -> int:
+        return self._table.used
+
+    @property
+    def nbytes(self) -> int:
+        return self._table.arrays.entries.nbytes + self._table.arena_used
+
+    def add(self, texts: pa.Array) -> None:
+        """Count the words of each row. After a RowError, some of the rows before the bad one have been counted."""
+        for _, rows in _checked_chunks(texts):
+            self._add(self._find_words(rows)[1], _ONCE_EACH)
+
+    def add_counts(self, words: pa.Array, counts: Int64s) -> None:
+        """Add words as they are. Counts are not negative, and an empty word is no word."""
+        for first, (text, offsets, _) in _checked_chunks(words):
+            bounds, kept = offsets.astype(np.int32), np.diff(offsets) > 0
+            chunk_counts = np.asarray(counts[first : first + len(kept)], np.int64)
+            self._add(Words(text, bounds[:-1][kept], bounds[1:][kept]), chunk_counts[kept])
+
+    def _add(self, words: Words, counts: Int64s) -> None:
+        table = self._table
+        for run, some in runs_of(words):
+            if not table.has_room(len(some.begins)):
+                move_entries(table.replace_entries(2 * (table.used + len(some.begins))), table.arrays)
+            if not add_counts(table.arrays.entries, table.find(some)[0], counts[run]):
+                raise TokenizerError("A word's count does not fit 64 bits. Scale the counts or the weights down.")
+
+    def take(self) -> tuple[pa.LargeStringArray, Int64s]:
+        """Return the words, in no order, with their counts, and start again from none."""
+        table, self._table = self._table, WordTable()
+        text = np.empty(SHORT * table.used + table.arena_used + PADDING, np.uint8)
+        offsets, counts = np.empty(table.used + 1, np.int64), np.empty(table.used, np.int64)
+        list_words(table.arrays, text, offsets, counts)
+        return string_array(text[: offsets[-1] + PADDING], offsets), counts
+
+
+def sort_words(words: pa.Array) -> Int64s:
+    """Return the order that sorts words by their bytes, several times as fast as Arrow's sort."""
+    count = len(words)
+    order, work = np.empty(count, np.int64), np.empty((3, count), np.int64)
+    jobs, tallies = np.empty((count // 2 + 2, 3), np.int64), np.empty(256, np.int64)
+    sort_by_bytes(*text_buffers(as_text(words)), order, work, jobs, tallies)
+    return order

@@ -1,0 +1,45 @@
+"""Where a long document can be cut without changing its words, so that threads can share it."""
+
+import re
+from itertools import islice, pairwise
+
+from .. import _spec as spec
+from .._arrow.buffers import pack
+from .counter import WordFinder, word_finder
+from .known_patterns import KNOWN_PATTERNS
+from .segments import Segments
+from .splitter import first_words
+
+_CONTEXT, _TRIES = 256, 32
+_LONE_WHITESPACE = re.compile(rb"(?<=[^\x00-\x20\x7f])(?: |\r?\n)(?=[^\x00-\x20\x7f])")
+
+
+def safe_cut(
+    normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...], data: bytes, near: int
+) -> tuple[int, int] | None:
+    """Return (end, resume), at or after `near`, such that data[:end] and data[resume:] have the words of the whole.
+
+    Every step but a pattern of the user's own looks only at a few neighbouring characters, so a cut at
+    whitespace is safe if it changes nothing in the text around it. That is tried, not reasoned out for each step.
+    """
+    patterns = [getattr(step, "pattern", "") for step in (*normalizers, *pre_tokenizers)]
+    if not all(len(each) < _CONTEXT // 8 if isinstance(each, str) else each in KNOWN_PATTERNS for each in patterns):
+        return None
+    finder, view = word_finder(normalizers, pre_tokenizers), memoryview(data)
+    for gap in islice(_LONE_WHITESPACE.finditer(view[: max(len(view) - _CONTEXT, 0)], max(near, _CONTEXT)), _TRIES):
+        begin, end = gap.span()
+        before, after = (str(side, "utf-8", "ignore") for side in (view[begin - _CONTEXT : begin], view[end:][:_CONTEXT]))
+        if not (any(map(str.isalnum, before[-8:])) and any(map(str.isalnum, after[:8]))):
+            continue  # A normalizer might remove all that we can see.
+        head, tail, space = before.encode(), after.encode(), bytes(view[begin:end])
+        whole, *parts = _words_of(finder, [head + space + tail, head, head + space, space + tail, tail])
+        for left, right, cut in ((0, 2, (begin, begin)), (1, 3, (end, end)), (0, 3, (begin, end))):
+            if parts[left] + parts[right] == whole:
+                return cut
+    return None
+
+
+def _words_of(finder: WordFinder, texts: list[bytes]) -> list[list[bytes]]:
+    segments, words = finder(Segments(*pack(texts)))
+    spelled = [bytes(words.text[begin:end]) for begin, end in zip(words.begins, words.ends, strict=True)]
+    return [spelled[low:high] for low, high in pairwise(first_words(segments, words))]

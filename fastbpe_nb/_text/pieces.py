@@ -1,0 +1,74 @@
+"""Text that is being split: segments, and masks that cut them into pieces."""
+
+import numpy as np
+
+from .._kernels.jit import Bytes, Int32s, Int64s, read_only
+from .._kernels.masks import LIST_MARGIN, list_bits, mark_ranges
+from .._kernels.splitting import BEHAVIORS, CharClass, keep_pieces, mark_class, prefix_pieces, split_at_matches
+from .._kernels.utf8 import PADDING
+from .._kernels.words import Words
+from .._spec import Behavior
+from .pattern import Matcher
+from .segments import Segments
+
+
+def _positions(mask: Int64s) -> Int32s:
+    positions = np.empty(int(np.bitwise_count(mask).sum()) + LIST_MARGIN, np.int32)
+    return positions[: list_bits(mask, positions)]
+
+
+class Pieces:
+    """A piece runs from a bit of `starts` to the next, and is dropped whole or not at all. The end has a bit too."""
+
+    def __init__(self, segments: Segments, bounds: Int64s) -> None:
+        self.segments = segments
+        self._masks = np.zeros((2, (segments.size >> 6) + 2), np.int64)
+        self.starts, self._dropped = self._masks
+        self._any_dropped = False
+        cuts = bounds.astype(np.int32)
+        mark_ranges(cuts, cuts, self.starts, self.starts[:0])
+
+    def drop(self, begins: Int32s, ends: Int32s) -> None:
+        mark_ranges(begins, ends, self.starts, self._dropped)
+        self._any_dropped = True
+
+    def split_at_class(self, chars: CharClass, behavior: Behavior, invert: bool = False) -> None:
+        edges, inside = np.zeros_like(self._masks)
+        mark_class(chars, self.segments.text, self.segments.size, edges, inside)
+        self._split(edges, inside, behavior, invert)
+
+    def split_at_pattern(self, matcher: Matcher, behavior: Behavior, invert: bool) -> None:
+        edges, inside = np.zeros_like(self._masks)
+        mark_ranges(*matcher.find(*self.words()), edges, inside[:0] if behavior == "Isolated" else inside)
+        self._split(edges, inside, behavior, invert)
+
+    def _split(self, edges: Int64s, inside: Int64s, behavior: Behavior, invert: bool) -> None:
+        split_at_matches(edges, inside, BEHAVIORS.index(behavior), invert, self._masks)
+        self._any_dropped |= behavior == "Removed"
+
+    def words(self) -> Words:
+        block, bit = divmod(self.segments.size, 64)
+        self.starts[block] &= ~(-2 << bit) if bit < 63 else -1
+        if not self._any_dropped:
+            bounds = _positions(self.starts)
+            return Words(self.segments.text, bounds[:-1], bounds[1:])
+        self._dropped[block] |= -1 << bit
+        begins, ends = np.empty_like(self._masks)
+        keep_pieces(self._masks, begins, ends)
+        return Words(self.segments.text, _positions(begins), _positions(ends))
+
+
+def with_prefix(segments: Segments, words: Words, prefix: bytes, wanted: Bytes | None = None) -> Segments:
+    """Make each word a segment, with one character before it unless it starts with that or with a space."""
+    sizes = np.full(len(words.begins), len(prefix), np.uint8)
+    if wanted is not None:
+        sizes *= wanted
+    text = np.empty(segments.size + len(prefix) * len(sizes) + PADDING, np.uint8)
+    offsets = np.empty(len(sizes) + 1, np.int64)
+    prefix_pieces(*words, int.from_bytes(prefix, "little"), sizes, text, offsets)
+    origins = segments.origins
+    if origins is not None:
+        lengths = np.diff(offsets)
+        into_word = np.arange(offsets[-1]) - np.repeat(offsets[:-1] + sizes, lengths)
+        origins = origins[np.repeat(words.begins, lengths) + np.maximum(into_word, 0)]
+    return Segments(read_only(text[: offsets[-1] + PADDING]), offsets, origins)

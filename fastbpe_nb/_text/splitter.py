@@ -1,0 +1,125 @@
+"""Run a tokenizer's pre-tokenizers: from normalized text to words."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _spec as spec
+from .._kernels.jit import Int64s
+from .._kernels.splitting import CharClass
+from .._kernels.words import Words
+from .._presets import PATTERNS
+from .char_map import CharMap
+from .char_sets import CharSet, first_bytes, of_chars, paint, union
+from .known_patterns import KNOWN_PATTERNS, mark_known_words
+from .pattern import matcher
+from .pattern_syntax import Chars, Sequence
+from .pieces import Pieces, with_prefix
+from .segments import Segments
+from .unicode import code_points
+
+_GPT2 = spec.Split(spec.Regex(PATTERNS["gpt2"]))
+Cut = Callable[[Pieces], None]
+
+
+def _char_class(chars: CharSet) -> CharClass:
+    return CharClass(paint([(chars, 1)]), first_bytes(chars))
+
+
+@cache
+def _named_class(name: str) -> CharClass:
+    return _char_class(union(code_points(name)))
+
+
+def _at_class(chars: CharClass, behavior: spec.Behavior, invert: bool = False) -> Cut:
+    return partial(Pieces.split_at_class, chars=chars, behavior=behavior, invert=invert)
+
+
+def known_pattern(step: spec.PreTokenizer) -> spec.Regex | None:
+    """The built-in pattern whose matches are the step's words, if there is one."""
+    if isinstance(step, spec.ByteLevel) and step.use_regex:
+        step = _GPT2
+    if not isinstance(step, spec.Split) or not isinstance(step.pattern, spec.Regex):
+        return None
+    # These patterns match all of any text, so keeping the matches is isolating them.
+    isolates = step.behavior == "Isolated" or (step.behavior == "Removed" and step.invert)
+    return step.pattern if isolates and step.pattern in KNOWN_PATTERNS else None
+
+
+def _cuts(step: spec.PreTokenizer) -> list[Cut]:
+    """What a step does after any rewriting of the text."""
+    if pattern := known_pattern(step):
+        return [lambda pieces: mark_known_words(pattern, pieces.segments.text, pieces.segments.size, pieces.starts)]
+    match step:
+        case spec.Split(source, behavior, invert):
+            match (found := matcher(source)).tree:
+                case Chars(chars) | Sequence([Chars(chars)]):
+                    return [_at_class(_char_class(chars), behavior, invert)]
+            return [partial(Pieces.split_at_pattern, matcher=found, behavior=behavior, invert=invert)]
+        case spec.Metaspace(replacement, split=True):
+            return [_at_class(_char_class(of_chars(replacement)), "MergedWithNext")]
+        case spec.CharDelimiterSplit(delimiter):
+            return [_at_class(_char_class(of_chars(delimiter)), "Removed")]
+        case spec.WhitespaceSplit():
+            return [_at_class(_named_class("rust_space"), "Removed")]
+        case spec.Whitespace():
+            return [*_cuts(spec.WhitespaceSplit()), _at_class(_named_class("rust_word"), "Contiguous")]
+        case spec.Punctuation(behavior):
+            return [_at_class(_named_class("rust_punctuation"), behavior)]
+        case spec.BertPreTokenizer():
+            return _cuts(spec.WhitespaceSplit()) + _cuts(spec.Punctuation())
+        case spec.Digits(individual):
+            return [_at_class(_named_class("rust_numeric"), "Isolated" if individual else "Contiguous")]
+    return []
+
+
+class _Rewrite:
+    """Metaspace and ByteLevel change each piece before they split it."""
+
+    def __init__(self, step: spec.Metaspace | spec.ByteLevel) -> None:
+        mark, scheme = (step.replacement, step.prepend_scheme) if isinstance(step, spec.Metaspace) else (" ", "always")
+        self.first_only = scheme == "first"
+        self._prefix = b"" if scheme == "never" else mark.encode()
+        self._spaces = None if mark == " " else CharMap({" ": mark})
+
+    def __call__(self, pieces: Pieces, rows: Int64s) -> Pieces:
+        segments, words, wanted = pieces.segments, pieces.words(), None
+        if self.first_only:
+            wanted = np.isin(words.begins if segments.origins is None else segments.origins[words.begins, 0], rows)
+        each = with_prefix(segments, words, self._prefix, wanted)  # type: ignore[arg-type]
+        each = self._spaces(each) if self._spaces else each
+        return Pieces(each._replace(offsets=each.offsets[first_words(segments, words)]), each.offsets)
+
+
+def _rewrite(step: spec.PreTokenizer) -> _Rewrite | None:
+    rewrites = isinstance(step, spec.Metaspace) or (isinstance(step, spec.ByteLevel) and step.add_prefix_space)
+    return _Rewrite(step) if rewrites else None  # type: ignore[arg-type]
+
+
+def first_words(segments: Segments, words: Words) -> Int64s:
+    """Segment s holds the words from the s-th number up to the next."""
+    return np.searchsorted(words.begins, segments.offsets.astype(np.int32))
+
+
+class Splitter:
+    def __init__(self, steps: tuple[spec.PreTokenizer, ...], *, normalized: bool) -> None:
+        self._steps = [(_rewrite(step), _cuts(step)) for step in steps]
+        rewrites = [rewrite for rewrite, _ in self._steps if rewrite]
+        # Which piece is a row's first is told by its place in the original text.
+        self.needs_origins = any(rewrite.first_only for rewrite in rewrites[0 if normalized else 1 :])
+
+    def __call__(
+        self, segments: Segments, rows: Int64s, skipped: NDArray[np.bool_] | None = None
+    ) -> tuple[Segments, Words]:
+        """Return the words, and the segments as they stand in the words' text. `rows` are the original offsets."""
+        pieces = Pieces(segments, segments.offsets)
+        if skipped is not None:
+            bounds = segments.offsets.astype(np.int32)
+            pieces.drop(bounds[:-1][skipped], bounds[1:][skipped])
+        for rewrite, cuts in self._steps:
+            pieces = rewrite(pieces, rows) if rewrite else pieces
+            for cut in cuts:
+                cut(pieces)
+        return pieces.segments, pieces.words()
