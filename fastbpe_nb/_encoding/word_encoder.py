@@ -1,5 +1,6 @@
 """From words to ids: the model, behind caches."""
 
+import warnings
 from functools import cached_property
 
 import numpy as np
@@ -11,9 +12,13 @@ from .._kernels.word_cache import COPY_MARGIN
 from .._kernels.word_table import SHORT
 from .._kernels.words import Words
 from .._models.build import word_model
-from .._spec import BYTE_SPELLINGS, TokenizerSpec
+from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec
 from .._text.char_sets import CODE_POINTS
 from .word_cache import WordCache, WordIds
+
+
+def _shown(words: Words, word: int) -> str:
+    return repr(str(words.text[words.begins[word] : words.ends[word]][:80].data, "utf-8", "ignore"))
 
 
 class UnknownWord(TokenizerError):
@@ -21,9 +26,8 @@ class UnknownWord(TokenizerError):
 
     def __init__(self, words: Words, word: int) -> None:
         self.position = int(words.begins[word])
-        spelled = str(words.text[self.position : words.ends[word]].data, "utf-8")
         super().__init__(
-            f"the vocabulary cannot spell {spelled[:40]!r}, and has no unknown token. "
+            f"the vocabulary cannot spell {_shown(words, word)}, and has no unknown token. "
             "Use a tokenizer with an unknown token or byte fallback, or remove the text."
         )
 
@@ -34,6 +38,8 @@ class WordEncoder:
     def __init__(self, spec: TokenizerSpec) -> None:
         self._spec, self.model = spec, word_model(spec)
         self._idle: list[WordCache] = []
+        spells_all = spec.byte_level and all(map(spec.model.vocab.__contains__, BYTE_SPELLINGS))
+        self._may_drop = isinstance(spec.model, Bpe) and spec.model.unk_token is None and not spells_all
 
     def __call__(self, words: Words) -> WordIds:
         try:
@@ -52,7 +58,18 @@ class WordEncoder:
         work = np.empty((int(sizes.max(initial=0)) + 8) * self.model.work_per_byte, np.int64)
         if (failed := encode_words(self.model.tables, words, ids, ends, work, id_ends)) >= 0:
             raise UnknownWord(words, failed)
+        if self._may_drop:
+            self._warn_of_dropped(words, np.where(np.diff(id_ends, prepend=0), ends[id_ends - 1], 0) < sizes)
         return ids[: (id_ends[-1] if len(id_ends) else 0) + COPY_MARGIN], id_ends, ends
+
+    def _warn_of_dropped(self, words: Words, dropped: np.ndarray) -> None:
+        if dropped.any():
+            self._may_drop = False
+            warnings.warn(
+                f"The vocabulary cannot spell all of {_shown(words, int(dropped.argmax()))} and has no unknown token. "
+                "As in tokenizers, such characters get no id, so decoding will not bring them back.",
+                stacklevel=2,
+            )
 
     def _new_cache(self) -> WordCache:
         def encode(words: Words) -> WordIds:
@@ -61,12 +78,12 @@ class WordEncoder:
         if not self.model.cuttable:
             return WordCache(encode)
         # A long word, such as a clause of Chinese, seldom comes again, but its pieces do.
-        piece_cache = WordCache(encode)
+        piece_cache, joins = WordCache(encode), self._joins
 
         def encode_pieces(words: Words) -> WordIds:
             pieces = np.empty((2, int((words.ends - words.begins).sum()) + 1), np.int32)
             piece_ends = np.empty(len(words.begins), np.int32)
-            count = cut_words(self._joins, words, pieces, piece_ends)
+            count = cut_words(joins, words, pieces, piece_ends)
             ids, id_ends = piece_cache(Words(words.text, pieces[0, :count], pieces[1, :count]))
             return ids, id_ends[piece_ends - 1]
 

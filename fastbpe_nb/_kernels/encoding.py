@@ -17,7 +17,9 @@ def encode_words(tables: Any, words: Words, ids: Int32s, ends: Int32s, work: Int
     """Encode the words one after another. Return -1, or the first word that the model cannot encode."""
     count = 0
     for w in range(len(words.begins)):
-        more = encode_word(tables, words.text, i64(words.begins[w]), i64(words.ends[w]), ids[count:], ends[count:], work)
+        more = encode_word(
+            tables, words.text, i64(words.begins[w]), i64(words.ends[w]), ids[count:], ends[count:], work
+        )
         if more < 0:
             return w
         id_ends[w] = count = count + more
@@ -28,16 +30,34 @@ def encode_words(tables: Any, words: Words, ids: Int32s, ends: Int32s, work: Int
 def encode_sentence(automaton: Automaton, tables: Any, text: Bytes, size: int, ids: Int32s, work: Int64s) -> int:
     """Split by a pattern that matches everywhere, and encode, in one call. Return the number of ids, or -1.
 
-    The second half of `ids` is scratch space.
+    The second half of `ids` is scratch space. Text that the ids do not cover gives -1 too.
     """
-    count = at = 0
+    count, at, ends = 0, 0, ids[len(ids) // 2 :]
     while at < size:
         end = match_at(automaton, text, 0, at, size)[0]
-        more = encode_word(tables, text, at, end, ids[count:], ids[len(ids) // 2 :], work) if end > at else -1
-        if more < 0:
+        more = encode_word(tables, text, at, end, ids[count:], ends, work) if end > at else -1
+        if more <= 0 or ends[more - 1] != end - at:
             return -1
         count, at = count + more, end
     return count
+
+
+@inline
+def _scramble(bits: int) -> int:
+    """SplitMix64's step (Steele, Lea and Flood 2014)."""
+    bits -= 0x61C8864680B583EB
+    bits = (bits ^ shift_right(bits, 30)) * -0x40A7B892E31B1A47
+    bits = (bits ^ shift_right(bits, 27)) * -0x6B2FB644ECCEEE15
+    return bits ^ shift_right(bits, 31)
+
+
+@kernel
+def fill_keys(seed: int, first_row: int, row_starts: Int64s, keys: Int64s) -> None:
+    """Give each word a random key that follows from the seed, its row and its number in the row alone."""
+    for row in range(len(row_starts) - 1):
+        row_key = _scramble(_scramble(seed) ^ first_row + row)
+        for w in range(row_starts[row], row_starts[row + 1]):
+            keys[w] = _scramble(row_key ^ w - row_starts[row])
 
 
 class Joins(NamedTuple):

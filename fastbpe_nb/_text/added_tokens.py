@@ -9,7 +9,7 @@ from .._kernels import added_tokens as kernels
 from .._kernels.jit import Bytes, Int32s, Int64s
 from .._kernels.trie import Trie
 from .._spec import AddedToken
-from .char_sets import char_set, paint, union
+from .char_sets import paint, union
 from .segments import Segments
 from .unicode import code_points
 
@@ -34,7 +34,7 @@ def _char_kinds() -> Bytes:
 
 
 class AddedTokenFinder:
-    def __init__(self, tokens: list[AddedToken], spellings: list[bytes], trie: Trie) -> None:
+    def __init__(self, tokens: list[AddedToken], spellings: Segments, trie: Trie) -> None:
         """`trie` holds the spellings, which are the tokens' contents as they stand in the text to be searched."""
         flags = [
             kernels.SPECIAL * token.special
@@ -43,7 +43,8 @@ class AddedTokenFinder:
             | kernels.RSTRIP * token.rstrip
             for token in tokens
         ]
-        firsts = char_set((spelling[0], spelling[0]) for spelling in spellings if spelling)
+        heads = spellings.text[spellings.offsets[:-1][np.diff(spellings.offsets) > 0]]
+        firsts = union(np.column_stack([heads, heads]))
         self._tables = kernels.AddedTokens(trie, firsts, np.array(flags, np.uint8), _char_kinds())
         self._ids = np.array([token.id for token in tokens], np.int32)
 

@@ -1,0 +1,196 @@
+"""One thread's way from rows of text to ids: added tokens, normalizing, splitting, the model, the template."""
+
+import secrets
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._arrow.buffers import as_text, pack, text_buffers, text_chunks
+from .._errors import RowError, require_int
+from .._kernels.encoding import fill_keys
+from .._kernels.jit import Int32s, Int64s
+from .._kernels.words import Words
+from .._models.trie import build_trie
+from .._spec import TemplatePart, TokenizerSpec
+from .._text.added_tokens import NO_LITERAL, TEXT, AddedTokenFinder, Marked
+from .._text.counter import word_finder
+from .._text.segments import Segments
+from .._text.splitter import first_words
+from .runs import Encoded, fill_template, gather, part_lengths, without_special_tokens
+from .word_cache import WordIds
+from .word_encoder import UnknownWord, WordEncoder
+
+_KEPT_SAMPLERS = 4
+
+
+class Options(NamedTuple):
+    parse_special: bool = False
+    sampler: Any = None
+    seed: int = 0
+    spans: bool = False
+
+
+class Encoder:
+    """Safe across threads."""
+
+    def __init__(self, spec: TokenizerSpec) -> None:
+        self.spec, self.words = spec, WordEncoder(spec)
+        self.find_words = word_finder(spec.normalizers, spec.pre_tokenizers)
+        self._normalizer, self._splitter = self.find_words.normalizer, self.find_words.splitter
+        self.has_plain_added_tokens = not all(token.special for token in spec.added_tokens)
+        self._samplers: list[tuple[Any, Any]] = []
+
+    def options(self, parse_special: bool, sampling: Any, seed: int | None, spans: bool = False) -> Options:
+        """Check what a caller asked for, and draw a seed if it gave none."""
+        if sampling is None:
+            return Options(bool(parse_special), spans=spans)
+        sampler = next((made for asked, made in self._samplers if asked == sampling), None)
+        if sampler is None:
+            from .._models.samplers import make_sampler
+
+            sampler = make_sampler(self.spec, self.words.model, sampling)
+            self._samplers = [(sampling, sampler), *self._samplers][:_KEPT_SAMPLERS]
+        seed = secrets.randbits(63) if seed is None else require_int("seed", seed)
+        return Options(bool(parse_special), sampler, (seed + (1 << 63)) % (1 << 64) - (1 << 63))
+
+    def template(self, texts: int, add_special_tokens: bool) -> tuple[TemplatePart, ...]:
+        parts = self.spec.template.single if texts == 1 else self.spec.template.pair
+        return parts if add_special_tokens else without_special_tokens(parts)
+
+    def encode_rows(
+        self,
+        array: pa.Array,
+        *,
+        add_special_tokens: bool = True,
+        parse_special: bool = False,
+        sampling: Any = None,
+        seed: int | None = None,
+        first_row: int = 0,
+        literal: tuple[Any, Any] | None = None,
+        spans: bool = False,
+    ) -> Encoded:
+        """Encode any Arrow text. A null gives no ids. A RowError counts rows within the array.
+
+        `literal` holds the sorted begins and ends of bytes, in all rows joined, that no special token may overlap.
+        """
+        array, options = as_text(array), self.options(parse_special, sampling, seed, spans)
+        chunks = text_chunks(array) if literal is None else [(0, array)]
+        guarded = NO_LITERAL if literal is None else np.column_stack(literal).astype(np.int64)
+        parts = []
+        for low, chunk in chunks:
+            try:
+                encoded = self.encode_text(Segments(*text_buffers(chunk)), options, first_row + low, guarded)
+            except RowError as error:
+                raise error.located(low) from None
+            parts.append(self.finish([encoded], add_special_tokens, chunk.is_null() if chunk.null_count else None))
+        return parts[0] if len(parts) == 1 else _joined(parts)
+
+    def finish(self, texts: list[Encoded], add_special_tokens: bool, nulls: pa.Array | None = None) -> Encoded:
+        """Apply the template to one or two texts a row."""
+        parts = self.template(len(texts), add_special_tokens)
+        if len(texts) == len(parts) == 1 and parts[0].content == "A":
+            return texts[0]
+        lengths = part_lengths(parts, [np.diff(text.offsets) for text in texts])
+        if nulls is not None:
+            lengths[nulls.to_numpy(zero_copy_only=False)] = 0
+        return fill_template(parts, texts, lengths)
+
+    def encode_text(self, rows: Segments, options: Options, first_row: int, literal: Int64s = NO_LITERAL) -> Encoded:
+        """Everything but the template."""
+        marked, words = self.split(rows, options, literal)
+        word_starts = first_words(marked.segments, words)
+        spans = None
+        try:
+            if options.spans:
+                ids, id_ends, ends = self.words.uncached(words)
+                spans = _spans(marked.segments, words, id_ends, ends)
+            elif options.sampler:
+                ids, id_ends = self._sample(words, options, first_row, word_starts[marked.row_starts])
+            else:
+                ids, id_ends = self.words(words)
+        except UnknownWord as error:
+            row = np.searchsorted(marked.segments.offsets[marked.row_starts], error.position, "right") - 1
+            raise RowError(int(row), str(error)) from None
+        offsets = np.zeros(len(word_starts), np.int64)
+        wordless = word_starts.searchsorted(1)
+        offsets[wordless:] = id_ends[word_starts[wordless:] - 1]
+        encoded = Encoded(ids[: offsets[-1]], offsets, spans)
+        if len(marked.tokens) >= len(marked.row_starts):
+            encoded = _with_added_tokens(encoded, marked)
+        if encoded.spans is not None:
+            encoded.spans[:] -= np.repeat(rows.offsets[:-1], np.diff(encoded.offsets)).astype(np.int32)[:, None]
+        return encoded
+
+    def split(self, rows: Segments, options: Options, literal: Int64s = NO_LITERAL) -> tuple[Marked, Words]:
+        """Find the added tokens, and the words of the text between them."""
+        raw = normalized = None
+        if options.parse_special or self.has_plain_added_tokens:
+            raw, normalized = self._added_token_finders
+        moves_literal = bool(len(literal) and normalized and self.spec.normalizers)
+        count = len(rows.offsets) - 1
+        marked = Marked(
+            rows.traced() if options.spans or moves_literal or self._splitter.needs_origins else rows,
+            np.full(count, TEXT, np.int32),
+            np.empty((count, 2), np.int32),
+            np.arange(count + 1),
+        )
+        if raw:
+            marked = raw(marked, options.parse_special, literal)
+        marked = marked._replace(segments=self._normalizer(marked.segments))
+        if normalized:
+            literal = _in_normalized(literal, marked.segments) if moves_literal else literal
+            marked = normalized(marked, options.parse_special, literal)
+        skipped = marked.tokens != TEXT if len(marked.tokens) > count else None
+        segments, words = self._splitter(marked.segments, rows.offsets, skipped)
+        return marked._replace(segments=segments), words
+
+    @cached_property
+    def _added_token_finders(self) -> list[AddedTokenFinder | None]:
+        """For the tokens that are looked for before normalizing, and for those after."""
+        finders = []
+        for normalized in (False, True):
+            tokens = [token for token in self.spec.added_tokens if token.normalized == normalized]
+            spellings = Segments(*pack(token.content.encode() for token in tokens))
+            spellings = self._normalizer(spellings) if normalized else spellings
+            finders.append(AddedTokenFinder(tokens, spellings, build_trie(*spellings[:2])) if tokens else None)
+        return finders
+
+    def _sample(self, words: Words, options: Options, first_row: int, row_starts: Int64s) -> WordIds:
+        keys = np.empty(len(words.begins), np.int64)
+        fill_keys(options.seed, first_row, row_starts, keys)
+        return options.sampler.encode(words, keys, self.words)
+
+
+def _in_normalized(literal: Int64s, segments: Segments) -> Int64s:
+    assert segments.origins is not None
+    begins, ends = np.maximum.accumulate(segments.origins).T
+    return np.column_stack([np.searchsorted(ends, literal[:, 0], "right"), np.searchsorted(begins, literal[:, 1])])
+
+
+def _spans(segments: Segments, words: Words, id_ends: Int32s, ends: Int32s) -> Int32s:
+    """Where in the original text each id stands."""
+    assert segments.origins is not None
+    word_begins = np.repeat(words.begins, np.diff(id_ends, prepend=0))
+    ends = word_begins + ends[: len(word_begins)]
+    before = np.append(0, ends[:-1])[: len(ends)]
+    # A token that covers nothing new shares the span of the token before it.
+    begins = np.maximum.accumulate(np.where(ends > before, np.maximum(before, word_begins), 0))
+    begins, ends = (np.minimum(bound, segments.size - 1) for bound in (begins, ends - 1))
+    return np.column_stack([segments.origins[begins, 0], segments.origins[ends, 1]])
+
+
+def _with_added_tokens(by_segment: Encoded, marked: Marked) -> Encoded:
+    is_token = marked.tokens != TEXT
+    places = np.arange(len(is_token) + 1)
+    begins = np.where(is_token, len(by_segment.ids) + places[:-1], by_segment.offsets[:-1])
+    lengths = np.where(is_token, 1, np.diff(by_segment.offsets))
+    runs = gather([by_segment, Encoded(marked.tokens, places, marked.spans)], begins, lengths)
+    return runs._replace(offsets=runs.offsets[marked.row_starts])
+
+
+def _joined(parts: list[Encoded]) -> Encoded:
+    offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
+    spans = [part.spans for part in parts if part.spans is not None]
+    return Encoded(np.concatenate([part.ids for part in parts]), offsets, np.concatenate(spans) if spans else None)

@@ -1,0 +1,10 @@
+"""Call a kernel without Numba's look-up by argument types, which takes longer than encoding a sentence."""
+
+from typing import Any
+
+from numba import typeof
+
+
+def specialized(kernel: Any, *arguments: Any) -> Any:
+    """Return the kernel's code for arguments of just these types. It does not check the types that it is given."""
+    return kernel.compile(tuple(map(typeof, arguments)))
