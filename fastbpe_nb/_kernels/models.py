@@ -6,8 +6,16 @@ from numba.extending import overload
 
 from .bpe import BpeTables, encode_bpe
 from .jit import _OPTIONS, Bytes, Int32s, Int64s, i64
+from .max_match import MaxMatchTables, encode_max_match
+from .viterbi import UnigramTables, encode_unigram
+from .word_level import WordLevelTables, encode_word_level
 
-_KERNELS: dict[type, Any] = {BpeTables: encode_bpe}
+_KERNELS: dict[type, Any] = {
+    BpeTables: encode_bpe,
+    MaxMatchTables: encode_max_match,
+    UnigramTables: encode_unigram,
+    WordLevelTables: encode_word_level,
+}
 
 
 def encode_word(tables: Any, text: Bytes, begin: int, end: int, ids: Int32s, ends: Int32s, work: Int64s) -> int:

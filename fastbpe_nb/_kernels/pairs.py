@@ -31,7 +31,9 @@ def find_merge(pairs: Pairs, left: int, right: int) -> int:
     """Return a pair's merge, or NO_MERGE. Merges compare as their ranks do."""
     key, entries = i64(left) << 24 | right, pairs.entries
     first, second = _places(pairs, key)
-    return select(entries[first] == key, entries[first + 1], select(entries[second] == key, entries[second + 1], NO_MERGE))
+    return select(
+        entries[first] == key, entries[first + 1], select(entries[second] == key, entries[second + 1], NO_MERGE)
+    )
 
 
 @kernel

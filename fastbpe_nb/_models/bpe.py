@@ -11,7 +11,7 @@ from .._kernels.jit import Int32s
 from .._kernels.pairs import RANK_SHIFT, Pairs, fill_pairs
 from .._spec import Bpe, TokenizerSpec
 from .trie import build_trie
-from .vocabulary import token_bytes, unit_of
+from .vocabulary import barred_ids, fallback_ids, unit_of, unknown_id, vocabulary_trie
 from .word_model import WordModel
 
 
@@ -21,9 +21,8 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
     prefix, suffix = model.continuing_subword_prefix, model.end_of_word_suffix
     lefts, rights, merged = merge_ids(model)
     units, unit_count = _units(spec, model)
-    fallback = _fallback(model)
-    unknown = model.vocab.get(model.unk_token, -1) if model.unk_token is not None else -1
-    whole = {token: n for token, n in model.vocab.items() if n not in spec.special_ids} if model.ignore_merges else {}
+    fallback = fallback_ids(spec)[[*range(256), *(prefix + suffix).encode()]]
+    unknown = unknown_id(spec)
     tables = BpeTables(
         pairs=_pairs(spec, model, lefts, rights, merged),
         units=units,
@@ -37,7 +36,7 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
         fuse_unknown=model.fuse_unk,
         end_of_word=model.vocab[model.end_of_word_symbol] if model.end_of_word_symbol else -1,
         ignore_merges=model.ignore_merges,
-        whole_words=build_trie(*pack(token_bytes(spec, whole)), np.fromiter(whole.values(), np.int32)),
+        whole_words=vocabulary_trie(spec) if model.ignore_merges else build_trie(*pack([])),
     )
     ids_per_byte = 1 + (len(fallback) - 256 if model.byte_fallback else 0) + bool(model.end_of_word_symbol)
     # A token made from stand-ins for unknown text covers other units than those that it spells.
@@ -59,7 +58,7 @@ def merge_ids(model: Bpe) -> tuple[Int32s, Int32s, Int32s]:
 
 def _pairs(spec: TokenizerSpec, model: Bpe, lefts: Int32s, rights: Int32s, merged: Int32s) -> Pairs:
     ranks = np.arange(len(merged)) if model.ranks is None else np.unique(model.ranks, return_inverse=True)[1]
-    keep = ~np.isin(merged, list(spec.special_ids))
+    keep = ~np.isin(merged, barred_ids(spec))
     merges = (ranks.astype(np.int64) << RANK_SHIFT | merged)[keep]
     bits = (5 * len(merges) // 2 + 8).bit_length()  # Two choices place almost any set that fills under half.
     factors = random.Random(0)
@@ -88,9 +87,3 @@ def _units(spec: TokenizerSpec, model: Bpe) -> tuple[Int32s, int]:
     table = np.full((len(prefixes) * len(suffixes), int(units.max(initial=255)) + 1), -1, np.int32)
     table[variants, units] = ids
     return table.ravel(), table.shape[1]
-
-
-def _fallback(model: Bpe) -> Int32s:
-    spelled = bytes(range(256)) + (model.continuing_subword_prefix + model.end_of_word_suffix).encode()
-    vocab = model.vocab if model.byte_fallback else {}
-    return np.array([vocab.get(f"<0x{byte:02X}>", -1) for byte in spelled], np.int32)

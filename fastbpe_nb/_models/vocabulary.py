@@ -1,22 +1,110 @@
 """From the spelling of tokens to the bytes that they stand for."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
-from .._spec import BYTE_SPELLINGS, TokenizerSpec
+import numpy as np
+
+from .._arrow.buffers import pack
+from .._kernels.jit import Int32s
+from .._kernels.max_match import WORD_END, WORD_START
+from .._kernels.trie import Trie
+from .._spec import BYTE_SPELLINGS, Bpe, MaxMatch, TokenizerSpec, Unigram, WordLevel, WordPiece
+from .trie import build_trie
+
+START_MARK, END_MARK = bytes([WORD_START]), bytes([WORD_END])
 
 _BYTE_OF = {ord(char): byte for byte, char in enumerate(BYTE_SPELLINGS)}
-# Latin-1 characters that spell no byte must fail to encode, as all higher ones do.
-_TO_LATIN1 = dict.fromkeys(range(256), 0xFFFF) | _BYTE_OF
+_BYTE_TABLE = np.full(max(_BYTE_OF) + 2, -1, np.int16)
+_BYTE_TABLE[list(_BYTE_OF)] = list(_BYTE_OF.values())
+
+
+def base_model(spec: TokenizerSpec) -> Bpe | WordPiece | Unigram | WordLevel:
+    return spec.model.base if isinstance(spec.model, MaxMatch) else spec.model
 
 
 def token_bytes(spec: TokenizerSpec, tokens: Iterable[str]) -> list[bytes]:
     """Return the bytes of a word that each token matches. They are empty for a token that no text can match."""
     if not spec.byte_level:
         return list(map(str.encode, tokens))
-    spelled = [token.translate(_TO_LATIN1) for token in tokens]
-    return [token.encode("latin-1") if max(token, default="") <= "\xff" else b"" for token in spelled]
+    tokens = list(tokens)
+    values = _BYTE_TABLE.take(np.frombuffer("".join(tokens).encode("utf-32-le"), np.uint32), mode="clip")
+    offsets = np.cumsum([0, *map(len, tokens)])
+    data = values.astype(np.uint8).tobytes()
+    spelled = [data[begin:end] for begin, end in pairwise(offsets.tolist())]
+    for token in (offsets.searchsorted(np.flatnonzero(values < 0), "right") - 1).tolist():
+        spelled[token] = b""
+    return spelled
 
 
 def unit_of(spec: TokenizerSpec, char: str) -> int | None:
     """Return the byte or the code point that a one-character token matches."""
     return _BYTE_OF.get(ord(char)) if spec.byte_level else ord(char)
+
+
+def unknown_id(spec: TokenizerSpec) -> int:
+    """Return the id of the unknown token, or -1."""
+    model = base_model(spec)
+    if isinstance(model, Unigram):
+        return -1 if model.unk_id is None else model.unk_id
+    return -1 if model.unk_token is None else model.vocab.get(model.unk_token, -1)
+
+
+def fallback_ids(spec: TokenizerSpec) -> Int32s:
+    """Return the token that stands in for each byte of unknown text, or -1."""
+    model = base_model(spec)
+    vocab = model.vocab if isinstance(model, Bpe | Unigram) and model.byte_fallback else {}
+    return np.array([vocab.get(f"<0x{byte:02X}>", -1) for byte in range(256)], np.int32)
+
+
+def barred_ids(spec: TokenizerSpec) -> list[int]:
+    """Return the ids that text must not reach by spelling them: special tokens, and bytes such as `<0x41>`."""
+    return [*spec.special_ids, *(token for token in fallback_ids(spec).tolist() if token >= 0)]
+
+
+def reachable_ids(spec: TokenizerSpec) -> Int32s:
+    """Return the ids in the order of the model's vocabulary, with -1 for the barred ones."""
+    ids = np.fromiter(spec.model.vocab.values(), np.int32, len(spec.model.vocab))
+    ids[np.isin(ids, barred_ids(spec))] = -1
+    return ids
+
+
+def vocabulary_trie(spec: TokenizerSpec) -> Trie:
+    return build_trie(*pack(token_bytes(spec, spec.model.vocab)), reachable_ids(spec))
+
+
+def word_marks(spec: TokenizerSpec) -> tuple[str, str, str]:
+    """Return the prefix of a word's later tokens, the suffix of its last unit and the symbol after it, or ""."""
+    model = base_model(spec)
+    if isinstance(model, Bpe):
+        return model.continuing_subword_prefix, model.end_of_word_suffix, model.end_of_word_symbol
+    return model.continuing_subword_prefix if isinstance(model, WordPiece) else "", "", ""
+
+
+def marked_keys(spec: TokenizerSpec) -> list[bytes]:
+    """Return a key for each token of the model's vocabulary, such that every segmentation of a word joins up alike.
+
+    Marks become two bytes that UTF-8 never uses. With the prefix `##`, `low` is START_MARK + `low` and `##er` is `er`.
+    An end-of-word symbol is END_MARK. A suffix is END_MARK before the last unit, so `er` cannot end a word in
+    place of `er</w>`. The key is empty for a token that no text can match.
+    """
+    tokens = list(spec.model.vocab)
+    prefix, suffix, symbol = word_marks(spec)
+    ending = symbol or suffix
+    bodies = [token.removeprefix(prefix).removesuffix(ending) for token in tokens] if prefix or ending else tokens
+    keys = token_bytes(spec, bodies)
+    if spec.byte_level:
+        keys = [b"" if WORD_START in key or WORD_END in key else key for key in keys]
+    if ending:
+        for k, (token, body, key) in enumerate(zip(tokens, bodies, keys, strict=True)):
+            if ending in body:  # A decoder would take it for the mark.
+                keys[k] = b""
+            elif token.endswith(ending) and (key or (symbol and not body)):
+                cut = len(key) - (0 if symbol else 1 if spec.byte_level else len(body[-1].encode()))
+                keys[k] = key[:cut] + END_MARK + key[cut:]
+    if prefix:
+        keys = [
+            key if token.startswith(prefix) or key in (b"", END_MARK) else START_MARK + key
+            for token, key in zip(tokens, keys, strict=True)
+        ]
+    return keys

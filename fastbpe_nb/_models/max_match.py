@@ -1,0 +1,68 @@
+"""Lay WordPiece out for its kernel, and any other vocabulary for longest-match encoding."""
+
+import numpy as np
+
+from .._arrow.buffers import pack
+from .._kernels.jit import Int32s
+from .._kernels.max_match import BYTES_SO_FAR, ID, NO_TOKEN, TOKENS_SO_FAR, MaxMatchTables, link_failures
+from .._spec import MAX_DOCUMENT_BYTES, Bpe, TokenizerSpec, WordLevel, WordPiece
+from .trie import build_trie
+from .vocabulary import (
+    END_MARK,
+    START_MARK,
+    base_model,
+    fallback_ids,
+    marked_keys,
+    reachable_ids,
+    token_bytes,
+    unknown_id,
+    word_marks,
+)
+from .word_model import WordModel
+
+
+def max_match_model(spec: TokenizerSpec) -> WordModel:
+    model = base_model(spec)
+    prefix, suffix, symbol = word_marks(spec)
+    keys, ids = _keys(spec)
+    data, offsets = pack(keys)
+    trie = build_trie(data, offsets)
+    runs = np.zeros((len(keys) + offsets[-1], 4), np.int32)
+    runs[: len(keys), ID], runs[: len(keys), TOKENS_SO_FAR] = ids, 1
+    runs[: len(keys), BYTES_SO_FAR] = np.add.reduceat(data[: offsets[-1]] < END_MARK[0], offsets[:-1], dtype=np.int32)
+    failures = np.zeros(len(trie.cells), np.int64)
+    paths = np.column_stack([np.arange(len(keys), dtype=np.int32), np.zeros(len(keys), np.int32)])
+    used = link_failures(trie, failures, runs, data, offsets, paths)
+    tables = MaxMatchTables(
+        trie=trie,
+        failures=failures,
+        runs=runs[:used].copy(),
+        marks_start=bool(prefix),
+        marks_last_unit=bool(suffix and not symbol),
+        marks_end=bool(symbol),
+        byte_level=spec.byte_level,
+        max_units=model.max_input_chars_per_word if isinstance(model, WordPiece) else 64 * MAX_DOCUMENT_BYTES,
+        unknown=unknown_id(spec),
+        whole_word_unknown=isinstance(model, WordPiece | WordLevel),
+        fallback=fallback_ids(spec),
+        fuse_unknown=not isinstance(model, Bpe) or model.fuse_unk,
+        drop_unknown=isinstance(model, Bpe),
+    )
+    return WordModel(tables, 1 + bool(symbol), 0, not (prefix or suffix or symbol or tables.whole_word_unknown))
+
+
+def _keys(spec: TokenizerSpec) -> tuple[list[bytes], Int32s]:
+    """Return the trie's keys, none of them empty, and their ids. Of equal keys the last counts."""
+    prefix, suffix, _ = word_marks(spec)
+    keys, ids = marked_keys(spec), reachable_ids(spec)
+    if prefix and isinstance(base_model(spec), WordPiece):
+        # As in tokenizers, a word that itself starts with `##` can start with a token so spelled.
+        tokens = list(spec.model.vocab)
+        later = [k for k, token in enumerate(tokens) if token.startswith(prefix)]
+        keys += [key and START_MARK + key for key in token_bytes(spec, map(tokens.__getitem__, later))]
+        ids = np.append(ids, ids[later])
+    ids[[k for k, key in enumerate(keys) if not key]] = -1
+    marks = {start + end for start in (b"", START_MARK * bool(prefix)) for end in (b"", END_MARK * bool(suffix))}
+    unknown = [mark + bytes([byte]) for mark in sorted(marks) for byte in range(256)]
+    kept = np.flatnonzero(ids >= 0)
+    return [*unknown, *map(keys.__getitem__, kept.tolist())], np.append([NO_TOKEN] * len(unknown), ids[kept])

@@ -1,0 +1,34 @@
+"""Lay a Unigram model out in the arrays that its kernel reads."""
+
+import numpy as np
+
+from .._arrow.buffers import pack
+from .._kernels.viterbi import UnigramTables
+from .._spec import TokenizerSpec, Unigram
+from .trie import build_trie
+from .vocabulary import barred_ids, fallback_ids, token_bytes, unknown_id
+from .word_model import WordModel
+
+UNKNOWN_PENALTY = 10.0  # below the lowest score, in tokenizers and in sentencepiece
+
+
+def unigram_model(spec: TokenizerSpec) -> WordModel:
+    model = spec.model
+    assert isinstance(model, Unigram)
+    unknown, single = unknown_id(spec), model.sentencepiece_arithmetic
+    ids = np.arange(len(model.pieces), dtype=np.int32)
+    ids[np.isin(ids, [*barred_ids(spec), unknown if single else -1])] = -1
+    scores = np.array(model.scores, np.float32 if single else np.float64)
+    # sentencepiece takes the lowest score of the ordinary pieces alone.
+    lowest = scores[ids >= 0].min() if single and ids.max() >= 0 else scores.min()
+    tables = UnigramTables(
+        trie=build_trie(*pack(token_bytes(spec, model.pieces)), ids),
+        scores=np.append(-np.inf, scores.astype(np.float64)),
+        unknown=unknown,
+        unknown_score=float(lowest - UNKNOWN_PENALTY),
+        fallback=fallback_ids(spec),
+        byte_level=spec.byte_level,
+        single_precision=single,
+    )
+    # A cut would change how the sums round, and that decides between `a aa` and `aa a`.
+    return WordModel(tables, 1, 1, cuttable=False)
