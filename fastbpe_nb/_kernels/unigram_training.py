@@ -69,16 +69,15 @@ def expect_counts(
 
 
 @kernel
-def removal_losses(
-    trie: Trie, lattice: Int32s, starts: Int64s, first: int, counts: Floats, scores: Floats, total: float,
-    best: Floats, choice: Int64s, losses: Floats,
-) -> None:  # fmt: skip
-    """For pieces from `first` on, the log-likelihood lost if each use went to the piece's best split.
+def best_splits(
+    trie: Trie, lattice: Int32s, starts: Int64s, first: int, scores: Floats, best: Floats, splits: Floats
+) -> None:
+    """For pieces from `first` on, write to `splits` the score of the best way to spell each with other pieces.
 
     Piece p stands at starts[p] in the text, so that part of the lattice holds its splits.
-    `total` is the sum of `counts`; `best` and `choice` are scratch space, an entry for each byte of a piece.
+    `best` is scratch space, one entry longer than any piece.
     """
-    for piece in range(first, first + len(losses)):
+    for piece in range(first, first + len(splits)):
         size = token_size(trie, piece)
         best[size] = 0.0
         for at in range(size - 1, -1, -1):
@@ -86,14 +85,7 @@ def removal_losses(
             token = lattice[starts[piece] + at]
             while token >= 0:
                 end = at + token_size(trie, token)
-                if end <= size and token != piece and scores[token] + best[end] > best[at]:
-                    best[at], choice[at] = scores[token] + best[end], token
+                if end <= size and token != piece:
+                    best[at] = max(best[at], scores[token] + best[end])
                 token = shorter_token(trie, token)
-        count = counts[piece]
-        at = parts = 0
-        split_score = 0.0
-        while at < size:
-            split_score += math.log(counts[choice[at]] + count)
-            at, parts = at + token_size(trie, choice[at]), parts + 1
-        split_score -= parts * math.log(total + (parts - 1) * count)
-        losses[piece - first] = count * (math.log(count / total) - split_score)
+        splits[piece - first] = best[0]

@@ -12,7 +12,7 @@ from .._kernels.jit import Floats, Int32s, Int64s
 from .._kernels.lattice import fill_lattice
 from .._kernels.substrings import MAX_RUN_BYTES, Runs
 from .._kernels.trie import Trie
-from .._kernels.unigram_training import Paths, expect_counts, removal_losses
+from .._kernels.unigram_training import Paths, best_splits, expect_counts
 from .._models.trie import build_trie
 from .._progress import progress_bar
 from .._threads import ordered_map
@@ -25,8 +25,8 @@ SCORE_STEP = 1 / 128
 starts a sum anew, and short decimals spell them: every library adds them alike, and so breaks ties alike."""
 
 _SEEDS_A_PIECE, _MIN_SEEDS = 8, 100_000
-_KEPT_A_ROUND = 0.75
-_FITS_A_ROUND = 1
+_KEPT_A_ROUND = 2 / 3
+_TOKEN_COST = 8.0  # In nats: a prior on length, so that of two equally useful pieces the one that saves tokens stays.
 _MIN_COUNT = 0.01  # Keeps every score finite.
 _CHUNK_BYTES = 1 << 18
 _PIECES_A_JOB = 1 << 14
@@ -58,8 +58,7 @@ def train_unigram(
     with progress_bar(progress, "Training", total=len(sizes) + 1, unit=" rounds") as advance:
         model.fit()
         for size in sizes:
-            for _ in range(_FITS_A_ROUND):
-                model.fit()
+            model.fit()
             model.prune(size)
             advance(1)
         model.fit()
@@ -123,7 +122,9 @@ class Candidates:
 
         def expect(chunk: tuple[int, int]) -> Floats:
             size, expected = MAX_RUN_BYTES + 1, np.zeros(len(self.scores))
-            paths = Paths(np.empty(size), np.zeros(size), np.empty(size), np.empty(size, np.int64), np.empty(most_edges))
+            paths = Paths(
+                np.empty(size), np.zeros(size), np.empty(size), np.empty(size, np.int64), np.empty(most_edges)
+            )
             expect_counts(self._runs, *chunk, self._trie, self._lattice, self.scores, paths, expected)
             return expected
 
@@ -134,18 +135,17 @@ class Candidates:
         self.scores = np.log(self.counts / self.counts.sum())
 
     def losses(self) -> Floats:
-        """What the likelihood loses without each piece that is not a letter."""
-        total, longest = float(self.counts.sum()), int(self.pieces.sizes.max())
+        """For each piece but the letters, the log-likelihood lost if all its uses went to its best split."""
+        scores, longest = self.scores - _TOKEN_COST, int(self.pieces.sizes.max())
 
-        def measure(first: int) -> Floats:
-            losses = np.empty(min(_PIECES_A_JOB, len(self.scores) - first))
-            best, choice = np.empty(longest + 1), np.empty(longest + 1, np.int64)
-            starts, counts = self.pieces.starts, self.counts
-            removal_losses(self._trie, self._lattice, starts, first, counts, self.scores, total, best, choice, losses)
-            return losses
+        def split(first: int) -> Floats:
+            splits = np.empty(min(_PIECES_A_JOB, len(scores) - first))
+            best_splits(self._trie, self._lattice, self.pieces.starts, first, scores, np.empty(longest + 1), splits)
+            return splits
 
-        jobs = range(self._letters, len(self.scores), _PIECES_A_JOB)
-        return np.concatenate([np.empty(0), *ordered_map(measure, jobs, self._threads)])
+        jobs = range(self._letters, len(scores), _PIECES_A_JOB)
+        splits = np.concatenate(list(ordered_map(split, jobs, self._threads)))
+        return self.counts[self._letters :] * (scores[self._letters :] - splits)
 
     def prune(self, size: int) -> None:
         dearest = np.argsort(-self.losses(), kind="stable")[: size - self._letters]
