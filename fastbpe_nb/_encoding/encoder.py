@@ -13,7 +13,7 @@ from .._kernels.encoding import fill_keys
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.words import Words
 from .._models.trie import build_trie
-from .._spec import TemplatePart, TokenizerSpec
+from .._spec import SentencePieceNormalizer, TemplatePart, TokenizerSpec
 from .._text.added_tokens import NO_LITERAL, TEXT, AddedTokenFinder, Marked
 from .._text.counter import word_finder
 from .._text.segments import Segments
@@ -153,7 +153,9 @@ class Encoder:
         for normalized in (False, True):
             tokens = [token for token in self.spec.added_tokens if token.normalized == normalized]
             spellings = Segments(*pack(token.content.encode() for token in tokens))
-            spellings = self._normalizer(spellings) if normalized else spellings
+            # A SentencePiece model's user-defined pieces are spelled as normalized text already.
+            if normalized and SentencePieceNormalizer not in map(type, self.spec.normalizers):
+                spellings = self._normalizer(spellings)
             finders.append(AddedTokenFinder(tokens, spellings, build_trie(*spellings[:2])) if tokens else None)
         return finders
 

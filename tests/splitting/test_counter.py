@@ -1,0 +1,85 @@
+import random
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import documents
+
+from fastbpe_nb import Preset, TokenizerError, _presets
+from fastbpe_nb import _spec as spec
+from fastbpe_nb._text.counter import WordCounter, sort_words
+from fastbpe_nb._text.cuts import safe_cut
+
+pytestmark = pytest.mark.kernel
+AT_WHITESPACE = ((), (spec.WhitespaceSplit(),))
+# Sizes around the 8, 15 and 16 bytes at which keys change their form, with zero bytes that padding could hide.
+words = st.tuples(st.sampled_from([0, 5, 7, 13, 14, 30]), st.text("a\0é", min_size=1, max_size=4), st.booleans()).map(
+    lambda drawn: "a" * drawn[0] + drawn[1] + "a" * 20 * drawn[2]
+)
+
+
+def taken(counter):
+    found, counts = counter.take()
+    found.validate(full=True)
+    assert len(set(found.to_pylist())) == len(found)
+    return dict(zip(found.to_pylist(), counts.tolist(), strict=True))
+
+
+@given(st.lists(st.lists(words, max_size=30), max_size=5))
+def test_counts_equal_a_counter(batches):
+    counter = WordCounter(*AT_WHITESPACE)
+    for batch in batches:
+        counter.add(pa.array([" ".join(batch), None]))
+    assert taken(counter) == Counter(word for batch in batches for word in batch)
+    assert len(counter) == 0
+
+
+def test_the_table_grows_and_keeps_its_counts():
+    rng, counter, expected = random.Random(0), WordCounter(*AT_WHITESPACE), Counter()
+    for size in (10, 3_000, 200_000):
+        batch = [str(rng.randrange(150_000)) * rng.choice([1, 5]) for _ in range(size)]
+        counter.add(pa.array(batch))
+        expected.update(batch)
+    assert taken(counter) == expected
+
+
+def test_counts_are_added_in_64_bits_and_never_wrap():
+    counter = WordCounter(*AT_WHITESPACE)
+    counter.add_counts(pa.array(["a b", "", "a b"]), np.array([5 * 10**9, 1, 2]))
+    assert taken(counter) == {"a b": 5 * 10**9 + 2}
+    with pytest.raises(TokenizerError, match="64 bits"):
+        counter.add_counts(pa.array(["a", "a"]), np.array([2**62, 2**62]))
+
+
+@given(st.lists(words, max_size=20), st.integers(0, 300))
+def test_words_sort_by_their_bytes(some, many):
+    rng = random.Random(many)
+    items = some + ["".join(rng.choices(["a" * 7, "\0", "é", "b"], k=rng.randint(0, 5))) for _ in range(many)]
+    assert [items[k] for k in sort_words(pa.array(items, pa.string()))] == sorted(items, key=str.encode)
+
+
+def steps_of(preset):
+    return _presets.normalizers(preset), _presets.pre_tokenizers(preset)
+
+
+@pytest.mark.parametrize("base", [base for base in _presets.BASES if base != "whole"])
+def test_a_document_cut_safely_has_the_same_words(base):
+    steps, data = steps_of(Preset(base)), "\n".join(documents()[-14:] * 2).encode()
+    parts, begin = [], 0
+    while cut := safe_cut(*steps, data, begin + 150):
+        parts.append(data[begin : cut[0]])
+        begin = cut[1]
+    whole, cut_up = WordCounter(*steps), WordCounter(*steps)
+    whole.add(pa.array([data]))
+    cut_up.add(pa.array([*parts, data[begin:]]))
+    assert len(parts) > 100
+    assert taken(cut_up) == taken(whole)
+
+
+@pytest.mark.filterwarnings("ignore:The pattern")
+@pytest.mark.parametrize("options", [{"base": "whole"}, {"pattern": '"[^"]*"|.'}])
+def test_no_cut_is_offered_where_none_is_sure(options):
+    assert safe_cut(*steps_of(Preset(**options)), b'"' + b"some words " * 200 + b'"', 500) is None
