@@ -1,0 +1,122 @@
+"""From ids to bytes: look each token's bytes up, and copy them 16 at a time."""
+
+from typing import NamedTuple
+
+from .intrinsics import bytes_between, copy16, shift_right
+from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from .utf8 import copy_bytes
+
+IS_FIRST, IS_LAST = 1, 2
+UNKNOWN = -1
+
+
+class TokenTexts(NamedTuple):
+    """A token's text may depend on its place: a sum of IS_FIRST and IS_LAST, among the tokens that are not skipped.
+
+    Its entry is number places[place] + id, and its text pool[starts[entry] :][: sizes[entry]]. places[0] is 0.
+    """
+
+    pool: Bytes
+    starts: Int32s
+    sizes: Int32s  # 0 if the token is skipped, and UNKNOWN in a gap
+    places: Int64s
+    skipped: Bytes  # of each id
+    strip_byte: int  # is removed from the start of a row,
+    strip_count: int  # at most so often
+
+
+@inline
+def _kept_range(tokens: TokenTexts, ids: Int32s, begin: int, end: int) -> tuple[int, int]:
+    while begin < end and tokens.skipped[ids[begin]]:
+        begin += 1
+    while begin < end and tokens.skipped[ids[end - 1]]:
+        end -= 1
+    return begin, end
+
+
+@inline
+def _text_at(tokens: TokenTexts, ids: Int32s, at: int, begin: int, end: int, strips: int) -> tuple[int, int, int]:
+    """The range of the pool for one token of a row, and how many bytes may still be stripped after it."""
+    entry = tokens.places[IS_FIRST * i64(at == begin) + IS_LAST * i64(at == end - 1)] + ids[at]
+    low = i64(tokens.starts[entry])
+    high = low + tokens.sizes[entry]
+    while strips and low < high and tokens.pool[low] == tokens.strip_byte:
+        low, strips = low + 1, strips - 1
+    return low, high, strips if low == high else 0
+
+
+@kernel
+def measure_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, row_sizes: Int64s) -> int:
+    """Write each row's number of bytes and return their sum, or -1 - the first row with an unknown id."""
+    sizes, highest = tokens.sizes, len(tokens.skipped) - 1
+    total = 0
+    for row in range(len(offsets) - 1):
+        size = faults = 0
+        for at in range(offsets[row], offsets[row + 1]):
+            faults |= ids[at] | highest - ids[at]
+        if faults < 0:
+            return -1 - row
+        for at in range(offsets[row], offsets[row + 1]):
+            size += sizes[ids[at]]
+            faults |= sizes[ids[at]]
+        if faults < 0:
+            return -1 - row
+        begin, end = _kept_range(tokens, ids, offsets[row], offsets[row + 1])
+        at, strips = begin, tokens.strip_count
+        while at < end:
+            low, high, strips = _text_at(tokens, ids, at, begin, end, strips)
+            size += high - low - sizes[ids[at]]
+            at = at + 1 if strips else max(at + 1, end - 1)
+        row_sizes[row] = size
+        total += size
+    return total
+
+
+@kernel
+def write_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, out: Bytes, write: int, limit: int) -> None:
+    """Fill out[write:limit] with measured rows. No other byte is touched: another thread may own it."""
+    pool, starts, sizes = tokens.pool, tokens.starts, tokens.sizes
+    for row in range(len(offsets) - 1):
+        begin, end = _kept_range(tokens, ids, offsets[row], offsets[row + 1])
+        at, strips = begin, tokens.strip_count
+        while at < end:
+            low, high, strips = _text_at(tokens, ids, at, begin, end, strips)
+            if write + high - low + 16 <= limit:
+                write = copy_bytes(out, write, pool, low, high)
+            else:
+                for k in range(low, high):
+                    out[write] = pool[k]
+                    write += 1
+            at += 1
+            # Then, short tokens in the middle of the row.
+            while at < end - 1 and not strips and write + 16 <= limit and sizes[ids[at]] <= 16:
+                size = sizes[ids[at]]
+                copy16(out, write, pool, starts[ids[at]])
+                write, at = write + size, at + 1
+
+
+@inline
+def _is_utf8(text: Bytes, begin: int, end: int) -> bool:
+    owed = 0  # continuation bytes that the block before asks of this one
+    for at in range(begin, end, 64):
+        inside = shift_right(-1, max(at + 64 - end, 0))
+        if not (bytes_between(text, at, 0x80, 0xFF) & inside | owed):
+            continue
+        two = bytes_between(text, at, 0xC2, 0xF4) & inside
+        three, four = bytes_between(text, at, 0xE0, 0xF4) & inside, bytes_between(text, at, 0xF0, 0xF4) & inside
+        continuing = bytes_between(text, at, 0x80, 0xBF) & inside
+        below_90, below_a0 = bytes_between(text, at + 1, 0x80, 0x8F), bytes_between(text, at + 1, 0x80, 0x9F)
+        faults = bytes_between(text, at, 0x80, 0xFF) & ~(two | continuing)
+        faults |= bytes_between(text, at, 0xE0, 0xE0) & below_a0 | bytes_between(text, at, 0xF0, 0xF0) & below_90
+        faults |= bytes_between(text, at, 0xED, 0xED) & ~below_a0 | bytes_between(text, at, 0xF4, 0xF4) & ~below_90
+        if faults & inside or continuing != owed | two << 1 | three << 2 | four << 3:
+            return False
+        owed = shift_right(two, 63) | shift_right(three, 62) | shift_right(four, 61)
+    return owed == 0
+
+
+@kernel
+def find_invalid(text: Bytes, offsets: Int64s, invalid: Bytes) -> None:
+    """Mark the rows that are not UTF-8. `text` is padded."""
+    for row in range(len(offsets) - 1):
+        invalid[row] = not _is_utf8(text, offsets[row], offsets[row + 1])

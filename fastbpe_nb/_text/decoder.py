@@ -1,0 +1,193 @@
+"""From ids back to text."""
+
+import codecs
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .. import _spec as spec
+from .._arrow.buffers import cut_rows, pack, string_array
+from .._errors import RowError, TokenizerError
+from .._kernels import decoding as kernels
+from .._kernels.decoding import TokenTexts
+from .._kernels.jit import Bytes, Int32s, Int64s, read_only
+from .._kernels.utf8 import PADDING
+from .._threads import ordered_map, thread_count
+from .decode_stream import DecodeStream, PlannedStream, WindowStream
+from .decoder_plan import plan_of, skipping
+from .decoder_steps import run_steps, spelled_bytes
+from .ids import as_ids, as_rows, checked_ids
+from .invalid_bytes import checked_handler, read_bytes, read_fallback
+from .normalizer import Normalizer
+from .segments import Segments
+
+__all__ = ["DecodeStream", "Decoder", "checked_ids", "decode_batch"]
+
+_CHUNK_IDS = 1 << 19
+# No decoder means a space between tokens, and no token starts with a surrogate.
+_SPACES = (spec.WordPieceDecoder(prefix="\ud800", cleanup=False),)
+
+
+class Decoder:
+    """Thread-safe. Tables are built on first use."""
+
+    def __init__(self, tokenizer: spec.TokenizerSpec) -> None:
+        self.spec = tokenizer
+        self._steps = _SPACES if tokenizer.decoders is None else tokenizer.decoders
+        self._plan = plan_of(self._steps)
+        self._is_sentencepiece = any(isinstance(step, spec.SentencePieceNormalizer) for step in tokenizer.normalizers)
+
+    @cached_property
+    def _spellings(self) -> list[str | None]:
+        """Each id's token, as the first step gets it."""
+        spellings = self.spec.spellings.copy()
+        normalized = [token for token in self.spec.added_tokens if token.normalized]
+        if normalized and self.spec.normalizers and not self._is_sentencepiece:
+            contents = Segments(*pack(token.content.encode() for token in normalized))
+            text, offsets, _ = Normalizer(self.spec.normalizers)(contents)
+            for token, (begin, end) in zip(normalized, pairwise(offsets), strict=True):
+                spellings[token.id] = text[begin:end].tobytes().decode()
+        if any(isinstance(step, spec.ByteLevel) for step in self._steps):
+            for token in self.spec.added_tokens:
+                # "café" is text, although each of its letters also spells a byte.
+                content = spellings[token.id] or ""
+                if token.content not in self.spec.model.vocab and not _is_utf8(spelled_bytes(content)):
+                    spellings[token.id] = "".join(spec.BYTE_SPELLINGS[byte] for byte in content.encode())
+        return spellings
+
+    @cached_property
+    def _all_tokens(self) -> TokenTexts:
+        assert self._plan
+        return self._plan.table(self._spellings)
+
+    @cached_property
+    def _plain_tokens(self) -> TokenTexts:
+        return skipping(self._all_tokens, self.spec.special_ids)
+
+    def decode(self, ids: Any, *, skip_special_tokens: bool = False, errors: str = "replace") -> str:
+        checked_handler(errors)
+        ids = as_ids(self.spec, ids)
+        if self._plan:
+            data = self._row_bytes(ids, skip_special_tokens)
+            if not isinstance(self._plan.joining, spec.ByteFallback) and not self._plan.strip.start:
+                return read_bytes(data, errors)
+            try:
+                return str(data, "utf-8")
+            except UnicodeDecodeError:
+                pass  # What stands for the invalid bytes depends on the tokens.
+        return self._by_the_book(ids, skip_special_tokens, errors)
+
+    def decode_bytes(self, ids: Any) -> bytes:
+        ids = as_ids(self.spec, ids)
+        if self._plan:
+            return bytes(self._row_bytes(ids, False))
+        return self._by_the_book(ids, False, "surrogateescape").encode(errors="surrogateescape")
+
+    def stream(self, *, skip_special_tokens: bool = False, errors: str = "replace") -> DecodeStream:
+        checked_handler(errors)
+        skipped = self.spec.special_ids if skip_special_tokens else frozenset()
+        if self._plan:
+            return PlannedStream(self.spec, skipped, self._plan, self._spellings, errors)
+        return WindowStream(self.spec, skipped, partial(self.decode, errors=errors), self.decode_bytes)
+
+    def _row_bytes(self, ids: Int32s, skip_special_tokens: bool) -> memoryview:
+        tokens = self._plain_tokens if skip_special_tokens else self._all_tokens
+        offsets = np.array((0, len(ids)))
+        if (size := kernels.measure_rows(tokens, ids, offsets, np.empty(1, np.int64))) < 0:
+            checked_ids(self.spec, ids)
+        out = np.empty(size, np.uint8)
+        kernels.write_rows(tokens, ids, offsets, out, 0, size)
+        return out.data
+
+    def _by_the_book(self, ids: Int32s, skip_special_tokens: bool, errors: str) -> str:
+        def read(data: bytes, step: spec.Decoder) -> list[str]:
+            if isinstance(step, spec.ByteLevel):
+                return [read_bytes(data, errors)]
+            return read_fallback(data, errors, whole_run=not self._is_sentencepiece)
+
+        skipped = self.spec.special_ids if skip_special_tokens else ()
+        tokens = [self._spellings[id] or "" for id in checked_ids(self.spec, ids).tolist() if id not in skipped]
+        return run_steps(self._steps, tokens, read)
+
+    def decode_rows(
+        self,
+        ids: Int32s,
+        offsets: Int64s,
+        *,
+        skip_special_tokens: bool = False,
+        errors: str = "replace",
+        threads: int = 1,
+    ) -> tuple[Bytes, Int64s]:
+        """Row r is ids[offsets[r] : offsets[r + 1]]. Return valid UTF-8 and its offsets, or raise RowError."""
+        checked_handler(errors)
+        ids, offsets = read_only(ids), np.require(offsets, np.int64, ["C", "W"])
+
+        def decode_alone(row: int) -> bytes:
+            try:
+                row_ids = ids[offsets[row] : offsets[row + 1]]
+                return self.decode(row_ids, skip_special_tokens=skip_special_tokens, errors=errors).encode()
+            except TokenizerError as error:
+                raise RowError(row, str(error)) from None
+            except UnicodeEncodeError:
+                problem = (
+                    f"errors={errors!r} gives surrogates, which Arrow cannot hold. Use another handler, or decode."
+                )
+                raise RowError(row, problem) from None
+
+        if not self._plan:
+            return pack(map(decode_alone, range(len(offsets) - 1)))
+        tokens = self._plain_tokens if skip_special_tokens else self._all_tokens
+        chunks = cut_rows(offsets, _CHUNK_IDS) if offsets[-1] - offsets[0] > _CHUNK_IDS else [(0, len(offsets) - 1)]
+        threads = min(threads, len(chunks))
+        bounds, invalid = np.zeros(len(offsets), np.int64), np.empty(len(offsets) - 1, np.uint8)
+
+        def measure(chunk: tuple[int, int]) -> None:
+            low, high = chunk
+            if (size := kernels.measure_rows(tokens, ids, offsets[low : high + 1], bounds[low + 1 : high + 1])) < 0:
+                decode_alone(low - 1 - size)  # raises
+
+        def write(chunk: tuple[int, int]) -> None:
+            low, high = chunk
+            kernels.write_rows(tokens, ids, offsets[low : high + 1], out, bounds[low], bounds[high])
+            kernels.find_invalid(out, bounds[low : high + 1], invalid[low:high])
+
+        list(ordered_map(measure, chunks, threads))
+        np.cumsum(bounds, out=bounds)
+        out = np.empty(bounds[-1] + PADDING, np.uint8)
+        list(ordered_map(write, chunks, threads))
+        return _with_rows(
+            out[: bounds[-1]], bounds, {row: decode_alone(row) for row in np.flatnonzero(invalid).tolist()}
+        )
+
+
+def _with_rows(text: Bytes, offsets: Int64s, rows: dict[int, bytes]) -> tuple[Bytes, Int64s]:
+    """Replace some rows, given in order."""
+    if not rows:
+        return text, offsets
+    parts: list[Any] = []
+    sizes, done = np.diff(offsets), 0
+    for row, data in rows.items():
+        parts += [text[done : offsets[row]], data]
+        sizes[row], done = len(data), offsets[row + 1]
+    return np.frombuffer(b"".join([*parts, text[done:]]), np.uint8), np.append(0, np.cumsum(sizes))
+
+
+def _is_utf8(data: bytes) -> bool:
+    return codecs.decode(data, errors="ignore").encode() == data
+
+
+def decode_batch(
+    decoder: Decoder,
+    ids: Any,
+    *,
+    skip_special_tokens: bool = False,
+    errors: str = "replace",
+    threads: int | None = None,
+) -> pa.LargeStringArray:
+    """Decode Arrow lists, a 2-D array or a sequence of rows. A null stays null."""
+    flat, offsets, valid = as_rows(decoder.spec, ids)
+    options: dict[str, Any] = {"skip_special_tokens": skip_special_tokens, "errors": errors}
+    return string_array(*decoder.decode_rows(flat, offsets, threads=thread_count(threads), **options), valid)
