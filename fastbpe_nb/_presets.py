@@ -92,17 +92,15 @@ def decoders(preset: Preset, model: spec.Model) -> tuple[spec.Decoder, ...] | No
     steps: list[spec.Decoder] = [spec.Replace(spec.Regex(r"\A##"), "")] if marks else []
     if is_byte_level(preset):
         return (*steps, spec.ByteLevel())
+    fallback = (spec.ByteFallback(),) if getattr(model, "byte_fallback", False) else ()
     if preset.base == "end-of-word":
-        return (spec.BpeDecoder(),)
+        return (*fallback, spec.BpeDecoder())
     if preset.base == "words":
-        return None
+        # No token begins with a space, so this decoder joins all of them with spaces, as having none does.
+        return (*fallback, spec.WordPieceDecoder(prefix=" ", cleanup=False)) if fallback else None
     if preset.base == "sentencepiece":
-        steps.append(spec.Replace("▁", " "))
-    if getattr(model, "byte_fallback", False):
-        steps.append(spec.ByteFallback())
-    return (
-        (*steps, spec.Fuse(), spec.StripDecoder(start=1)) if preset.base == "sentencepiece" else (*steps, spec.Fuse())
-    )
+        return (*steps, spec.Replace("▁", " "), *fallback, spec.Fuse(), spec.StripDecoder(start=1))
+    return (*steps, *fallback, spec.Fuse())
 
 
 def assemble(preset: Preset, model: spec.Model, added_tokens: tuple[spec.AddedToken, ...] = ()) -> spec.TokenizerSpec:

@@ -1,0 +1,79 @@
+"""The first count of all pairs, on all cores."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from .._kernels.jit import Int32s, Int64s
+from .._kernels.merge_census import Census, list_places, tally_pairs
+from .._kernels.merge_corpus import ID, ID_BITS, Corpus
+from .._kernels.merge_pairs import BEGIN, COUNT, END, FIELDS, KEY
+from .._threads import ordered_map
+
+GRID_SIDE = 640
+CELLS_A_THREAD = 1 << 18
+CELLS_A_CALL = 1 << 25
+
+
+@dataclass
+class _Stretch:
+    calls: list[tuple[int, int]]
+    census: Census
+    slots: Int64s  # those in use
+
+
+class PairCount:
+    """All pairs of cells[:size], gaps included: their `keys` in order, `counts`, and `sizes` in places."""
+
+    def __init__(self, corpus: Corpus, size: int, vocab_size: int, threads: int) -> None:
+        self._corpus, self._vocab_size = corpus, vocab_size
+        self._threads = max(1, min(threads, size // CELLS_A_THREAD))
+        cuts = [(size - 1) * part // self._threads for part in range(self._threads + 1)]
+        self._stretches = list(ordered_map(self._tally, pairwise(cuts), self._threads))
+        keys = [stretch.census.keys[stretch.slots] for stretch in self._stretches]
+        self.keys, pairs = np.unique(np.concatenate(keys), return_inverse=True)
+        self._pairs = np.split(pairs, np.cumsum(list(map(len, keys)))[:-1])
+        totals = np.zeros((len(self.keys), 2), np.int64)
+        for stretch, pairs in zip(self._stretches, self._pairs, strict=True):
+            totals[pairs] += stretch.census.tallies.reshape(-1, 2)[stretch.slots]
+        self.counts, self.sizes = totals.T
+        self.lefts, self.rights = self.keys >> ID_BITS, self.keys & ID
+
+    def list_places(self, tracked: np.ndarray, places: Int32s) -> Int64s:
+        """Write the lists of the tracked pairs from places[1] on, and return their records."""
+        sizes = np.where(tracked, self.sizes, 0)
+        ends = 1 + np.cumsum(sizes)
+        next_free = ends - sizes
+        records = np.empty((len(sizes), FIELDS), np.int64)
+        records[:, KEY], records[:, COUNT], records[:, BEGIN], records[:, END] = self.keys, self.counts, next_free, ends
+        work = []
+        for stretch, pairs in zip(self._stretches, self._pairs, strict=True):
+            cursors = np.zeros(len(stretch.census.keys), np.int64)
+            cursors[stretch.slots] = next_free[pairs] * tracked[pairs]
+            next_free[pairs] += stretch.census.tallies[2 * stretch.slots + 1]
+            work.append((stretch, cursors))
+
+        def fill(job: tuple[_Stretch, Int64s]) -> None:
+            for begin, end in job[0].calls:
+                list_places(job[0].census, self._corpus, begin, end, job[1], places)
+
+        list(ordered_map(fill, work, self._threads))
+        return records[tracked]
+
+    def _tally(self, cells: tuple[int, int]) -> _Stretch:
+        calls = list(pairwise([*range(*cells, CELLS_A_CALL), cells[1]]))
+        bits = min(cells[1] - cells[0], 1 << 16).bit_length() + 1
+        while True:
+            census = self._empty_census(bits)
+            room = len(census.keys) // 2
+            if all((room := tally_pairs(census, self._corpus, begin, end, room)) >= 0 for begin, end in calls):
+                return _Stretch(calls, census, np.flatnonzero(census.tallies[1::2]))
+            bits += 2
+
+    def _empty_census(self, bits: int) -> Census:
+        if self._vocab_size >= GRID_SIDE:
+            return Census(np.full(1 << bits, -1, np.int64), np.zeros(2 << bits, np.int64), 0, 64 - bits)
+        ids = np.append(np.arange(self._vocab_size), self._corpus.gap)
+        keys = (ids[:, None] << ID_BITS | ids).ravel()
+        return Census(keys, np.zeros(2 * len(keys), np.int64), len(ids), 0)

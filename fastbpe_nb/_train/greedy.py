@@ -1,0 +1,47 @@
+"""Greedy training by frequency."""
+
+from dataclasses import dataclass
+
+from .._kernels.merge_greedy import MERGE_COUNT, NO_PAIR, merge_by_frequency
+from .._progress import Advance
+from .engine import Merger
+
+MERGES_A_CALL = 512
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Training ends when it has reached either."""
+
+    vocab_size: int
+    merges: int
+
+    def steps_left(self, merger: Merger) -> int:
+        """At least so many: a merge that spells an existing token brings no new one."""
+        return min(self.vocab_size - merger.vocab_size, self.merges - len(merger.log))
+
+
+def merge_greedily(merger: Merger, goal: Goal, advance: Advance) -> None:
+    """Most pairs are too rare ever to win, so those far below the count that the last merge should have are dropped.
+
+    That is a guess, but the result does not rest on it: if no tracked pair reaches the floor, all are counted afresh.
+    """
+    guessing = True
+    while (steps := goal.steps_left(merger)) > 0:
+        done = len(merger.log)
+        if guessing and done:
+            merger.floor = max(merger.floor, likely_floor(int(merger.log[-1, MERGE_COUNT]), done, done + steps))
+        status = merge_by_frequency(merger.engine, done + min(steps, MERGES_A_CALL), merger.floor)
+        advance(len(merger.log) - done)
+        if status != NO_PAIR:
+            merger.attend(status)
+        elif merger.floor > merger.rules.min_frequency:
+            guessing = False
+            merger.recount()
+        else:
+            return
+
+
+def likely_floor(count: int, done: int, total: int) -> int:
+    """In text the count of the n-th merge falls as 1/n to 1/n^1.6. Allow for 1/n^2, and halve that."""
+    return count * done**2 // total**2 // 2

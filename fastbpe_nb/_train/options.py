@@ -1,0 +1,109 @@
+"""The options of `train`, checked before any text is read."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any
+
+from .._errors import TokenizerError, require_choice, require_int
+from .._formats.validation import require_unicode
+from .._presets import Preset, is_byte_level
+from .._spec import MAX_VOCAB_SIZE
+
+DEFAULT_PRESETS = {"bpe": "bytes", "wordpiece": "bert-cased", "unigram": "sentencepiece"}
+MAX_BEAM_WIDTH = 1024
+
+
+@dataclass(frozen=True)
+class Options:
+    vocab_size: int | None = None
+    merges: int | None = None
+    model: str = "bpe"
+    special_tokens: tuple[str, ...] | None = None
+    ties: str = "ids"
+    overlap: bool = False
+    min_frequency: int = 1
+    max_token_length: int | None = None
+    byte_fallback: bool | None = None
+    character_coverage: float = 1.0
+    criterion: str = "frequency"
+    search: str = "greedy"
+    beam_width: int = 8
+    roles: dict[str, Any] = field(default_factory=dict)
+    chat_template: str | None = None
+    threads: int = 1
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        self._check_values()
+        if self.model == "unigram":
+            if self.merges is not None:
+                raise TokenizerError("Unigram has no merges. Give vocab_size instead, or use model='bpe'.")
+            self.refuse("Unigram has no merges", "use model='bpe'", "ties", "overlap", "min_frequency")
+        if self.model != "wordpiece":
+            self.refuse("Only WordPiece has criteria", "use model='wordpiece'", "criterion")
+        elif self.byte_fallback:
+            raise TokenizerError("WordPiece has no byte fallback. Use preset='bytes' to cover all text, or model='bpe'.")
+        if self.model != "bpe":
+            self.refuse("Only BPE can be searched", "use model='bpe'", "search")
+        if self.search != "beam":
+            self.refuse("Only a beam has a width", "use search='beam'", "beam_width")
+        if self.search != "greedy":
+            self.refuse("A search counts the tokens that merges really save", "use search='greedy'", "overlap")
+        if self.criterion == "likelihood":
+            self.refuse("Likelihood counts the merges that really happen", "use another criterion", "overlap")
+
+    def refuse(self, reason: str, way_out: str, *names: str) -> None:
+        """Raise if one of these options is not at its default."""
+        for option in fields(self):
+            if option.name in names and (value := getattr(self, option.name)) != option.default:
+                raise TokenizerError(f"{reason}. Leave out {option.name}={value!r}, or {way_out}.")
+
+    def check_preset(self, preset: Preset) -> None:
+        if is_byte_level(preset):
+            reason, way_out = f"The {preset.base} preset has a token for every byte", "use preset='sentencepiece'"
+            self.refuse(reason, way_out, "character_coverage", *["byte_fallback"] * bool(self.byte_fallback))
+        if preset.base == "end-of-word" and self.model != "bpe":
+            raise TokenizerError("Only BPE has an end-of-word symbol. Use model='bpe', or preset='words'.")
+        if preset.base in ("bert", "bert-cased") and (self.model == "unigram" or self.byte_fallback):
+            lacking = "Unigram" if self.model == "unigram" else "byte fallback"
+            raise TokenizerError(
+                f"The {preset.base} preset marks tokens with ##, which {lacking} cannot. Use preset='sentencepiece'."
+            )
+
+    def _check_values(self) -> None:
+        if (self.vocab_size is None) == (self.merges is None):
+            raise TokenizerError("Give either vocab_size, such as vocab_size=32000, or a number of merges, not both.")
+        least = {"vocab_size": 1, "merges": 0, "max_token_length": 1, "min_frequency": 0, "beam_width": 1}
+        most = {"vocab_size": MAX_VOCAB_SIZE, "merges": MAX_VOCAB_SIZE, "beam_width": MAX_BEAM_WIDTH}
+        for name, minimum in least.items():
+            if (value := getattr(self, name)) is not None or name in ("min_frequency", "beam_width"):
+                if require_int(name, value, minimum) > most.get(name, 1 << 62):
+                    raise TokenizerError(f"{name} can be at most {most.get(name, 1 << 62):,}, not {value:,}.")
+                object.__setattr__(self, name, max(1, int(value)) if name == "min_frequency" else int(value))
+        require_choice("model", self.model, tuple(DEFAULT_PRESETS))
+        require_choice("ties", self.ties, ("ids", "lexical", "first"))
+        require_choice("criterion", self.criterion, ("frequency", "likelihood", "pmi"))
+        require_choice("search", self.search, ("greedy", "beam", "exact"))
+        for name, allowed in {"overlap": (True, False), "byte_fallback": (True, False, None)}.items():
+            if getattr(self, name) not in allowed:
+                raise TokenizerError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        coverage = self.character_coverage
+        if isinstance(coverage, bool) or not isinstance(coverage, Real) or not 0 < coverage <= 1:
+            raise TokenizerError(f"character_coverage must be above 0 and at most 1, such as 0.9995, not {coverage!r}.")
+        if self.special_tokens is not None:
+            object.__setattr__(self, "special_tokens", _checked_tokens("special_tokens", self.special_tokens))
+        for role, token in self.roles.items():
+            _checked_tokens(role, [token])
+
+
+def _checked_tokens(name: str, tokens: Any) -> tuple[str, ...]:
+    # A set has no order, and the order decides the ids.
+    if isinstance(tokens, str | bytes | set | frozenset | dict) or not isinstance(tokens, Iterable):
+        raise TokenizerError(f"{name} must be a list of strings, such as ['<|endoftext|>'], not {tokens!r}.")
+    tokens = tuple(tokens)
+    for token in tokens:
+        if not isinstance(token, str) or not token:
+            raise TokenizerError(f"{name}: a token must be a string that is not empty, not {token!r}.")
+    require_unicode(tokens, name)
+    return tuple(dict.fromkeys(map(str, tokens)))

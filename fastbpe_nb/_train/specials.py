@@ -1,0 +1,75 @@
+"""The special tokens of a new vocabulary, and their roles."""
+
+from typing import NamedTuple
+
+from .._errors import TokenizerError
+from .._presets import Preset, is_byte_level
+from .._spec import BYTE_SPELLINGS, AddedToken
+from .layout import BYTE_PIECES
+from .options import Options
+
+_BERT = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]"}
+_DEFAULTS = {
+    "bert": _BERT,
+    "bert-cased": _BERT,
+    "sentencepiece": {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"},
+}
+
+
+class Specials(NamedTuple):
+    added: tuple[AddedToken, ...]  # with the ids from 0
+    roles: dict[str, str]
+    chat_template: str | None
+
+    @property
+    def tokens(self) -> list[str]:
+        return [token.content for token in self.added]
+
+
+def choose_specials(preset: Preset, options: Options) -> Specials:
+    byte_level, given = is_byte_level(preset), options.special_tokens
+    defaults = {"eos_token": "<|endoftext|>"} if byte_level else _DEFAULTS.get(preset.base, {"unk_token": "<unk>"})
+    special = [*defaults.values(), *options.roles.values()] if given is None else list(given)
+    if not byte_level:
+        unknown = defaults["unk_token"]
+        unknown = next((token for token in (unknown, "<unk>", "[UNK]") if token in special), unknown)
+        defaults = {**defaults, "unk_token": unknown}
+        special = special if unknown in special else [unknown, *special]
+    elif given is not None:
+        defaults = {"eos_token": given[0]} if len(given) == 1 else {}
+    template, more, plain = template_tokens(options)
+    special = list(dict.fromkeys([*special, *more]))
+    for role, token in options.roles.items():
+        if token not in special:
+            raise TokenizerError(f"{role}={token!r} is not among special_tokens. Add it to them.")
+    _refuse_units(preset, options, special)
+    tokens = dict.fromkeys([*special, *plain])
+    added = tuple(AddedToken(n, token, special=n < len(special)) for n, token in enumerate(tokens))
+    return Specials(added, {role: token for role, token in defaults.items() if token in special} | options.roles, template)
+
+
+def template_tokens(options: Options) -> tuple[str | None, tuple[str, ...], tuple[str, ...]]:
+    """Return the chat template's source, and the special and the plain tokens that it needs."""
+    if options.chat_template is None:
+        return None, (), ()
+    from .._chat.templates import resolve_template
+
+    return resolve_template(options.chat_template)
+
+
+def uses_byte_fallback(preset: Preset, options: Options) -> bool:
+    default = preset.base == "sentencepiece" and options.model != "wordpiece"
+    return default if options.byte_fallback is None else bool(options.byte_fallback)
+
+
+def _refuse_units(preset: Preset, options: Options, special: list[str]) -> None:
+    """Text must never encode to a special token, and these are tokens that text cannot do without."""
+    needed = {*(BYTE_PIECES if uses_byte_fallback(preset, options) else ())}
+    needed |= {{"end-of-word": "</w>", "sentencepiece": "▁"}.get(preset.base, "")}
+    if is_byte_level(preset):
+        needed |= {mark + unit for unit in BYTE_SPELLINGS for mark in {"", "##" * (options.model == "wordpiece")}}
+    if clash := next((token for token in special if token in needed), None):
+        raise TokenizerError(
+            f"The special token {clash!r} is part of the {preset.base} preset's alphabet. "
+            f"Spell it another way, such as '<|{clash}|>'."
+        )

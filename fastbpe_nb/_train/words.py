@@ -1,0 +1,64 @@
+"""The distinct words that every trainer starts from, and the alphabet that they need."""
+
+import logging
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from .._arrow.buffers import cut_rows, text_buffers
+from .._errors import TokenizerError
+from .._kernels.jit import Bytes, Int64s, read_only
+from .._kernels.merge_corpus import count_characters
+
+log = logging.getLogger("fastbpe_nb")
+
+BYTES_A_CALL = 1 << 24
+MAX_UNITS = 1 << 58  # Times 22 bits a token, this still fits an int64.
+
+
+@dataclass
+class CountedWords:
+    """Word w is text[offsets[w] : offsets[w + 1]]. No word is empty, and no count is 0."""
+
+    array: pa.LargeStringArray
+    text: Bytes
+    offsets: Int64s
+    counts: Int64s
+
+    @classmethod
+    def of(cls, words: pa.LargeStringArray, counts: Int64s) -> "CountedWords":
+        text, offsets = text_buffers(words)
+        sizes = np.diff(offsets)
+        if not (present := (sizes > 0) & (counts > 0)).any():
+            raise TokenizerError("The corpus has no words to train on. Check the source and its column.")
+        if not present.all():
+            return cls.of(words.filter(present), counts[present])
+        if (total := np.multiply(counts, sizes + 1, dtype=np.float64).sum()) >= MAX_UNITS:
+            raise TokenizerError(
+                f"The counts stand for {total:.1e} bytes of text, over the limit of {MAX_UNITS:.1e}. Scale them down."
+            )
+        return cls(words, text, offsets, read_only(np.ascontiguousarray(counts, np.int64)))
+
+    @cached_property
+    def characters(self) -> tuple[Int64s, Int64s]:
+        """How often each code point begins a word, and how often it stands later in one."""
+        first, later = np.zeros((2, sys.maxunicode + 1), np.int64)
+        for begin, end in cut_rows(self.offsets, BYTES_A_CALL):
+            count_characters(self.text, self.offsets[begin : end + 1], self.counts[begin:end], first, later)
+        return first, later
+
+    def alphabet(self, coverage: float) -> tuple[list[str], list[str]]:
+        """Return the fewest characters that cover that share of the text, and those of them that continue a word."""
+        first, later = self.characters
+        codes = np.flatnonzero(first | later)
+        if coverage < 1:
+            counts = first[codes] + later[codes]
+            order = np.argsort(-counts, kind="stable")
+            kept = int(np.searchsorted(np.cumsum(counts[order]), coverage * counts.sum())) + 1
+            if kept < len(codes):
+                log.info(f"character_coverage={coverage} leaves out {len(codes) - kept:,} of {len(codes):,} characters.")
+            codes = np.sort(codes[order[:kept]])
+        return list(map(chr, codes.tolist())), list(map(chr, codes[later[codes] > 0].tolist()))
