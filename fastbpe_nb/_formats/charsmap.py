@@ -14,8 +14,8 @@ from .._errors import TokenizerError
 MAX_KEY_BYTES = 256
 MAX_CHARSMAP_BYTES = 1 << 23
 
-_BLOCK = 256  # XOR with a byte stays inside a block of units
-_HAS_LEAF, _LONG_OFFSET, _IS_VALUE = 1 << 8, 1 << 9, 1 << 31
+BLOCK = 256  # XOR with a byte stays inside a block of units
+HAS_LEAF, _LONG_OFFSET, IS_VALUE = 1 << 8, 1 << 9, 1 << 31
 
 
 def _broken(reason: str) -> TokenizerError:
@@ -28,14 +28,14 @@ def check_charsmap(charsmap: bytes) -> None:
         raise TokenizerError(f"the character map is larger than the limit of {MAX_CHARSMAP_BYTES >> 20} MiB.")
     size = int.from_bytes(charsmap[:4], "little")
     replacements = charsmap[4 + size :]
-    if size == 0 or size % (4 * _BLOCK) or not replacements.endswith(b"\0"):
+    if size == 0 or size % (4 * BLOCK) or not replacements.endswith(b"\0"):
         raise _broken("its parts do not have the sizes that it states")
     try:
         replacements.decode()
     except UnicodeDecodeError:
         raise _broken("a replacement is not UTF-8") from None
     units = np.frombuffer(charsmap, "<u4", size // 4, offset=4).astype(np.int64)
-    starts = units[_leaves(units)] & (_IS_VALUE - 1)
+    starts = units[_leaves(units)] & (IS_VALUE - 1)
     if (starts >= len(replacements)).any() or (np.frombuffer(replacements, np.uint8)[starts] & 0xC0 == 0x80).any():
         raise _broken("a key points at no replacement")
 
@@ -44,7 +44,7 @@ def _leaves(units: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Walk the trie a level at a time, and mark the units that hold the values of its keys."""
     places = np.arange(len(units))
     targets = places ^ (units >> 10 << ((units & _LONG_OFFSET) >> 6))
-    edges = places[units < _IS_VALUE]
+    edges = places[units < IS_VALUE]
     labels = units[edges] & 0xFF
     sources = edges ^ labels
     continues = labels & 0xC0 == 0x80
@@ -61,7 +61,7 @@ def _leaves(units: NDArray[np.int64]) -> NDArray[np.bool_]:
         if not len(taken):
             return leaves
         owed, bases = np.where(owed > 0, owed - 1, announced[taken]), targets[edges[taken]]
-        ends_key = units[edges[taken]] & _HAS_LEAF > 0
+        ends_key = units[edges[taken]] & HAS_LEAF > 0
         if owed[ends_key].any():
             raise _broken("a key ends inside a character")
         leaves[bases[ends_key & (bases < len(units))]] = True

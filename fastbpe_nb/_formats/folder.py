@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ from .validation import require_unicode
 
 CONFIG, ROLE_MAP, ADDED_TOKENS = "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"
 CHAT_TEMPLATE, MORE_TEMPLATES = "chat_template.jinja", "additional_chat_templates"
+SIDE_FILES = (CONFIG, ROLE_MAP, ADDED_TOKENS, CHAT_TEMPLATE, f"{MORE_TEMPLATES}/*.jinja")
 
 # Any other class makes transformers rebuild the pipeline in that class's way.
-_GENERIC_CLASS = "PreTrainedTokenizerFast"
+GENERIC_CLASS = {"tokenizer_class": "PreTrainedTokenizerFast"}
 _CARRIED = ("model_max_length", "model_input_names", "padding_side", "truncation_side", "clean_up_tokenization_spaces")
 
 
@@ -76,14 +78,13 @@ def _chat_templates(folder: Path, config: dict[str, Any]) -> dict[str, str]:
     return dict(stored)
 
 
-def with_added_tokens(tokenizer: spec.TokenizerSpec, folder: Path, config: dict[str, Any]) -> spec.TokenizerSpec:
-    """Add the tokens that only the config or `added_tokens.json` lists, under the ids stated there."""
+def with_added_tokens(
+    tokenizer: spec.TokenizerSpec, folder: Path, config: dict[str, Any], *, config_wins: bool
+) -> spec.TokenizerSpec:
+    """Add the tokens that the config or `added_tokens.json` lists, under the ids stated there."""
     with naming(folder / CONFIG):
         listed = [_numbered(key, entry) for key, entry in member(config, "added_tokens_decoder", dict, {}).items()]
-        special = [*_roles(config).values()]
-        special += [
-            _content(token, "a special token") for token in member(config, "additional_special_tokens", list, [])
-        ]
+        special = {token.content: token for token in _special_tokens(config)}
     if not listed and (folder / ADDED_TOKENS).is_file():
         with naming(folder / ADDED_TOKENS):
             for content, token_id in read_json(folder / ADDED_TOKENS).items():
@@ -92,12 +93,21 @@ def with_added_tokens(tokenizer: spec.TokenizerSpec, folder: Path, config: dict[
                     spec.AddedToken(expect(token_id, int, "an id"), content, is_special, normalized=not is_special)
                 )
     vocab = tokenizer.model.vocab
-    listed += [spec.AddedToken(vocab[content], content) for content in special if content in vocab]
-    added = {token.content: token for token in tokenizer.added_tokens}
-    for token in listed:
-        if token.content:
-            added.setdefault(token.content, token)
-    return replace(tokenizer, added_tokens=tuple(added.values()))
+    listed += [replace(token, id=vocab[content]) for content, token in special.items() if content in vocab]
+    from_config = {token.content: token for token in reversed(listed) if token.content}
+    own = {token.content: token for token in tokenizer.added_tokens}
+    added = own | from_config if config_wins else from_config | own
+    return replace(tokenizer, added_tokens=tuple(sorted(added.values(), key=lambda token: token.id)))
+
+
+def _special_tokens(config: dict[str, Any]) -> Iterator[spec.AddedToken]:
+    """The tokens that the config names as special, still without ids."""
+    more = config.get("extra_special_tokens") or []
+    more = list(more.values()) if type(more) is dict else expect(more, list, '"extra_special_tokens"')
+    for entry in (*map(config.get, ROLES), *member(config, "additional_special_tokens", list, []), *more):
+        if entry:
+            flags = entry if type(entry) is dict else {"content": entry}
+            yield _numbered("0", flags | {"special": True})
 
 
 def _numbered(key: str, entry: Any) -> spec.AddedToken:
@@ -108,19 +118,19 @@ def _numbered(key: str, entry: Any) -> spec.AddedToken:
     return tokenizer_json.read_added_token(defaults | entry | {"id": int(key)})
 
 
-def files(tokenizer: spec.TokenizerSpec) -> dict[str, bytes]:
-    """A folder that `transformers.AutoTokenizer` loads, by file name."""
+def side_files(tokenizer: spec.TokenizerSpec, pipeline: Mapping[str, Any]) -> dict[str, bytes]:
+    """What goes beside the model's files, by name. `pipeline` names transformers' class and its options."""
     carried = dict(tokenizer.carried)
     templates = carried.pop(MORE_TEMPLATES, {})
     added = sorted(tokenizer.added_tokens, key=lambda token: token.id)
     config = {
-        "tokenizer_class": _GENERIC_CLASS,
+        **pipeline,
         "clean_up_tokenization_spaces": False,
         **carried,
         **dict(sorted(tokenizer.roles.items())),
         "added_tokens_decoder": {token.id: tokenizer_json.write_added_token(token) for token in added},
     }
-    written = {"tokenizer.json": tokenizer_json.dumps(tokenizer)}
+    written = {}
     if templates:
         default = {"default": tokenizer.chat_template} if tokenizer.chat_template else {}
         config["chat_template"] = [{"name": name, "template": text} for name, text in (default | templates).items()]

@@ -130,21 +130,25 @@ def _read_template(step: Json) -> tuple[spec.PostProcessor, ...]:
     return (spec.Template(*(tuple(map(read_part, member(step, key, list))) for key in ("single", "pair"))),)
 
 
-def _cls_and_sep(step: Json) -> list[spec.TemplatePart]:
-    return [spec.TemplatePart((pair_of(step.get(key), str, int, f'"{key}"')[1],)) for key in ("cls", "sep")]
+def _cls_and_sep(step: Json) -> list[tuple[int, ...]]:
+    return [(pair_of(step.get(key), str, int, f'"{key}"')[1],) for key in ("cls", "sep")]
 
 
 def _read_bert(step: Json) -> tuple[spec.PostProcessor, ...]:
-    cls, sep = _cls_and_sep(step)
+    cls, sep = map(spec.TemplatePart, _cls_and_sep(step))
     single = (cls, spec.TemplatePart("A"), sep)
     return (spec.Template(single, (*single, spec.TemplatePart("B", 1), spec.TemplatePart(sep.content, 1))),)
 
 
 def _read_roberta(step: Json) -> tuple[spec.PostProcessor, ...]:
-    cls, sep = _cls_and_sep(step)
-    single = (cls, spec.TemplatePart("A"), sep)
     offsets = spec.ByteLevel(member(step, "add_prefix_space", bool), member(step, "trim_offsets", bool))
-    return offsets, spec.Template(single, (*single, sep, spec.TemplatePart("B"), sep))
+    return offsets, roberta_template(*_cls_and_sep(step))
+
+
+def roberta_template(cls_ids: tuple[int, ...], sep_ids: tuple[int, ...]) -> spec.Template:
+    cls, sep = spec.TemplatePart(cls_ids), spec.TemplatePart(sep_ids)
+    single = (cls, spec.TemplatePart("A"), sep)
+    return spec.Template(single, (*single, sep, spec.TemplatePart("B"), sep))
 
 
 _TEMPLATE_READERS: dict[str, Callable[[Json], tuple[spec.PostProcessor, ...]]] = {

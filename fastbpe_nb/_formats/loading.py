@@ -2,33 +2,110 @@
 
 import errno
 import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from .. import _spec as spec
-from .._errors import TokenizerError
-from .._presets import Preset
-from . import folder, hub, tokenizer_json
-from .reading import naming
+from .._errors import TokenizerError, require_int
+from .._presets import Preset, as_preset
+from . import (
+    detection,
+    folder,
+    hub,
+    sentencepiece_model,
+    stated,
+    subword_nmt,
+    tiktoken_ranks,
+    tokenizer_json,
+    vocab_merges,
+    vocab_txt,
+)
+from .reading import naming, shown
 from .validation import validate
+
+_WHOLE = {"json": tokenizer_json.read, "sentencepiece": sentencepiece_model.read}
+_BARE = {
+    "merges": vocab_merges.read,
+    "tiktoken": tiktoken_ranks.read,
+    "bert": vocab_txt.read,
+    "subword-nmt": subword_nmt.read,
+}
+_STATED_PRESETS = {"merges": stated.byte_level_preset, "bert": stated.bert_preset}
+# A config speaks of these files, and of no other that happens to lie beside it.
+_CONFIGURED = ("tokenizer.json", "vocab.json", "merges.txt", "vocab.txt")
 
 
 def load_spec(
-    path_or_name: str | os.PathLike[str], *, preset: str | Preset | None = None, revision: str | None = None
+    path_or_name: str | os.PathLike[str],
+    *,
+    preset: str | Preset | None = None,
+    revision: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
 ) -> spec.TokenizerSpec:
-    path = Path(path_or_name)
-    if not path.exists():
-        if path.suffix == ".json" or not (isinstance(path_or_name, str) and hub.could_be_name(path_or_name)):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
-        path = hub.download(path_or_name, revision, [])
-    file = path / "tokenizer.json" if path.is_dir() else path
+    """A folder is read as transformers reads it. A file gives its own ids, whatever lies beside it."""
+    preset = None if preset is None else as_preset(preset)
+    path = _locate(path_or_name, revision)
+    with naming(path):
+        file = detection.main_file(path) if path.is_dir() else path
     with naming(file):
-        if preset is not None:
-            raise TokenizerError("the file says how it splits text, so leave out preset=.")
-        tokenizer = tokenizer_json.read(file)
-        if file.name == "tokenizer.json":
-            config = folder.read_config(file.parent)
-            if path.is_dir():
-                tokenizer = folder.with_added_tokens(tokenizer, path, config)
+        format = detection.stored_format(file)
+        config = folder.read_config(file.parent) if path.is_dir() or file.name in _CONFIGURED else {}
+        if format in _WHOLE:
+            if preset is not None:
+                raise TokenizerError("the file says how it splits text, so leave out preset=.")
+            tokenizer = _WHOLE[format](file)
+        else:
+            if preset is None and path.is_dir() and format in _STATED_PRESETS:
+                preset = _STATED_PRESETS[format](config)
+            tokenizer = _BARE[format](file, preset)
+        if path.is_dir():
+            tokenizer = _as_folder(tokenizer, path, config, format)
+        elif file.name in _CONFIGURED:
             tokenizer = folder.with_config(tokenizer, file.parent, config)
+        if special_tokens is not None:
+            tokenizer = _with_special_tokens(tokenizer, special_tokens)
         validate(tokenizer)
     return tokenizer
+
+
+def _locate(path_or_name: str | os.PathLike[str], revision: str | None) -> Path:
+    if not isinstance(path_or_name, str | os.PathLike) or path_or_name == "":
+        raise TokenizerError(f"Give the path of a tokenizer or its name on the Hub, not {shown(path_or_name)}.")
+    path = Path(os.path.expanduser(path_or_name))
+    if os.path.exists(path):
+        if revision is not None:
+            warnings.warn(f"{path} is a local path, so revision={revision!r} does not apply.", stacklevel=2)
+        return path
+    if path.suffix.lower() in detection.SUFFIXES or not (
+        isinstance(path_or_name, str) and hub.could_be_name(path_or_name)
+    ):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+    return hub.download(path_or_name, revision)
+
+
+def _as_folder(tokenizer: spec.TokenizerSpec, path: Path, config: dict[str, Any], format: str) -> spec.TokenizerSpec:
+    tokenizer = folder.with_config(
+        folder.with_added_tokens(tokenizer, path, config, config_wins=format in _BARE), path, config
+    )
+    if format == "json":
+        return tokenizer
+    if format == "sentencepiece" and "tokenizer_class" in config:
+        warnings.warn(
+            f"{path} has no tokenizer.json, so these are sentencepiece's own ids. transformers' "
+            f"{shown(config['tokenizer_class'])} may renumber them or add tokens: to get its ids, load the folder "
+            "that its save_pretrained writes.",
+            stacklevel=2,
+        )
+    return stated.with_options(tokenizer, config)
+
+
+def _with_special_tokens(tokenizer: spec.TokenizerSpec, tokens: Mapping[str, int]) -> spec.TokenizerSpec:
+    if not isinstance(tokens, Mapping) or not all(isinstance(token, str) and token for token in tokens):
+        raise TokenizerError(f"special_tokens must map each token to its id, not be {shown(tokens)}.")
+    added = {token.content: token for token in tokenizer.added_tokens}
+    for token, token_id in tokens.items():
+        added[token] = spec.AddedToken(require_int(f"The id of {shown(token)}", token_id), token)
+    return replace(tokenizer, added_tokens=tuple(added.values()))

@@ -2,14 +2,17 @@
 
 import json
 import reprlib
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .._errors import TokenizerError
+from .._spec import MAX_VOCAB_SIZE
 
 MAX_FILE_BYTES = 1 << 28
+MAX_ENTRIES = 2 * MAX_VOCAB_SIZE  # counted before parsing, since an entry takes far more memory than file
 
 T = TypeVar("T")
 _JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "a whole number", bool: "true or false"}
@@ -35,10 +38,14 @@ def naming(path: Path) -> Iterator[None]:
         raise ModelFileError(f"{path}: {error}") from error.__cause__
 
 
-def read_bytes(path: Path) -> bytes:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise TokenizerError(f"the file is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a tokenizer.")
-    data = path.read_bytes()
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES, *, head: int = -1) -> bytes:
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        raise TokenizerError("this is not a regular file. Save the tokenizer in one.")
+    if status.st_size > limit:
+        raise TokenizerError(f"the file is larger than {limit >> 20} MiB, the limit for its format.")
+    with path.open("rb") as file:
+        data = file.read(head)
     if not data:
         raise TokenizerError("the file is empty. Download or save it again.")
     if data.startswith(b"version https://git-lfs"):
@@ -55,12 +62,17 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> list[str]:
     """Lines end at LF or CRLF only: tokens may hold the other characters at which `splitlines` cuts."""
-    return read_text(path).removesuffix("\n").split("\n")
+    text = read_text(path)
+    if text.count("\n") > MAX_ENTRIES:
+        raise TokenizerError(f"the file has more than {MAX_ENTRIES:,} lines, the limit for a tokenizer.")
+    return text.removesuffix("\n").split("\n")
 
 
 def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> dict[str, Any]:
     with naming(path):
         data = read_bytes(path)
+        if len(data) > MAX_ENTRIES and max(data.count(b",") // 2, data.count(b"[") + data.count(b"{")) > MAX_ENTRIES:
+            raise TokenizerError(f"the file has more than {MAX_ENTRIES:,} entries, the limit for a tokenizer.")
         try:
             document = json.loads(data, parse_float=parse_float)
         except RecursionError:

@@ -1,19 +1,116 @@
-"""From a tokenizer to files."""
+"""From a tokenizer to files. All checks come before the first write."""
 
 import os
+import shutil
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from .. import _spec as spec
-from .._errors import require_choice
-from .._files import write_atomically
-from . import folder, tokenizer_json
+from .._errors import TokenizerError, require_choice
+from .._files import atomic_path
+from . import (
+    bare,
+    detection,
+    folder,
+    sentencepiece_export,
+    stated,
+    subword_nmt,
+    tiktoken_ranks,
+    tokenizer_json,
+    vocab_merges,
+    vocab_txt,
+)
+from .detection import FORMATS
+
+_SINGLE = {
+    "json": ("tokenizer.json", tokenizer_json.dumps),
+    "tiktoken": ("tokenizer.tiktoken", tiktoken_ranks.dumps),
+    "sentencepiece": (sentencepiece_export.NAME, sentencepiece_export.dumps),
+}
 
 
 def save_spec(tokenizer: spec.TokenizerSpec, path: str | os.PathLike[str], *, format: str | None = None) -> None:
-    path = Path(path)
-    format = require_choice("format", format or ("json" if path.suffix else "transformers"), ("json", "transformers"))
-    if format == "json":
-        write_atomically(path, tokenizer_json.dumps(tokenizer))
+    """`path` is a folder if it is one, or if its name has no suffix and names no format."""
+    if not isinstance(path, str | os.PathLike) or path == "":
+        raise TokenizerError(f"Give the path to save to, not {path!r}.")
+    path = Path(os.path.expanduser(path))
+    named = None if path.is_dir() else detection.named_format(path)
+    # "model-v1.5" is a folder's name, and "tokenizer.jsno" a slip.
+    is_folder = path.is_dir() or not (named or path.suffix[1:].isalpha())
+    if format is None and not (named or is_folder):
+        raise TokenizerError(
+            f"{path}: the name tells no format. End it in .json, leave out the suffix to get a folder for "
+            f"transformers, or give format=, one of {', '.join(FORMATS)}."
+        )
+    format = require_choice("format", format or named or "transformers", FORMATS)
+    is_folder |= format == "transformers"
+    try:
+        files = _folder_files(tokenizer, path, format) if is_folder else _plain_files(tokenizer, path, format)
+    except TokenizerError as error:
+        way_out = "" if format in ("json", "transformers") else " tokenizer.json holds any tokenizer."
+        raise TokenizerError(f"{path} is not written as {format}: {error}{way_out}") from error.__cause__
+    if is_folder:
+        _write_folder(path, files)
     else:
-        for name, data in folder.files(tokenizer).items():
-            write_atomically(path / name, data)
+        _write_together({path.with_name(name): data for name, data in files.items()})
+
+
+def _plain_files(tokenizer: spec.TokenizerSpec, path: Path, format: str) -> dict[str, bytes]:
+    if format in _SINGLE:
+        return {path.name: _SINGLE[format][1](tokenizer)}
+    files, reloaded = _EXPORTS[format](tokenizer)
+    if format == "merges" and tokenizer.template != reloaded.template:
+        raise TokenizerError("the two files hold no template. Save to a folder, whose config can state RoBERTa's.")
+    bare.require_same_additions(tokenizer, reloaded)
+    if format == "merges":
+        return {file.name: data for file, data in zip(vocab_merges.paths(path), files.values(), strict=True)}
+    main = list(files)[-1]
+    return {path.name + name.removeprefix(main): data for name, data in files.items()}
+
+
+_EXPORTS = {"merges": vocab_merges.export, "bert": vocab_txt.export, "subword-nmt": subword_nmt.export}
+
+
+def _folder_files(tokenizer: spec.TokenizerSpec, path: Path, format: str) -> dict[str, bytes]:
+    if path.exists() and not path.is_dir():
+        raise TokenizerError("the path is a file, and this needs a folder.")
+    if format == "transformers":
+        return {"tokenizer.json": tokenizer_json.dumps(tokenizer)} | folder.side_files(tokenizer, folder.GENERIC_CLASS)
+    if format in _SINGLE:
+        name, dumps = _SINGLE[format]
+        files = {name: dumps(tokenizer)}
+    else:
+        files, reloaded = _EXPORTS[format](tokenizer)
+        pipeline = stated.describe(tokenizer)
+        reloaded = replace(reloaded, added_tokens=tokenizer.added_tokens, roles=tokenizer.roles)
+        bare.require_same_additions(tokenizer, stated.with_options(reloaded, pipeline))
+        files = files | folder.side_files(tokenizer, pipeline)
+    if rival := detection.loaded_instead(path, files):
+        raise TokenizerError(f"the folder holds {rival}, which would be loaded instead. Choose another folder.")
+    return files
+
+
+def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:
+    """A new folder appears whole. One that exists may hold a model's weights, so only our own files change."""
+    if path.is_dir():
+        stale = [file for pattern in folder.SIDE_FILES for file in path.glob(pattern) if file.name not in files]
+        _write_together({path / name: data for name, data in files.items()}, stale)
+        return
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        _write_together({partial / name: data for name, data in files.items()})
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _write_together(files: Mapping[Path, bytes], stale: Iterable[Path] = ()) -> None:
+    """No file takes its name until all are written, so a full disk leaves the old ones as they were."""
+    with ExitStack() as renames:
+        for path, data in files.items():
+            renames.enter_context(atomic_path(path)).write_bytes(data)
+    for path in stale:
+        path.unlink()

@@ -26,7 +26,7 @@ def validate(tokenizer: spec.TokenizerSpec) -> None:
     if isinstance(model, spec.Unigram):
         _check_unigram(model)
     else:
-        _check_vocab(model.vocab)
+        check_vocab(model.vocab)
     if isinstance(model, spec.Bpe):
         _check_merges(model)
     _check_fields(model, skip=("vocab", "merges", "pieces", "scores"))
@@ -49,7 +49,7 @@ def _check_tokens(tokens: Any) -> None:
     require_unicode(tokens, "a token")
 
 
-def _check_vocab(vocab: Mapping[str, int]) -> None:
+def check_vocab(vocab: Mapping[str, int]) -> None:
     _check_tokens(vocab)
     ids = vocab.values()
     if set(map(type, ids)) != {int} or min(ids) < 0 or max(ids) >= spec.MAX_VOCAB_SIZE:
@@ -96,7 +96,7 @@ def _check_added_tokens(tokenizer: spec.TokenizerSpec, model: spec.Model) -> Non
     added = {token.content: token.id for token in tokenizer.added_tokens}
     if not added:
         return
-    _check_vocab(added)
+    check_vocab(added)
     new = {token_id: content for content, token_id in added.items() if model.vocab.get(content) != token_id}
     taken = range(len(model.pieces)) if isinstance(model, spec.Unigram) else set(model.vocab.values() if new else ())
     for token_id, content in new.items():

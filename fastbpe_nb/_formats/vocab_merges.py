@@ -1,0 +1,103 @@
+"""GPT-2's pair of files: `vocab.json` maps tokens to ids, and `merges.txt` lists the merges."""
+
+import json
+import warnings
+from collections.abc import Collection, Mapping
+from operator import itemgetter
+from pathlib import Path
+
+from .. import _presets as presets
+from .. import _spec as spec
+from .._errors import TokenizerError
+from . import bare
+from .json_models import last_of_repeats
+from .merge_lines import dump_merges, read_merges
+from .ranked import Merges
+from .reading import naming, read_json, shown
+from .validation import check_vocab
+
+VOCAB, MERGES = "vocab.json", "merges.txt"
+_NAMES = ((VOCAB, MERGES), ("encoder.json", "vocab.bpe"))
+_LONGEST_CHECKED = 256
+
+
+def paths(path: Path) -> tuple[Path, Path]:
+    """The vocabulary and the merges, given either. Their names may share a start: `de-vocab.json`, `de-merges.txt`."""
+    for names in _NAMES:
+        for name in names:
+            if path.name.lower().endswith(name):
+                vocab, merges = (path if n == name else path.with_name(path.name[: -len(name)] + n) for n in names)
+                return vocab, merges
+    raise TokenizerError(f"a vocabulary and its merges are found by name. Call the two files {VOCAB} and {MERGES}.")
+
+
+def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
+    vocab_path, merges_path = paths(path)
+    if missing := [file.name for file in (vocab_path, merges_path) if not file.is_file()]:
+        raise TokenizerError(f"this is half of a BPE model. Put its {missing[0]} beside it.")
+    vocab = read_json(vocab_path)
+    with naming(vocab_path):
+        check_vocab(vocab)
+    with naming(merges_path):
+        merges = last_of_repeats(read_merges(merges_path)[1])
+        _check_complete(vocab, merges)
+    preset = bare.require_preset(preset, "how to split text", "'gpt2' (also RoBERTa's), 'qwen' or 'bytes'")
+    return _assemble(preset, vocab, merges)
+
+
+def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: Merges) -> spec.TokenizerSpec:
+    made = set(map("".join, merges))
+    # A mark shows in tokens of one character that no merge makes.
+    units = [token for token in vocab.keys() - made if token]
+    prefix = "##" if any(len(unit) == 3 and unit.startswith("##") for unit in units) else ""
+    prefix = prefix if all(right.startswith(prefix) for _, right in merges) else ""
+    suffix = bare.END_OF_WORD if any(unit[1:] == bare.END_OF_WORD for unit in units) else ""
+    byte_level = presets.is_byte_level(preset)
+    if byte_level and spec.BYTE_SPELLINGS[ord(" ")] not in vocab:
+        raise TokenizerError(f"the preset {preset.base} works on bytes, but the vocabulary lacks Ġ, the space byte.")
+    model = spec.Bpe(
+        vocab,
+        merges,
+        unk_token=None if byte_level else next((token for token in (bare.UNKNOWN, "[UNK]") if token in vocab), None),
+        continuing_subword_prefix=prefix,
+        end_of_word_suffix=suffix,
+        end_of_word_symbol=bare.END_OF_WORD if preset.base == "end-of-word" and not suffix else "",
+        fuse_unk=preset.base == "sentencepiece",
+        byte_fallback=not byte_level and all(map(vocab.__contains__, bare.BYTE_PIECES)),
+    )
+    return presets.assemble(preset, model, bare.usual_special_tokens(vocab, made))
+
+
+def _check_complete(vocab: Mapping[str, int], merges: Merges) -> None:
+    """Merges that are cut off at a line end still fit the vocabulary, but leave its later tokens unmade."""
+    made = {left + tail for left, right in merges for tail in (right, right.removeprefix("##"))}
+    unmade = vocab.keys() - made - {*bare.USUAL_SPECIAL_TOKENS, *bare.BYTE_PIECES, bare.END_OF_WORD}
+    orphans = sorted((token for token in unmade if _joins_two(token, vocab)), key=vocab.__getitem__)
+    problem = f"no merge makes {len(orphans):,} tokens of the vocabulary, such as {shown(orphans[:3])}"
+    # A few may be added tokens.
+    if len(orphans) > max(len(merges) // 100, 8):
+        raise TokenizerError(f"{problem}. The file is cut off, or belongs to another vocabulary.")
+    if orphans:
+        warnings.warn(f"In {MERGES}, {problem}. Check that the file is not cut off.", stacklevel=2)
+
+
+def _joins_two(token: str, vocab: Collection[str]) -> bool:
+    is_unit = len(token.removeprefix("##").removesuffix(bare.END_OF_WORD)) <= 1
+    cuts = range(1, len(token)) if not is_unit and len(token) <= _LONGEST_CHECKED else ()
+    return any(token[:cut] in vocab and token[cut:] in vocab for cut in cuts)
+
+
+def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.TokenizerSpec]:
+    """Return the files, and what they give when they are read again."""
+    model = tokenizer.model
+    if not isinstance(model, spec.Bpe):
+        raise TokenizerError(f"the format holds BPE, not {type(model).__name__}.")
+    merges = dump_merges("0.2", model.merges)
+    preset = bare.preset_of(tokenizer)
+    special = {token.content: token.id for token in tokenizer.added_tokens if token.special}
+    vocab = dict(sorted({**model.vocab, **special}.items(), key=itemgetter(1)))
+    reloaded = _assemble(preset, vocab, model.merges)
+    never_unknown = model.byte_fallback or (tokenizer.byte_level and all(map(vocab.__contains__, spec.BYTE_SPELLINGS)))
+    bare.require_same_options(model, reloaded.model, free=("unk_token", "fuse_unk") if never_unknown else ())
+    bare.announce(preset)
+    return {VOCAB: json.dumps(vocab, ensure_ascii=False).encode(), MERGES: merges}, reloaded

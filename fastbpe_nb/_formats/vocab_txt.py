@@ -1,0 +1,54 @@
+"""BERT's `vocab.txt`: a WordPiece token a line. Its id is the line's number, from 0."""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from .. import _presets as presets
+from .. import _spec as spec
+from .._errors import TokenizerError
+from . import bare
+from .reading import read_lines, shown
+
+NAME = "vocab.txt"
+# What tokenizers trims from the end of a line. Python's own idea of a space takes in U+001C to U+001F too.
+_SPACES = "".join(filter(str.isspace, map(chr, [*range(0x1C), *range(0x20, 0x3001)])))
+
+
+def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
+    lines = read_lines(path)
+    while lines and not lines[-1]:
+        lines.pop()
+    tokens = [line.rstrip(_SPACES) for line in lines]
+    vocab = dict(zip(tokens, range(len(tokens)), strict=True))
+    if "[UNK]" not in vocab:
+        raise TokenizerError("no line is [UNK]. A BERT vocabulary has one token a line and nothing else.")
+    preset = bare.require_preset(preset, "whether to lowercase text", "'bert' (uncased) or 'bert-cased'")
+    # Published vocabularies have such lines, so they count. But one that slipped in moves every later id.
+    odd = (at for at, token in enumerate(tokens) if vocab[token] != at or " " in token or not lines[at].strip(" \t"))
+    if (at := next(odd, None)) is not None:
+        warnings.warn(
+            f"{path}: line {at + 1}, {shown(lines[at])}, is empty, has a space or is repeated later. It takes an id "
+            "that no text gets, as in tokenizers. Remove the line if the model was not trained with it.",
+            stacklevel=2,
+        )
+    return _assemble(preset, vocab)
+
+
+def _assemble(preset: presets.Preset, vocab: Mapping[str, int]) -> spec.TokenizerSpec:
+    return presets.assemble(preset, spec.WordPiece(vocab), bare.usual_special_tokens(vocab))
+
+
+def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.TokenizerSpec]:
+    """Return the file, and what it gives when it is read again."""
+    bare.require_same_options(tokenizer.model, spec.WordPiece({}))
+    preset = bare.preset_of(tokenizer)
+    vocab = {**tokenizer.model.vocab, **{token.content: token.id for token in tokenizer.added_tokens if token.special}}
+    tokens = sorted(vocab, key=vocab.__getitem__)
+    for line, token in enumerate(tokens):
+        if vocab[token] != line:
+            raise TokenizerError(f"ids are line numbers, and no token has the id {line}.")
+        if "\n" in token or token != token.rstrip(_SPACES) or (line == 0 and token.startswith("\ufeff")):
+            raise TokenizerError(f"the token {shown(token)} does not fit on a line.")
+    bare.announce(preset)
+    return {NAME: "".join(f"{token}\n" for token in tokens).encode()}, _assemble(preset, vocab)
