@@ -1,0 +1,160 @@
+"""Parquet and Arrow files."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from operator import add
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .._errors import TokenizerError
+from .locations import File
+from .memory import regroup
+from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, find_column, part_bytes, reading_errors
+
+_ARROW_FILE_MAGIC = b"ARROW1"
+_READ_BUFFER = 1 << 20
+
+
+@lru_cache(maxsize=32)
+def _footer(file: File) -> Any:
+    with file.open() as handle:
+        return pq.ParquetFile(handle).metadata
+
+
+def parquet_parts(file: File, reading: Reading) -> list[Part]:
+    if file.codec:
+        raise TokenizerError(f"{file.name}: Parquet cannot be read inside {file.codec}. Decompress the file first.")
+    with reading_errors(file, "Parquet"), file.open() as handle:
+        reader = pq.ParquetFile(handle)
+        footer, schema = reader.metadata, reader.schema_arrow
+    paths = [footer.schema.column(leaf).path for leaf in range(footer.num_columns)]
+    leaves = [leaf for leaf, path in enumerate(paths) if f"{path}.".startswith(f"{reading.column}.")]
+    groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+    sizes = [
+        sum(group.column(leaf).total_uncompressed_size for leaf in leaves or range(len(paths))) + group.num_rows
+        for group in groups
+    ]
+    return _gather(ParquetPart, file, schema, sizes, [group.num_rows for group in groups], reading)
+
+
+def _gather(
+    kind: type, file: File, schema: pa.Schema, sizes: list[int], rows: list[int], reading: Reading
+) -> list[Part]:
+    """Join a file's row groups or batches into parts."""
+    parts: list[Part] = []
+    start = first_row = size = 0
+    enough = part_bytes(sum(sizes), reading)
+    for stop, group_size in enumerate(sizes or [0], 1):
+        size += group_size
+        if size >= enough or stop >= len(sizes):
+            count = sum(rows[start:stop])
+            parts.append(
+                kind(file=file, size=size, start=start, stop=stop, first_row=first_row, rows=count, schema=schema)
+            )
+            start, first_row, size = stop, first_row + count, 0
+    return parts
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParquetPart(Part):
+    file: File
+    rows: int
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        if not self.rows:
+            return
+        wanted = None if reading.others is None else dict.fromkeys((reading.column, *reading.others))
+        columns = wanted and [name for name in wanted if find_column(self.schema, name)]
+        batch_rows = min(max(reading.chunk_bytes * self.rows // self.size, 1), MAX_CHUNK_ROWS)
+        with reading_errors(self.file, "Parquet"), self.file.open() as handle:
+            # Without a read buffer a whole row group, which may be gigabytes, would be fetched at once.
+            reader = pq.ParquetFile(
+                handle,
+                metadata=_footer(self.file),
+                pre_buffer=False,
+                buffer_size=_READ_BUFFER * (8 if self.file.scheme else 1),
+                page_checksum_verification=True,
+            )
+            row = self.first_row
+            for batch in reader.iter_batches(batch_rows, range(self.start, self.stop), columns, use_threads=False):
+                yield partial(self.select, batch, reading, partial(add, row), self.size * len(batch) // self.rows)
+                row += len(batch)
+
+
+def arrow_parts(file: File, reading: Reading) -> list[Part]:
+    with reading_errors(file, "Arrow"):
+        if not _is_seekable(file):
+            with file.stream() as stream:
+                return [ArrowPart(file=file, size=file.size, schema=_open_stream(stream).schema)]
+        with file.open() as handle:
+            reader = pa.ipc.open_file(handle)
+            schema, count = reader.schema, reader.num_record_batches
+    # The footer gives neither the sizes nor the rows of the batches.
+    step = max(part_bytes(file.size, reading) * count // file.size, 1)
+    bounds = [(start, min(start + step, count)) for start in range(0, count, step)] or [(0, 0)]
+    return [
+        ArrowPart(file=file, size=file.size * (stop - start) // max(count, 1), start=start, stop=stop, schema=schema)
+        for start, stop in bounds
+    ]
+
+
+def _is_seekable(file: File) -> bool:
+    with file.open() as handle:
+        return handle.read(len(_ARROW_FILE_MAGIC)) == _ARROW_FILE_MAGIC
+
+
+def _open_stream(stream: pa.NativeFile) -> Any:
+    """An Arrow file is a stream behind eight bytes of magic, so a compressed one can be read in order too."""
+    import io
+
+    buffered = io.BufferedReader(stream)
+    if buffered.peek(8).startswith(_ARROW_FILE_MAGIC):
+        buffered.read(8)
+    return pa.ipc.open_stream(buffered)
+
+
+@lru_cache(maxsize=1 << 16)
+def _batch_rows(file: File, index: int) -> int:
+    with file.open() as handle:
+        return len(pa.ipc.open_file(handle).get_batch(index))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrowPart(Part):
+    """Some batches of an Arrow file, or with no `stop` a whole stream."""
+
+    file: File
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        row, left = 0, self.size
+        with reading_errors(self.file, "Arrow"):
+            for batch in regroup(self._batches(), reading.column, reading.chunk_bytes):
+                work = min(batch.nbytes, left)
+                yield partial(self.select, batch, reading, partial(self._place, row), work)
+                row, left = row + len(batch), left - work
+
+    def _place(self, chunk_row: int, row: int) -> int:
+        return sum(_batch_rows(self.file, index) for index in range(self.start)) + chunk_row + row
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        with self.file.open() if self.stop else self.file.stream() as handle:
+            if self.stop:
+                batches = map(pa.ipc.open_file(handle).get_batch, range(self.start, self.stop))
+            else:
+                batches = _open_stream(handle)
+            for batch in batches:
+                _require_sound(batch)
+                yield batch
+
+
+def _require_sound(batch: pa.RecordBatch) -> None:
+    """Arrow trusts the offsets in a file. Invalid UTF-8 is left to the check that names the row."""
+    for column in batch.columns:
+        try:
+            column.validate(full=True)
+        except pa.ArrowInvalid as error:
+            if "UTF8" not in str(error):
+                raise

@@ -1,0 +1,172 @@
+"""From the paths, folders, globs and URIs that people type to the files that they mean."""
+
+import errno
+import glob
+import os
+import re
+import warnings
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from .._errors import TokenizerError
+
+FORMATS = {
+    "parquet": (".parquet", ".pq", ".parq"),
+    "arrow": (".arrow", ".arrows", ".feather", ".ipc"),
+    "jsonl": (".jsonl", ".ndjson", ".json"),
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "text": (".txt", ".text"),
+}
+_FORMAT_OF = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes}
+_CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
+_WILDCARD = re.compile(r"[*?[]")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path on a filesystem. It can be sent to a worker."""
+
+    filesystem: Any = field(compare=False, repr=False)
+    path: str
+    scheme: str = ""  # such as "s3://"; empty on the local disk
+
+    @property
+    def name(self) -> str:
+        """For messages and manifests: without the credentials that a URI may hold."""
+        return self.scheme + self.path
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.filesystem, f"{self.path}/{name}", self.scheme)
+
+
+@dataclass(frozen=True)
+class File(Location):
+    size: int = 0
+    modified: int | None = None
+    partition: tuple[tuple[str, Any], ...] = ()  # the `key=value` folders above it
+
+    @property
+    def codec(self) -> str | None:
+        return _CODECS.get(os.path.splitext(self.path)[1].lower())
+
+    @property
+    def suffix(self) -> str:
+        return os.path.splitext(os.path.splitext(self.path)[0] if self.codec else self.path)[1].lower()
+
+    @property
+    def format(self) -> str | None:
+        return _FORMAT_OF.get(self.suffix)
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.path)
+
+    def stream(self) -> pa.NativeFile:
+        """Open the file to read it from its start, decompressed."""
+        return self.filesystem.open_input_stream(self.path, compression=self.codec)
+
+
+def locate(path: str | os.PathLike[str]) -> Location:
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise TokenizerError(f"Expected a path or a URI, not {path!r:.80}.")
+    path = os.fspath(path)
+    if not (scheme := re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path)):
+        return Location(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path)))
+    try:
+        filesystem, inside = fs.FileSystem.from_uri(path)
+    except (pa.ArrowException, ImportError) as error:
+        reason = str(error).replace(path, f"{scheme[0]}...")
+        raise TokenizerError(f"Cannot open the {scheme[0]} address: {reason}") from None
+    return Location(filesystem, inside.rstrip("/"), "" if filesystem.type_name == "local" else scheme[0])
+
+
+def find_files(path: str | os.PathLike[str]) -> list[File]:
+    """List the files that one path stands for, sorted by name."""
+    place = locate(path)
+    try:
+        info = place.filesystem.get_file_info(place.path)
+    except (OSError, pa.ArrowInvalid) as error:
+        if isinstance(error, OSError) and error.errno != errno.ENAMETOOLONG:
+            raise
+        info = fs.FileInfo(place.path, fs.FileType.NotFound)
+    if info.type == fs.FileType.Unknown:
+        raise TokenizerError(f"{place.name} is a pipe or a device. Save the text to a file, or give it as texts=.")
+    found = [info] if info.type != fs.FileType.NotFound else _matches(place)
+    if not found:
+        hint = " (a string in source is a path; strings to read go in texts=)" if " " in os.fspath(path) else ""
+        raise FileNotFoundError(errno.ENOENT, f"No such file, folder or match{hint}", place.name[:300])
+    root = place.path if found[0] is info else _fixed_part(place.path)
+    files = []
+    for match in found:
+        files += [_file(place, match, root)] if match.is_file else _folder(place, match.path, root)
+    return _with_integer_partitions(sorted(set(files), key=lambda file: file.path))
+
+
+def _fixed_part(pattern: str) -> str:
+    return _WILDCARD.split(pattern)[0].rpartition("/")[0]
+
+
+def _matches(place: Location) -> list[Any]:
+    if not _WILDCARD.search(place.path):
+        return []
+    if place.scheme:
+        selector = fs.FileSelector(_fixed_part(place.path), recursive=True, allow_not_found=True)
+        pattern = place.path.split("/")
+        found = [info for info in place.filesystem.get_file_info(selector) if _fits(info.path.split("/"), pattern)]
+    else:
+        found = place.filesystem.get_file_info(glob.glob(place.path, recursive=True))
+    # `**` reaches the files of a folder by itself.
+    return [info for info in found if info.is_file or (info.type == fs.FileType.Directory and "**" not in place.path)]
+
+
+def _fits(names: list[str], pattern: list[str]) -> bool:
+    if not pattern or not names:
+        return not pattern and not names
+    if names[0].startswith(".") and not pattern[0].startswith("."):
+        return False
+    if pattern[0] == "**":
+        return _fits(names, pattern[1:]) or _fits(names[1:], pattern) or _fits(names[1:], pattern[1:])
+    return fnmatchcase(names[0], pattern[0]) and _fits(names[1:], pattern[1:])
+
+
+def _folder(place: Location, folder: str, root: str) -> list[File]:
+    """Take the data files of a folder. If it has none, as a folder of source code, all its files are text."""
+    listing = place.filesystem.get_file_info(fs.FileSelector(folder, recursive=True))
+    files = [_file(place, info, root) for info in listing if info.is_file and "/." not in info.path[len(folder) :]]
+    # Writers of tables keep their own records under names such as _SUCCESS, or in .json files.
+    visible = [file for file in files if file.format == "text" or "/_" not in file.path[len(folder) :]]
+    data = [file for file in visible if file.format and file.suffix != ".json"]
+    data = data or [file for file in visible if file.format]
+    if not data:
+        if not files:
+            raise TokenizerError(f"The corpus is empty: the folder {place.scheme}{folder} holds no files.")
+        return files
+    if left_out := sorted(file.name for file in set(visible) - set(data)):
+        warnings.warn(
+            f"Left out {len(left_out)} of the folder's files, such as {left_out[0]}: their names do not mark them "
+            "as data. To read them, name them or give a glob.",
+            stacklevel=2,
+        )
+    return data
+
+
+def _file(place: Location, info: Any, root: str) -> File:
+    folders = (name.partition("=") for name in info.path[len(root) :].split("/")[:-1] if "=" in name)
+    partition = tuple((unquote(key), None if value == _NULL_PARTITION else unquote(value)) for key, _, value in folders)
+    return File(place.filesystem, info.path, place.scheme, info.size, info.mtime_ns, partition)
+
+
+def _with_integer_partitions(files: list[File]) -> list[File]:
+    """A partition key whose values are all plain integers is an integer column, as it was when it was written."""
+    pairs = {pair for file in files for pair in file.partition}
+    if not pairs:
+        return files
+    text_keys = {key for key, value in pairs if value is not None and not re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value)}
+    typed = {(key, value): (key, value if key in text_keys or value is None else int(value)) for key, value in pairs}
+    return [replace(file, partition=tuple(typed[pair] for pair in file.partition)) for file in files]

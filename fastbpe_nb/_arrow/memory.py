@@ -1,0 +1,186 @@
+"""Sources that are already in this process: Arrow data, data frames, Python strings and mappings of counts."""
+
+import hashlib
+import numbers
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from operator import add
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._errors import RowError, TokenizerError
+from .buffers import as_text, is_text, text_array, value_offsets
+from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, nested_column, find_column
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemoryPart(Part):
+    batch: pa.RecordBatch
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        yield partial(self.select, self.batch, reading, partial(add, self.first_row), self.size)
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.batch.serialize()).hexdigest()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle would send all of the buffers that the batch is a slice of."""
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self.batch.schema) as writer:
+            writer.write(self.batch)
+        return vars(self) | {"batch": sink.getvalue()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, batch=pa.ipc.open_stream(state["batch"]).read_next_batch())
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Batches that may come only once."""
+
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+    size: int | None = None
+    origin: int = 0
+
+    def parts(self, reading: Reading) -> Iterator[Part]:
+        row = 0
+        column = reading.column if find_column(self.schema, reading.column) else "word"  # as in a count table
+        for batch in regroup(self.batches, column, reading.chunk_bytes):
+            size = int(_row_sizes(batch, column).sum())
+            place = {"first_row": row, "rows": len(batch), "origin": self.origin}
+            yield MemoryPart(file=None, batch=batch, size=size, schema=self.schema, **place)
+            row += len(batch)
+
+
+def open_data(data: Any, reading: Reading) -> Stream:
+    if isinstance(data, Mapping):
+        return _word_counts(data)
+    package = type(data).__module__.partition(".")[0]
+    if package == "datasets":  # Its table alone would ignore `select`, `filter` and `shuffle`.
+        tables = data.with_format("arrow").iter(batch_size=1000)
+        batches = (batch for table in tables for batch in table.to_batches())
+        return _peeked(batches, pa.schema([(reading.column, pa.string())]))
+    if package == "pyarrow" and hasattr(data, "scanner"):
+        data = data.scanner(batch_readahead=2, fragment_readahead=1)
+    if package == "pyarrow" and hasattr(data, "projected_schema"):
+        data = data.to_reader()
+    if package == "polars" and hasattr(data, "collect_batches"):
+        frames = (pa.table(frame) for frame in data.collect_batches())
+        batches = (batch for frame in frames for batch in frame.to_batches())
+        return _peeked(batches, pa.table(data.clear().collect()).schema)
+    try:
+        return _arrow_stream(data, reading)
+    except pa.ArrowException as error:
+        raise TokenizerError(f"Arrow cannot read this {type(data).__name__}: {error}") from None
+
+
+def _arrow_stream(data: Any, reading: Reading) -> Stream:
+    if isinstance(data, pa.RecordBatch):
+        data = pa.Table.from_batches([data])
+    elif hasattr(data, "__arrow_c_stream__") and (hasattr(data, "dtype") or isinstance(data, pa.ChunkedArray)):
+        data = _as_table(pa.chunked_array(data), reading)
+    elif hasattr(data, "__arrow_c_array__"):
+        data = _as_table(data if isinstance(data, pa.Array) else pa.array(data), reading)
+    if isinstance(data, pa.Table):
+        size = data[reading.column].nbytes if data.schema.names.count(reading.column) == 1 else data.nbytes
+        return Stream(data.schema, data.to_batches(), size)
+    if not hasattr(data, "__arrow_c_stream__"):
+        raise TokenizerError(
+            f"Cannot read a source of type {type(data).__name__}. Give paths, Arrow data, a data frame or a "
+            "{word: count} mapping; Python strings go in texts=."
+        )
+    reader = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+    return Stream(reader.schema, reader)
+
+
+def _as_table(array: Any, reading: Reading) -> pa.Table:
+    return pa.Table.from_struct_array(array) if pa.types.is_struct(array.type) else pa.table({reading.column: array})
+
+
+def _peeked(batches: Iterator[pa.RecordBatch], if_empty: pa.Schema) -> Stream:
+    first = list(islice(batches, 1))
+    return Stream(first[0].schema if first else if_empty, (batch for some in (first, batches) for batch in some))
+
+
+def _word_counts(counts: Mapping[Any, Any]) -> Stream:
+    kinds = set(map(type, counts.values()))
+    if not all(issubclass(kind, numbers.Integral) and kind is not bool for kind in kinds):
+        word = next(w for w, count in counts.items() if type(count) is bool or not isinstance(count, numbers.Integral))
+        raise TokenizerError(
+            f"A mapping gives each word a whole number as its count, but {word!r:.60} has {counts[word]!r:.60}. "
+            "For columns of text, give a table; for a dictionary of datasets, pick one."
+        )
+    try:
+        table = pa.table({"word": text_array(list(counts)), "count": pa.array(counts.values(), pa.int64())})
+    except (OverflowError, pa.ArrowInvalid):
+        raise TokenizerError("A count is 2**63 or more. Scale the counts down.") from None
+    return Stream(table.schema, table.to_batches(), table.nbytes)
+
+
+def open_texts(texts: Any, reading: Reading) -> Stream:
+    if hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__"):
+        return open_data(texts, reading)
+    if isinstance(texts, Mapping):
+        raise TokenizerError("texts= takes strings. Give a {word: count} mapping as the source instead.")
+    if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+        raise TokenizerError(f"texts must be an iterable of strings, such as [text], not a {type(texts).__name__}.")
+    return Stream(pa.schema([(reading.column, pa.large_binary())]), _string_batches(iter(texts), reading))
+
+
+def _string_batches(texts: Iterator[Any], reading: Reading) -> Iterator[pa.RecordBatch]:
+    row, wanted = 0, 1
+    while some := list(islice(texts, wanted)):
+        try:
+            array = text_array(some).view(pa.large_binary())
+        except RowError as error:
+            raise error.located(row, "texts") from None
+        yield pa.record_batch([array], [reading.column])
+        row += len(some)
+        # Grow towards a chunk's worth, slowly: the next strings may be far longer.
+        wanted = min(max(reading.chunk_bytes * len(some) // array.nbytes, 1), 4 * wanted, MAX_CHUNK_ROWS)
+
+
+def _row_sizes(batch: pa.RecordBatch, column: str) -> Any:
+    """Each row's bytes of text, plus a little: a chunk of empty rows must end too."""
+    path = find_column(batch.schema, column)
+    text = nested_column(batch, path) if path and batch.schema.names.count(path[0]) == 1 else None
+    if text is None or not is_text(text.type):
+        return np.full(len(batch), batch.nbytes // len(batch) + 8)
+    if pa.types.is_dictionary(text.type):
+        lengths = np.append(np.diff(value_offsets(as_text(text.dictionary))), 0).astype(np.int64)
+        return lengths[text.indices.cast(pa.int64()).fill_null(len(text.dictionary)).to_numpy()] + 8
+    if text.type in (pa.string_view(), pa.binary_view()):  # A view is 16 bytes, and starts with its length.
+        views = np.frombuffer(text.buffers()[1], np.int32, 4 * (text.offset + len(text)))
+        return views[4 * text.offset :: 4].astype(np.int64).clip(0) + 8
+    return np.diff(value_offsets(as_text(text))).astype(np.int64) + 8
+
+
+def regroup(batches: Iterable[pa.RecordBatch], column: str, size: int) -> Iterator[pa.RecordBatch]:
+    """Slice and join batches into ones of about `size` bytes of text, whatever sizes they came in."""
+    held: list[pa.RecordBatch] = []
+    filled = 0
+    for batch in batches:
+        if not len(batch):
+            continue
+        if held and batch.schema != held[0].schema:
+            yield _joined(held)
+            held, filled = [], 0
+        reach = np.cumsum(_row_sizes(batch, column)) + filled
+        start = used = 0
+        while (stop := int(np.searchsorted(reach, used + size)) + 1) <= len(batch):
+            yield _joined([*held, batch[start:stop]])
+            held, start, used = [], stop, int(reach[stop - 1])
+        if start < len(batch):
+            held.append(batch[start:])
+        filled = int(reach[-1]) - used
+    if held:
+        yield _joined(held)
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    return batches[0] if len(batches) == 1 else pa.concat_batches(batches)

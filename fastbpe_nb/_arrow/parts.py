@@ -1,0 +1,236 @@
+"""What all sources have in common.
+
+A source is a sequence of parts, which any thread or worker can read on its own. A part is a sequence of
+chunks. Getting the next chunk is the work that must be done in order, such as decompressing. Calling the
+chunk does the rest, such as parsing, on any thread, and gives `Rows`.
+"""
+
+import codecs
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from .._errors import RowError, TokenizerError, require_choice
+from .buffers import as_text, is_text, value_offsets
+from .locations import FORMATS, File
+
+CHUNK_BYTES = 2 << 20
+MAX_CHUNK_ROWS = 1 << 15
+MAX_PARTS_PER_FILE = 1024
+_SKIP_HINT = ' on_error="skip" leaves such rows out and lists them.'
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a source: the user's options, then those that a job sets."""
+
+    column: str = "text"
+    lines: bool = False
+    encoding: str | None = None
+    delimiter: str | None = None
+    quoting: bool = True
+    input_format: str | None = None
+    on_error: str = "stop"
+
+    others: tuple[str, ...] | None = ()  # further columns to read; None means all
+    types: pa.Schema | None = None  # of the further columns, where a file does not say
+    conversations: bool = False  # the column may hold lists of messages
+    chunk_bytes: int = CHUNK_BYTES
+    cut: Callable[[Any, int], tuple[int, int] | None] | None = None  # lets a text file come in pieces
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.column, str):
+            raise TokenizerError(f"column must be a column's name, not {self.column!r}.")
+        require_choice("on_error", self.on_error, ("stop", "skip"))
+        if self.input_format is not None:
+            require_choice("input_format", self.input_format, tuple(FORMATS))
+        if self.delimiter in ("\\t", "tab"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and self.delimiter not in set(map(chr, range(1, 128))) - set('"\r\n'):
+            raise TokenizerError(f"delimiter must be one ASCII character, such as ';', not {self.delimiter!r}.")
+        if self.encoding is not None:
+            try:
+                "a".encode(self.encoding)
+            except (LookupError, TypeError):
+                raise TokenizerError(f"encoding={self.encoding!r} is not a text encoding that Python knows.") from None
+            name = codecs.lookup(self.encoding).name
+            object.__setattr__(self, "encoding", None if name.startswith("utf-8") else name)
+
+    def user_options(self) -> dict[str, Any]:
+        names = [option.name for option in fields(self)]
+        return {name: getattr(self, name) for name in names[: names.index("others")]}
+
+
+class BadRow(NamedTuple):
+    file: str
+    row: int
+    problem: str
+
+
+@dataclass
+class Rows:
+    """A few megabytes of a source."""
+
+    text: pa.Array
+    others: dict[str, pa.Array]
+    name: str
+    place: Callable[[int], int]  # a row's number in its file; it may be slow
+    work: int = 0  # their share of the part's size
+    bad: list[BadRow] = field(default_factory=list)
+    refused: list[int] = field(default_factory=list)  # bad rows that still stand in `text`, as nulls
+
+    def attempt(self, function: Callable[[pa.Array], Result], reading: Reading) -> Result:
+        """Call a function on the text. A row that it refuses stops the job, or becomes a null and is listed."""
+        while True:
+            try:
+                return function(self.text)
+            except RowError as error:
+                self.bad.append(bad_row(self.name, self.place(error.row), error.problem, reading))
+                self.refused.append(error.row)
+                self.text = self.text.take(pa.array(every := np.arange(len(self.text)), mask=every == error.row))
+
+
+Chunk = Callable[[], Rows]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """A stretch of one source, from `start` to `stop` in its format's own units."""
+
+    file: File | None
+    size: int  # about its bytes of text
+    start: int = 0
+    stop: int = 0
+    first_row: int = 0  # in its file, where `rows` is known
+    rows: int | None = None  # None where only reading tells
+    schema: pa.Schema | None = None  # likewise
+    origin: int = 0  # which of the user's sources it comes from
+
+    @property
+    def name(self) -> str:
+        return self.file.name if self.file else ""
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def select(self, batch: pa.RecordBatch, reading: Reading, place: Callable[[int], int], work: int) -> Rows:
+        """Pick the columns that a job wants from a batch, and from the names of the folders above the file."""
+        partition = dict(self.file.partition if self.file else ())
+        path = column_path(batch.schema, reading.column, self.name)
+        text = nested_column(batch, path)
+        others = {}
+        names = [name for name in (*batch.schema.names, *partition) if name != reading.column]
+        for name in names if reading.others is None else reading.others:
+            if path := find_column(batch.schema, name):
+                others[name] = nested_column(batch, path)
+            elif name in partition:
+                others[name] = pa.repeat(partition[name], len(batch))
+        return Rows(as_text(text) if is_text(text.type) else text, others, self.name, place, work)
+
+
+def bad_row(name: str, row: int, problem: str, reading: Reading) -> BadRow:
+    if reading.on_error == "stop":
+        raise RowError(row, problem + _SKIP_HINT, name)
+    return BadRow(name, row, problem)
+
+
+def part_bytes(file_bytes: int, reading: Reading) -> int:
+    """Parts are small, so that threads end together, but a huge file does not give a huge plan."""
+    return max(reading.chunk_bytes, min(file_bytes // MAX_PARTS_PER_FILE, 32 * reading.chunk_bytes))
+
+
+def find_column(schema: pa.Schema, name: str) -> tuple[str, ...] | None:
+    """Return the steps to a column. `meta.body` is a column of that name, or else a field of the struct `meta`."""
+    if name in schema.names:
+        return (name,)
+    level: Any = pa.struct(schema)
+    for step in name.split("."):
+        if not pa.types.is_struct(level) or level.get_field_index(step) < 0:
+            return None
+        level = level.field(step).type
+    return tuple(name.split("."))
+
+
+def column_path(schema: pa.Schema, name: str, source: str) -> tuple[str, ...]:
+    if not (path := find_column(schema, name)):
+        raise missing_column(name, column_names(schema), source)
+    if schema.names.count(path[0]) > 1:
+        raise TokenizerError(f"{source or 'The data'} has several columns named {path[0]!r}. Rename all but one.")
+    return path
+
+
+def column_type(schema: pa.Schema, name: str, source: str) -> pa.DataType:
+    kind: Any = pa.struct(schema)
+    for step in column_path(schema, name, source):
+        kind = kind.field(step).type
+    return kind
+
+
+def column_names(columns: Any) -> list[str]:
+    names = []
+    for column in columns:
+        inner = column_names(column.type) if pa.types.is_struct(column.type) else []
+        names += [f"{column.name}.{name}" for name in inner] or [column.name]
+    return names
+
+
+def missing_column(name: str, names: Sequence[str], source: str, hint: str = "") -> TokenizerError:
+    listed = ", ".join(f"{other!r:.60}" for other in names[:40]) + (", ..." if len(names) > 40 else "")
+    return TokenizerError(
+        f"{source or 'The data'} has no column {name!r}. Its columns are: {listed or 'none'}. "
+        f"{hint or 'Name the right one with column=.'}"
+    )
+
+
+def is_conversations(kind: pa.DataType) -> bool:
+    return (pa.types.is_list(kind) or pa.types.is_large_list(kind)) and pa.types.is_struct(kind.value_type)
+
+
+def require_text(schema: pa.Schema, reading: Reading, source: str) -> None:
+    kind = column_type(schema, reading.column, source)
+    if not is_text(kind) and not (reading.conversations and is_conversations(kind)):
+        texts = [name for name in column_names(schema) if is_text(column_type(schema, name, source))]
+        way_out = f"Name a text column with column=: {', '.join(map(repr, texts))}." if texts else "Cast it to strings."
+        raise TokenizerError(
+            f"{source or 'The data'}: the column {reading.column!r} holds {kind!s:.80}, not text. {way_out}"
+        )
+
+
+def nested_column(batch: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
+    array = batch.column(path[0])
+    for step in path[1:]:
+        array = array.flatten()[array.type.get_field_index(step)]  # `flatten` keeps the struct's own nulls.
+    return array
+
+
+def text_bytes(text: pa.Array) -> int:
+    if not is_text(text.type):
+        return text.nbytes
+    offsets = value_offsets(as_text(text))
+    return int(offsets[-1] - offsets[0])
+
+
+@contextmanager
+def reading_errors(file: File, kind: str) -> Iterator[None]:
+    """Explain a reader's complaint about a file. A fault of the disk or the network stays what it is."""
+    try:
+        yield
+    except UnicodeError as error:
+        reason = getattr(error, "reason", error)
+        raise TokenizerError(
+            f"{file.name} is not {getattr(error, 'encoding', 'valid')} text ({reason}). Give its real encoding=."
+        ) from None
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) or "AWS Error" in str(error):
+            raise
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise TokenizerError(
+            f"{file.name} cannot be read as {kind}: {reason:.300}. If it is cut off or damaged, copy it again; "
+            "if it is of another kind, say which with input_format=."
+        ) from None

@@ -1,0 +1,201 @@
+"""Text files, and the blocks of whole lines that JSON Lines is read in too."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._errors import TokenizerError
+from .._kernels.utf8 import PADDING
+from .._spec import MAX_DOCUMENT_BYTES
+from .locations import File
+from .parts import Chunk, Part, Reading, Rows, part_bytes, reading_errors
+
+_EXPANSION = 3  # about what compression saves on text
+_NEWLINE, _RETURN = ord("\n"), ord("\r")
+_SCAN_BYTES = 1 << 24
+_WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"} | {
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def text_size(file: File) -> int:
+    return file.size * (_EXPANSION if file.codec else 1)
+
+
+def read_blocks(file: File, reading: Reading, size: int) -> Iterator[bytes]:
+    """Read a file from its start as UTF-8, without its byte order mark."""
+    with reading_errors(file, f"{file.codec or 'plain'} text"), file.stream() as raw:
+        stream = pa.transcoding_input_stream(raw, reading.encoding, "utf-8") if reading.encoding else raw
+        block = stream.read(max(size if file.codec or reading.encoding else min(size, file.size), 8))
+        _refuse_wide_text(file, block, reading)
+        block = block.removeprefix(codecs.BOM_UTF8)
+        while block:
+            yield block
+            block = stream.read(size)
+
+
+def _refuse_wide_text(file: File, head: bytes, reading: Reading) -> None:
+    wide = next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
+    # UTF-16 without a mark is often valid UTF-8, with every other byte zero.
+    for name, zeros, letters in (("utf-16-le", head[1:16:2], head[:16:2]), ("utf-16-be", head[:16:2], head[1:16:2])):
+        if zeros == bytes(8) and 0 not in letters:
+            wide = wide or name
+    if wide and not reading.encoding:
+        raise TokenizerError(f'{file.name} is in {wide.upper()}, not UTF-8. Pass encoding="{wide}".')
+
+
+def cut_blocks(file: File, blocks: Iterator[bytes], cut: Callable[[bytes], tuple[int, int] | None]) -> Iterator[bytes]:
+    """Move the bounds between blocks to where `cut` says that one piece may end and the next resume."""
+    held: list[bytes] = []
+    size = tried = 0
+    for block in blocks:
+        if size > 2 * tried:  # Doubling keeps the time linear where there is no place to cut.
+            data = b"".join(held)
+            place = cut(data)
+            if place:
+                yield data[: place[0]]
+            held = [data[place[1] :] if place else data]
+            size = len(held[0])
+            tried = 0 if place else size
+        held.append(block)
+        size += len(block)
+        if tried and size > MAX_DOCUMENT_BYTES + len(block):
+            raise too_long(file)
+    if size:
+        yield b"".join(held)
+
+
+def too_long(file: File) -> TokenizerError:
+    return TokenizerError(
+        f"{file.name} holds a document over the limit of 1 GiB. A text file is one document: "
+        "pass lines=True to make each line one, or cut it into several files."
+    )
+
+
+def line_parts(kind: type, file: File, reading: Reading, schema: pa.Schema | None) -> list[Part]:
+    """Cut a file into ranges of bytes. A line belongs to the range in which it starts."""
+    step = part_bytes(file.size, reading)
+    if file.codec or reading.encoding or file.size <= step:
+        return [kind(file=file, size=text_size(file), schema=schema)]
+    next(read_blocks(file, reading, 64))  # Refuse another encoding before any range is misread.
+    bounds = [(start, min(start + step, file.size)) for start in range(0, file.size, step)]
+    return [kind(file=file, size=stop - start, start=start, stop=stop, schema=schema) for start, stop in bounds]
+
+
+def _after_last_line(data: bytes) -> tuple[int, int] | None:
+    end = data.rfind(b"\n") + 1
+    return (end, end) if end else None
+
+
+def _count_lines(data: Any) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE))
+
+
+@lru_cache(maxsize=1 << 16)
+def _lines_between(file: File, start: int, stop: int) -> int:
+    with file.open() as handle:
+        return _count_lines(handle.read_at(stop - start, start))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinesPart(Part):
+    """The lines that start in a range of bytes, or with no `stop` those of a whole file. A row is a line."""
+
+    file: File
+
+    def parse(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
+        data = np.frombuffer(block, np.uint8)
+        ends = np.flatnonzero(data == _NEWLINE)
+        if not len(ends) and not self.start and place(0) == 0 and b"\r" in block.rstrip(b"\r"):
+            raise TokenizerError(f"{self.name} ends its lines with CR alone. Convert them to LF or CRLF.")
+        returns = (data[ends - 1] == _RETURN) & (ends > 0)
+        kept = np.ones(len(data), bool)
+        kept[ends] = kept[ends[returns] - 1] = False
+        text = data[kept]
+        last = [len(text)] if block[-1] != _NEWLINE else []
+        offsets = np.concatenate([[0], ends + 1 - np.cumsum(returns + 1), np.array(last, np.int64)])
+        return self.select(_batch(text, offsets, reading), reading, place, len(block))
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        line = 0
+        for block in self._range(reading) if self.stop else self._whole(reading):
+            yield partial(self.parse, block, reading, partial(self._place, line))
+            line += _count_lines(block)
+
+    def _whole(self, reading: Reading) -> Iterator[bytes]:
+        return cut_blocks(self.file, read_blocks(self.file, reading, reading.chunk_bytes), _after_last_line)
+
+    def _range(self, reading: Reading) -> Iterator[bytes]:
+        with self.file.open() as handle:
+            at = self._line_start(handle, self.start, self.stop) if self.start else 0
+            while at < self.stop:
+                end = self._line_start(handle, min(at + reading.chunk_bytes, self.stop), self.file.size)
+                if end - at > MAX_DOCUMENT_BYTES + reading.chunk_bytes:
+                    raise too_long(self.file)
+                block = handle.read_at(end - at, at)
+                yield block if at else block.removeprefix(codecs.BOM_UTF8)
+                at = end
+
+    def _line_start(self, handle: pa.NativeFile, near: int, limit: int) -> int:
+        """Return the first start of a line from `near` on, or else `limit`."""
+        at, window = near - 1, 1 << 14
+        while at < limit:
+            if (found := handle.read_at(min(window, limit - at), at).find(b"\n")) >= 0:
+                return at + found + 1
+            at, window = at + window, min(2 * window, _SCAN_BYTES)
+        return limit
+
+    def _place(self, block_line: int, line: int) -> int:
+        """Only a bad row needs its number in the file, so only then are the lines before this part counted."""
+        if not self.start:
+            return block_line + line
+        starts = range(0, self.start - 1, _SCAN_BYTES)
+        before = sum(_lines_between(self.file, at, min(at + _SCAN_BYTES, self.start - 1)) for at in starts)
+        return before + 1 + block_line + line
+
+
+@dataclass(frozen=True, kw_only=True)
+class DocumentPart(Part):
+    """A text file that is one document."""
+
+    file: File
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        blocks = read_blocks(self.file, reading, reading.chunk_bytes)
+        if (cut := reading.cut) is not None:
+            pieces = cut_blocks(self.file, blocks, lambda data: cut(data, max(len(data) - 4096, 1)) or cut(data, 1))
+            yield from (partial(self._rows, [piece], reading) for piece in pieces)
+            return
+        whole, size = [], 0
+        for block in blocks:
+            whole.append(block)
+            size += len(block)
+            if max(size, 0 if reading.encoding else self.file.size) > MAX_DOCUMENT_BYTES:
+                raise too_long(self.file)
+        yield partial(self._rows, whole, reading)
+
+    def _rows(self, blocks: list[bytes], reading: Reading) -> Rows:
+        data = b"".join([*blocks, bytes(PADDING)])
+        blocks.clear()
+        size = len(data) - PADDING
+        return self.select(_batch(data, np.array([0, size], np.int64), reading), reading, lambda _: 0, size)
+
+
+def _batch(data: Any, offsets: Any, reading: Reading) -> pa.RecordBatch:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.RecordBatch.from_arrays(
+        [pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)], [reading.column]
+    )
+
+
+def text_parts(file: File, reading: Reading) -> list[Part]:
+    schema = pa.schema([(reading.column, pa.large_string())])
+    if reading.lines:
+        return line_parts(LinesPart, file, reading, schema)
+    return [DocumentPart(file=file, size=text_size(file), rows=1, schema=schema)]

@@ -1,0 +1,100 @@
+"""Whatever a user gives as a source, as parts that can be read on their own."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from .._errors import TokenizerError
+from .._threads import ordered_map
+from .locations import File, find_files
+from .memory import Stream, open_data, open_texts
+from .parts import Part, Reading, require_text
+
+_REMOTE_THREADS = 16
+
+
+@dataclass(frozen=True)
+class Source:
+    given: list[Any]  # the user's sources
+    pieces: list[Part | Stream]
+    reading: Reading
+
+    def parts(self) -> Iterator[Part]:
+        for piece in self.pieces:
+            yield from piece.parts(self.reading) if isinstance(piece, Stream) else [piece]
+
+    @property
+    def files(self) -> list[File]:
+        return list(dict.fromkeys(piece.file for piece in self.pieces if isinstance(piece, Part) and piece.file))
+
+    @property
+    def size(self) -> int | None:
+        """About the bytes of text, or None for a stream of unknown length."""
+        sizes = [piece.size for piece in self.pieces if piece.size is not None]
+        return sum(sizes) if len(sizes) == len(self.pieces) else None
+
+    def schemas(self) -> Iterator[tuple[pa.Schema, str]]:
+        """Each schema that is known without reading rows, with its file's name."""
+        for piece in self.pieces:
+            if piece.schema is not None and not (isinstance(piece, Part) and piece.start):
+                yield piece.schema, piece.name if isinstance(piece, Part) else ""
+
+    def require_text(self) -> "Source":
+        for schema, name in self.schemas():
+            require_text(schema, self.reading, name)
+        return self
+
+
+def open_source(source: Any, texts: Any, reading: Reading) -> Source:
+    """Find the files and read their footers. Files come sorted by name, and data in memory after them."""
+    if (source is None) == (texts is None):
+        raise TokenizerError("Give either a source (paths, Arrow data or word counts) or texts= (Python strings).")
+    if texts is not None:
+        return Source([texts], [open_texts(texts, reading)], reading)
+    # `Path.glob` gives an iterator.
+    listed = isinstance(source, list | tuple | set | Iterator) and not hasattr(source, "__arrow_c_stream__")
+    given = list(source) if listed else [source]
+    if not given:
+        raise TokenizerError("The corpus is empty: the list of sources has nothing in it.")
+    files: list[tuple[File, int]] = []
+    streams: list[Stream] = []
+    for origin, item in enumerate(given):
+        if isinstance(item, str | os.PathLike):
+            files += [(file, origin) for file in find_files(item)]
+        else:
+            streams.append(replace(open_data(item, reading), origin=origin))
+    files.sort(key=lambda pair: pair[0].name)
+
+    def plan(pair: tuple[File, int]) -> list[Part]:
+        return [replace(part, origin=pair[1]) if pair[1] else part for part in _file_parts(pair[0], reading)]
+
+    threads = _REMOTE_THREADS if any(file.scheme for file, _ in files) else 1
+    return Source(given, [*(part for parts in ordered_map(plan, files, threads) for part in parts), *streams], reading)
+
+
+def _file_parts(file: File, reading: Reading) -> list[Part]:
+    """A format's reader is imported only when a file needs it."""
+    match reading.input_format or file.format:
+        case "parquet":
+            from .columnar import parquet_parts
+
+            return parquet_parts(file, reading)
+        case "arrow":
+            from .columnar import arrow_parts
+
+            return arrow_parts(file, reading)
+        case "jsonl":
+            from .json_lines import json_parts
+
+            return json_parts(file, reading)
+        case "csv" | "tsv":
+            from .delimited import delimited_parts
+
+            return delimited_parts(file, reading)
+        case _:
+            from .plain import text_parts
+
+            return text_parts(file, reading)
