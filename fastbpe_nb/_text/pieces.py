@@ -13,7 +13,7 @@ from .segments import Segments
 
 
 def _positions(mask: Int64s) -> Int32s:
-    positions = np.empty(int(np.bitwise_count(mask).sum()) + LIST_MARGIN, np.int32)
+    positions = np.empty(int(np.bitwise_count(mask.view(np.uint64)).sum()) + LIST_MARGIN, np.int32)
     return positions[: list_bits(mask, positions)]
 
 
