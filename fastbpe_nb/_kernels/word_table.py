@@ -100,10 +100,12 @@ def find_words(table: Table, words: Words, places: Int64s, new: Int32s) -> int:
             if (entries[place] ^ first) | (entries[place + 1] ^ second) == 0:
                 continue
             begin, end = i64(begins[w]), i64(ends[w])
-            while (key := entries[place + 1]) != 0:
+            key = entries[place + 1]
+            while key != 0:
                 if entries[place] == first and (key == second or _holds_long(table, key, text, begin, end - begin)):
                     break
                 place = place + ENTRY & wrap
+                key = entries[place + 1]
             if key == 0:
                 if second == LONG:
                     second |= table.arena_used[0] >> 3 << SIZE_BITS | end - begin
