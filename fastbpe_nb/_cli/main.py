@@ -1,0 +1,103 @@
+"""Pick the command, run it, and turn whatever stops it into one line and an exit status.
+
+A command is the module of its name, with `add_arguments(parser)` and `run(args)`. Its docstring is its help.
+It imports the library inside `run`, so that `--help` loads neither Numba nor Arrow.
+"""
+
+import argparse
+import difflib
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from .._errors import TokenizerError
+from .notices import PROGRAM, Notices, say
+
+COMMANDS = {
+    "train": "train a tokenizer on a corpus",
+    "tokenize": "turn a corpus into a dataset of token ids",
+    "encode": "turn lines of text into lines of ids",
+    "decode": "turn lines of ids into lines of text",
+    "count": "count a corpus's words once, to train on them many times",
+    "convert": "save a tokenizer in another format, or change its vocabulary",
+    "inspect": "audit a vocabulary, or show how a text is split",
+    "evaluate": "compare tokenizers on a corpus",
+    "score": "score text that is already tokenized",
+    "warmup": "compile the kernels ahead of the first job",
+}
+BAD_INPUT, BAD_USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        say(f"{self.prog}: error: {message}. See '{self.prog} --help'.")
+        raise SystemExit(BAD_USAGE)
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    module = import_module(f"{__package__}.{name}")
+    # An abbreviation that works today would break with the next flag.
+    parser = _Parser(
+        f"{PROGRAM} {name}",
+        description=module.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    module.add_arguments(parser)
+    output = parser.add_argument_group("output")
+    output.add_argument("--json", action="store_true", help="print the result as JSON")
+    output.add_argument("-q", "--quiet", action="store_true", help="print no notices, only warnings and errors")
+    parser.set_defaults(run=module.run)
+    return parser
+
+
+def _without_command(words: Sequence[str]) -> NoReturn:
+    listed = "".join(f"\n  {name:10}{summary}" for name, summary in COMMANDS.items())
+    parser = _Parser(
+        PROGRAM,
+        usage="%(prog)s COMMAND [options]",
+        description=f"Train subword tokenizers, and turn text into token ids.\n\ncommands:{listed}",
+        epilog=f"'{PROGRAM} COMMAND --help' lists a command's options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    if not words:
+        parser.print_help(sys.stderr)
+        parser.exit(BAD_USAGE)
+    if parser.parse_known_args(words[:1])[0].version:
+        from importlib.metadata import version
+
+        print(PROGRAM, version(PROGRAM))
+        parser.exit()
+    close = difflib.get_close_matches(words[0], COMMANDS, n=1)
+    advice = f"the nearest is {close[0]!r}" if close else f"start with one of {', '.join(COMMANDS)}"
+    parser.error(f"{words[0]!r} is not a command: {advice}")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else list(argv)
+    if not words or words[0] not in COMMANDS:
+        _without_command(words)
+    parser = command_parser(words[0])
+    args = parser.parse_intermixed_args(words[1:])
+    with Notices(parser, quiet=args.quiet) as notices:
+        try:
+            args.run(args)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _drop_output()
+            return BROKEN_PIPE
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            return INTERRUPTED
+        except (TokenizerError, OSError, MemoryError) as error:
+            notices.error(error)
+            return BAD_INPUT
+    return 0
+
+
+def _drop_output() -> None:
+    """The reader has left, as `head` does. Python flushes once more at exit, which must not fail."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
