@@ -7,13 +7,14 @@ import numpy as np
 
 from .._arrow.buffers import padded
 from .._kernels.edits import SIZE_BITS
-from .._kernels.jit import Int32s, Int64s
+from .._kernels.jit import Int64s
 from .edits import Step, apply_edits, char_table, find_chars
 from .segments import Segments
 from .unicode import table
 
 MAX_IMAGE_BYTES = (1 << SIZE_BITS) - 1
 _UNSURE = -1 << 31
+_NONE = np.empty(0, np.int64)
 
 
 def spans(begins: Any, sizes: Any) -> Int64s:
@@ -78,16 +79,16 @@ class CharMap:
     """A step of normalizing. A text with one of the characters `unsure` goes to `fallback` instead."""
 
     def __init__(
-        self, images: Mapping[str, str] | Images, *, unsure: Int32s | None = None, fallback: Step | None = None
+        self, images: Mapping[str, str] | Images, *, unsure: Int64s = _NONE, fallback: Step | None = None
     ) -> None:
         images = images if isinstance(images, Images) else Images.of(images)
         # The pool starts with a spare byte, so that no entry is 0.
         self._pool = padded(b"\0" + images.codes.astype("<i4").tobytes().decode("utf-32-le").encode())
         starts = np.flatnonzero(self._pool & 0xC0 != 0x80)[1:][images.bounds]
-        keys, entries = images.keys, starts[:-1] << SIZE_BITS | np.diff(starts)
-        if unsure is not None:
-            keys, entries = np.append(keys, unsure), np.append(entries, np.full(len(unsure), _UNSURE))
-        self._table, self._fallback = char_table(keys, entries), fallback
+        entries = np.zeros(max(np.max(images.keys, initial=0), np.max(unsure, initial=0)) + 2, np.int32)
+        entries[images.keys] = starts[:-1] << SIZE_BITS | np.diff(starts)
+        entries[unsure] = _UNSURE
+        self._table, self._fallback = char_table(entries), fallback
 
     def __call__(self, segments: Segments) -> Segments:
         edits, count, seen = find_chars(self._table, segments)

@@ -1,7 +1,6 @@
 """The two moves of a normalizing step, with the arrays that their kernels need: find characters, and make edits."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -25,9 +24,8 @@ for _bytes, _weight in [(b" \n", 40), (bytes(range(0x21, 0x7F)), 10), (b"\xd0\xd
 _POPULARITY[0x80:0xC2] = _POPULARITY[0xF0:] = 0
 
 
-def char_table(codes: Any, entries: Any) -> CharTable:
-    table = np.zeros(np.max(codes, initial=0) + 2, np.int32)
-    table[codes] = entries
+def char_table(table: Int32s) -> CharTable:
+    """`table` has the entry of each code point. Its last is 0, and stands for all higher ones."""
     # The first code point of each first byte, from 0xC0 to 0xF4. 0xC0 and 0xC1 start none.
     firsts = np.r_[0x80, 0x80, 0x80:0x800:0x40, 0x800, 0x1000:0x10000:0x1000, 0x10000, 0x40000:0x110000:0x40000]
     loud = np.zeros(256, bool)

@@ -32,7 +32,7 @@ class FormStep:
         traits[images.keys] |= places << kernels.PLACE_SHIFT | images.sizes << kernels.LENGTH_SHIFT
         traits[changing] |= CHANGES
         self._form = kernels.Form(traits, images.codes, pairs)
-        self._table = char_table(np.append(changing, joining), 1)
+        self._table = char_table(traits[: max(changing.max(), joining.max()) + 2] & (CHANGES | JOINS))
 
     def __call__(self, segments: Segments) -> Segments:
         found, found_count, _ = find_chars(self._table, segments)

@@ -1,0 +1,94 @@
+"""The two ways to apply SentencePiece's character map: tokenizers' and sentencepiece's own."""
+
+from functools import cache
+
+import numpy as np
+
+from .._arrow.buffers import pack
+from .._kernels.charsmap import OTHER
+from .._kernels.edits import EDIT, FULL
+from .._kernels.jit import Int32s, Int64s
+from .._kernels.precompiled import CLASSES, edit_graphemes
+from .._kernels.sentencepiece import PLAIN_SPACE, Rules, normalize_chunks
+from .._kernels.utf8 import PADDING
+from .._spec import SentencePieceNormalizer
+from .char_map import members
+from .char_sets import CODE_POINTS
+from .charsmap import key_entries, read_charsmap
+from .edits import MAX_TEXT_BYTES, apply_edits, as_text, char_table, find_chars, more_room
+from .segments import Segments
+from .unicode import code_points
+
+
+@cache
+def _grapheme_kinds() -> Int32s:
+    kinds = np.zeros(CODE_POINTS, np.int32)
+    for bit, name in enumerate(CLASSES):
+        kinds[members(code_points(f"grapheme_{name}"))] |= 1 << bit
+    return kinds
+
+
+class PrecompiledStep:
+    def __init__(self, charsmap: bytes) -> None:
+        self._charsmap = read_charsmap(charsmap)
+        self._table = char_table(key_entries(self._charsmap)[0])
+
+    def __call__(self, segments: Segments) -> Segments:
+        found, count, _ = find_chars(self._table, segments)
+        if not count:
+            return segments
+        edits = np.empty(3 * EDIT * count, np.int32)
+        count = edit_graphemes(self._charsmap, _grapheme_kinds(), segments.text, segments.offsets, found, count, edits)
+        mapped = apply_edits(segments, edits, count, self._charsmap.replacements)
+        if count and mapped.origins is not None and segments.origins is not None:
+            # tokenizers overlooks what is removed from the very start. So Metaspace still finds a "first" word there.
+            kept = np.flatnonzero(np.diff(mapped.offsets))
+            mapped.origins[mapped.offsets[kept], 0] = segments.origins[segments.offsets[kept], 0]
+        return mapped
+
+
+class SentencePieceStep:
+    def __init__(self, step: SentencePieceNormalizer) -> None:
+        charsmap = read_charsmap(step.charsmap)
+        # With no map and no removal of spaces, there is nothing to protect a piece from.
+        protected = set(step.protected) - {""} if step.charsmap or step.remove_extra_whitespaces else set()
+        entries, firsts = key_entries(charsmap)
+        entries[[ord(piece[0]) for piece in protected]] |= OTHER
+        entries[ord(" ")] |= OTHER if ord(" ") in firsts else PLAIN_SPACE
+        self._table = char_table(entries)
+        space = ("▁" if step.escape_whitespaces else " ").encode()
+        self._rules = Rules(
+            charsmap,
+            *pack(sorted(piece.encode() for piece in protected)),
+            space=int.from_bytes(space, "little"),
+            space_size=len(space),
+            prefix=step.add_dummy_prefix and not step.whitespace_as_suffix,
+            suffix=step.add_dummy_prefix and step.whitespace_as_suffix,
+            squeeze=step.remove_extra_whitespaces,
+        )
+
+    def __call__(self, segments: Segments) -> Segments:
+        text, offsets, origins = segments
+        found, count, _ = find_chars(self._table, segments)
+        room = min(len(text) + 3 * (count + len(offsets)), MAX_TEXT_BYTES)
+        ends = np.zeros((2, len(offsets)), np.int64)
+        while True:
+            out = np.empty(room + PADDING, np.uint8)
+            sources = np.empty(0 if origins is None else len(out), np.int32)
+            if (size := normalize_chunks(self._rules, text, offsets, found, count, out, ends, sources)) != FULL:
+                break
+            room = more_room(room)
+        normalized = Segments(as_text(out, size), ends[0])
+        return normalized if origins is None else _traced(normalized, sources, ends[1], origins[: segments.size])
+
+
+def _traced(normalized: Segments, sources: Int32s, source_ends: Int64s, origins: Int32s) -> Segments:
+    """As in sentencepiece, a character reaches from where its chunk began to where the next character's did."""
+    chars = normalized.traced().origins
+    assert chars is not None
+    size, offsets = normalized.size, normalized.offsets
+    reached = np.append(sources[:size], np.int32(0))  # by the character that ends at each place
+    filled = np.flatnonzero(np.diff(offsets)) + 1
+    reached[offsets[filled]] = source_ends[filled]
+    places = np.append(origins[:, 0], origins[-1:, 1])
+    return normalized._replace(origins=places[np.column_stack([sources[chars[:, 0]], reached[chars[:, 1]]])])
