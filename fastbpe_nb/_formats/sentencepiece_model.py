@@ -33,6 +33,7 @@ def read(path: Path) -> spec.TokenizerSpec:
     unknown = _check_pieces(pieces, scores, kinds, stored.trainer.byte_fallback)
 
     model: spec.Model
+    matched_first: tuple[Kind, ...]
     if stored.trainer.algorithm == Algorithm.UNIGRAM:
         model = _unigram(kinds, scores, unknown, stored.trainer.byte_fallback)
         matched_first = ()  # User-defined pieces compete in the lattice.

@@ -22,7 +22,7 @@ def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
     vocab: dict[str, int] = {}
     for number, line in enumerate(read_lines(path), 1):
         if match := LINE.fullmatch(line):
-            token = codecs.charmap_decode(binascii.a2b_base64(match[1].lstrip("=")), "strict", spec.BYTE_SPELLINGS)[0]  # type: ignore[arg-type]
+            token = codecs.charmap_decode(binascii.a2b_base64(match[1].lstrip("=")), "strict", spec.BYTE_SPELLINGS)[0]
             if token in vocab:
                 raise TokenizerError(f"line {number} repeats the token {shown(match[1])}.")
             vocab[token] = int(match[2])
