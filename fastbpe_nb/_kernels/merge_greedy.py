@@ -7,7 +7,7 @@ from .merge_corpus import Corpus, stands_at, weight_at
 from .merge_pairs import BEGIN, COUNT, END, FIELDS, KEY, PairTable, places_end, sides
 from .merge_ranking import BY_PLACE, OUT, Ranking, rank, withdraw
 from .merge_step import AHEAD, Neighbours, merge_pair
-from .merge_tokens import RESERVED, Tokens, draft_token, text_size
+from .merge_tokens import RESERVED, Tokens, can_draft, draft_token
 
 # Why a kernel returns to Python.
 PAUSED, NO_PAIR, NO_ROOM, NO_TEXT_ROOM, REUSED, SKIPPED = range(6)
@@ -84,8 +84,11 @@ def most_frequent(engine: Engine, floor: int) -> int:
 
 
 @inline
-def take_pair(engine: Engine, pair: int, count: int, floor: int) -> int:
-    """Merge a pair and log it. Return PAUSED, or what else happened; without room nothing has changed."""
+def take_pair(engine: Engine, pair: int, count: int, floor: int, reuse: bool) -> int:
+    """Merge a pair and log it. Return PAUSED, or what else happened; without room nothing has changed.
+
+    `reuse` allows a merge that spells an existing token.
+    """
     table, tokens = engine.table, engine.tokens
     left, right = sides(table, pair)
     places, merged = list_size(table, pair), tokens.size[0]
@@ -96,14 +99,14 @@ def take_pair(engine: Engine, pair: int, count: int, floor: int) -> int:
         or COLUMNS * (engine.counters[MERGES] + 1) > len(engine.log)
     ):
         return NO_ROOM
-    if tokens.offsets[merged] + text_size(tokens, left) + text_size(tokens, right) > len(tokens.text):
+    if not can_draft(tokens, left, right):
         return NO_TEXT_ROOM
     withdraw(engine.ranking, tokens, pair)
     slot = draft_token(tokens, left, right)
     existing = i64(tokens.slots[slot])
     if existing < 0:
         tokens.slots[slot], tokens.size[0], existing = merged, merged + 1, merged
-    elif tokens.lengths[existing] == RESERVED:
+    elif not reuse or tokens.lengths[existing] == RESERVED:
         return SKIPPED
     elif not engine.corpus.widths[existing]:
         merged = existing
@@ -125,7 +128,7 @@ def merge_by_frequency(engine: Engine, merges: int, floor: int) -> int:
         if not pair:
             return NO_PAIR
         work += list_size(engine.table, pair)
-        status = take_pair(engine, pair, engine.ranking.priorities[0], floor)
+        status = take_pair(engine, pair, engine.ranking.priorities[0], floor, True)
         if status != PAUSED:
             return status
     return PAUSED

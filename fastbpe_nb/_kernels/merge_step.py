@@ -21,7 +21,7 @@ class Neighbours(NamedTuple):
 
 
 @inline
-def _meet(neighbours: Neighbours, distinct: int, neighbour: int, weight: int) -> int:
+def meet(neighbours: Neighbours, distinct: int, neighbour: int, weight: int) -> int:
     places = neighbours.tallies[2 * neighbour + 1]
     neighbours.tallies[2 * neighbour] += weight
     neighbours.tallies[2 * neighbour + 1] = places + 1
@@ -46,7 +46,7 @@ def _rewrite(corpus: Corpus, table: PairTable, neighbours: Neighbours, pair: int
         weight = weight_at(corpus, place)
         before, after = 2 * i64(cells[place - 1] & ID), 2 * i64(cells[place + width] & ID) + 1
         cells[place] = cells[place + middle] = cells[place + width - 1] = cell - left + merged
-        distinct = _meet(neighbours, _meet(neighbours, distinct, before, weight), after, weight)
+        distinct = meet(neighbours, meet(neighbours, distinct, before, weight), after, weight)
         neighbours.visits[3 * visits] = place
         neighbours.visits[3 * visits + 1], neighbours.visits[3 * visits + 2] = before, after
         visits += 1

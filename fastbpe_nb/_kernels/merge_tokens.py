@@ -64,6 +64,11 @@ def index_tokens(tokens: Tokens) -> None:
 
 
 @inline
+def can_draft(tokens: Tokens, left: int, right: int) -> bool:
+    return tokens.offsets[tokens.size[0]] + text_size(tokens, left) + text_size(tokens, right) <= len(tokens.text)
+
+
+@inline
 def draft_token(tokens: Tokens, left: int, right: int) -> int:
     """Spell a pair's token under the next id, without taking that id. Return its `token_slot`."""
     token = tokens.size[0]

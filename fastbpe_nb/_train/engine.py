@@ -50,9 +50,13 @@ class Merger:
     def records(self) -> Int64s:
         return self.engine.table.records.reshape(-1, FIELDS)[: self.engine.table.size[0]]
 
-    def attend(self, status: int) -> None:
-        """Do what a kernel returned for."""
-        if status == NO_ROOM:
+    def attend(self, status: int, *, undoable: bool = False) -> None:
+        """Do what a kernel returned for. To undo merges, all pairs must keep their numbers and their whole lists."""
+        if status == NO_ROOM and undoable:
+            records = self.records
+            records[1:, BEGIN] = records[:-1, END]
+            self._adopt(records[1:], self.engine.table.places)
+        elif status == NO_ROOM:
             records = self.records
             self._adopt(records.compress(records[:, COUNT] >= self.floor, axis=0), self.engine.table.places)
         elif status == NO_TEXT_ROOM:

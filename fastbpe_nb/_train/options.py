@@ -1,6 +1,6 @@
 """The options of `train`, checked before any text is read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
@@ -19,7 +19,7 @@ class Options:
     vocab_size: int | None = None
     merges: int | None = None
     model: str = "bpe"
-    special_tokens: tuple[str, ...] | None = None
+    special_tokens: Sequence[str] | None = None
     ties: str = "ids"
     overlap: bool = False
     min_frequency: int = 1
