@@ -67,9 +67,9 @@ def _without_command(words: Sequence[str]) -> NoReturn:
         parser.print_help(sys.stderr)
         parser.exit(BAD_USAGE)
     if parser.parse_known_args(words[:1])[0].version:
-        from importlib.metadata import version
+        from importlib.metadata import distributions
 
-        print(PROGRAM, version(PROGRAM))
+        print(PROGRAM, next((found.version for found in distributions(name=PROGRAM)), "(not installed)"))
         parser.exit()
     close = difflib.get_close_matches(words[0], COMMANDS, n=1)
     advice = f"the nearest is {close[0]!r}" if close else f"start with one of {', '.join(COMMANDS)}"

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import sys
+import time
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -72,3 +73,10 @@ def display_width(text: str) -> int:
     """In a terminal's columns: CJK takes two, and a combining mark none."""
     visible = [char for char in text if unicodedata.category(char) not in ("Mn", "Me", "Cf")]
     return len(visible) + sum(unicodedata.east_asian_width(char) in "WF" for char in visible)
+
+
+def throughput(text_bytes: int, started: float) -> tuple[dict[str, Any], str]:
+    """Return a job's speed as facts and in words. `started` is from `time.perf_counter`."""
+    seconds, megabytes = time.perf_counter() - started, text_bytes / 1e6
+    facts = {"bytes": text_bytes, "seconds": round(seconds, 3), "mb_per_second": round(megabytes / seconds, 3)}
+    return facts, f"{megabytes:,.1f} MB in {seconds:,.2f} s ({megabytes / seconds:,.1f} MB/s)"

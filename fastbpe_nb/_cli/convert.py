@@ -1,0 +1,48 @@
+"""Save a tokenizer in another format. A conversion that would change ids is refused.
+
+  fastbpe-nb convert openai-community/gpt2 -o gpt2.tiktoken
+"""
+
+import argparse
+
+from .._errors import TokenizerError
+from . import flags
+from .flags import keyword, whole_number
+from .output import print_summary
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", nargs="?", help="a file, a folder or a Hub name")
+    parser.add_argument("dest", nargs="?", help="where to save it")
+    parser.add_argument("-t", "--tokenizer", metavar="PATH", help="the same as input")
+    parser.add_argument("-o", "--output", metavar="PATH", help="the same as dest")
+    add_saving(parser)
+    group = parser.add_argument_group("changing the vocabulary, in this order")
+    group.add_argument("--shrink", type=whole_number, metavar="N", help="keep only N tokens")
+    tokens = {"nargs": "+", "action": "extend", "metavar": "TOKEN", "default": []}
+    group.add_argument("--add-tokens", help="add tokens that are never split", **tokens)  # type: ignore[arg-type]
+    group.add_argument("--add-special", help="add special tokens", **tokens)  # type: ignore[arg-type]
+    group.add_argument("--max-match", action="store_true", help="always take the longest token")
+    flags.add_loading(parser)
+
+
+def add_saving(parser: argparse.ArgumentParser) -> None:
+    formats = "json, transformers, merges, tiktoken, sentencepiece, bert or subword-nmt"
+    keyword(parser, "format", f"{formats} (default: as the output's name says)", of="save")
+
+
+def run(args: argparse.Namespace) -> None:
+    paths = [path for path in (args.tokenizer, args.input, args.dest, args.output) if path is not None]
+    if len(paths) != 2:
+        raise TokenizerError("Give one tokenizer and one place to save it: convert tokenizer.json -o folder")
+    source, dest = paths
+    tokenizer = flags.load_tokenizer(args, source)
+    if args.shrink is not None:
+        tokenizer = tokenizer.shrink(args.shrink)
+    for tokens, special in ((args.add_tokens, False), (args.add_special, True)):
+        tokenizer = tokenizer.add_tokens(tokens, special=special) if tokens else tokenizer
+    if args.max_match:
+        tokenizer = tokenizer.max_match()
+    tokenizer.save(dest, **flags.keywords(args, "save"))
+    facts = {"output": dest, "vocab_size": tokenizer.vocab_size}
+    print_summary(facts, f"{dest}: {tokenizer.vocab_size:,} tokens", as_json=args.json)

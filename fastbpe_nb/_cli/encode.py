@@ -1,0 +1,130 @@
+"""Turn each line of text into a line of ids. A line's newline is not encoded.
+
+  echo "Hello world" | fastbpe-nb encode -t tokenizer.json
+
+For a corpus in Parquet, JSON Lines or CSV, use tokenize.
+"""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from .._errors import RowError, TokenizerError, require_int
+from . import flags
+from .flags import SWITCH, keyword, whole_number
+from .lines import MAX_LINE_BYTES, Filter, input_name, opened, run_filter, show
+
+
+if TYPE_CHECKING:
+    from .._tokenizer import Tokenizer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", help="UTF-8 text (default: standard input)")
+    flags.add_tokenizer(parser)
+    reading = parser.add_mutually_exclusive_group()
+    reading.add_argument("--text", help="encode this text instead of a file")
+    reading.add_argument("--whole", action="store_true", help="encode all input as one document, newlines included")
+    reading.add_argument("--chat", action="store_true", help="read a conversation from each line of JSON")
+    spelling = parser.add_mutually_exclusive_group()
+    spelling.add_argument("--tokens", action="store_true", help="print tokens instead of ids")
+    spelling.add_argument("--marked", action="store_true", help="print the text with '@@ ' at each cut in a word")
+    keyword(parser, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=SWITCH)
+    keyword(parser, "parse_special", "read the spelling of a special token as that token", action=SWITCH)
+    keyword(parser, "first_row", "the first line's number in its dataset, for --seed (default: 0)", type=whole_number)
+    flags.add_threads(parser)
+    flags.add_sampling(parser)
+    chat = parser.add_argument_group("with --chat")
+    keyword(chat, "column", "the field that holds the messages (default: messages)", of="chat")
+    keyword(chat, "add_generation_prompt", "open the assistant's next turn", of="chat", action=SWITCH)
+
+
+def run(args: argparse.Namespace) -> None:
+    from .._arrow.buffers import pack, string_array
+    from .rows import text_rows
+
+    options = {**flags.keywords(args), "sampling": flags.sampling_from(args)}
+    start = require_int("first_row", options.pop("first_row", 0))
+    path = args.file or "-"
+    _check(args, options)
+    tokenizer = flags.load_tokenizer(args)
+    if args.chat:
+        run_filter(path, _chat_filter(tokenizer, args, options, start))
+        return
+    encode = _encoding(tokenizer, args, options)
+    if args.text is None and not args.whole:
+        run_filter(path, lambda lines, done: encode(text_rows(lines), start + done))
+        return
+    with opened(path) as stream:
+        document = stream.read(MAX_LINE_BYTES + 1) if args.whole else os.fsencode(args.text)
+    try:
+        show(encode(string_array(*pack([document])), start), ended=not args.whole)
+    except RowError as error:
+        raise TokenizerError(f"{input_name(path) if args.whole else '--text'}: {error.problem}") from None
+
+
+def _check(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    if args.file and args.text is not None:
+        raise TokenizerError("Give a file or --text, not both.")
+    if args.file not in (None, "-") and not os.path.exists(args.file):
+        raise TokenizerError(f"{args.file}: no such file. To encode these very words, put --text before them.")
+    if args.chat:
+        flags.refuse_with("--chat", options, "add_special_tokens", "parse_special", "threads")
+    elif chat_options := flags.keywords(args, "chat"):
+        raise TokenizerError(f"--{next(iter(chat_options)).replace('_', '-')} is for conversations. Add --chat.")
+    if args.marked:
+        flags.refuse_with("--marked", options, "add_special_tokens", "threads")
+        flags.refuse_with("--marked", {"chat": True} if args.chat else {}, "chat")
+
+
+def _spelling(tokenizer: "Tokenizer", args: argparse.Namespace) -> Callable[[Any, Any], bytes]:
+    from .rows import id_lines, token_lines
+
+    if args.tokens:
+        return token_lines(tokenizer._spec.spellings, as_json=args.json)
+    return lambda ids, offsets: id_lines(ids, offsets, as_json=args.json)
+
+
+def _encoding(tokenizer: "Tokenizer", args: argparse.Namespace, options: dict[str, Any]) -> Callable[[Any, int], bytes]:
+    """Return a function from rows of text and the first one's number to their lines of output."""
+    from .rows import flat_ids, text_lines
+
+    spell = _spelling(tokenizer, args)
+
+    def plain(rows: Any, first: int) -> bytes:
+        try:
+            return spell(*flat_ids(tokenizer.encode_batch(rows, first_row=first, **options)))
+        except RowError as error:
+            raise error.located(-first) from None
+
+    def marked(rows: Any, first: int) -> bytes:
+        from .._formats.marked_text import marked_text
+
+        encode = tokenizer._encoder.encode_rows
+        _, offsets, spans = encode(rows, add_special_tokens=False, first_row=first, spans=True, **options)
+        assert spans is not None
+        return text_lines(marked_text(rows, offsets, spans), as_json=args.json)
+
+    return marked if args.marked else plain
+
+
+def _chat_filter(tokenizer: "Tokenizer", args: argparse.Namespace, options: dict[str, Any], start: int) -> Filter:
+    from .._chat.batch import encode_conversations
+    from .rows import id_lines, json_rows
+
+    options = {**options, **flags.keywords(args, "chat")}
+    field = options.pop("column", "messages")
+    spell = _spelling(tokenizer, args)
+
+    def convert(lines: bytes, done: int) -> bytes:
+        rows = json_rows(lines, field)
+        ids, offsets, mask = encode_conversations(tokenizer, rows, mask=args.json, first_row=start + done, **options)
+        text = spell(ids, offsets)
+        if mask is None:
+            return text
+        masks = id_lines(mask.astype("int32"), offsets).replace(b" ", b", ").splitlines()
+        records = zip(text.splitlines(), masks, strict=True)
+        return b"".join(b'%s, "assistant_mask": [%s]}\n' % (record[:-1], bits) for record, bits in records)
+
+    return convert

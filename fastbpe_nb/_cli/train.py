@@ -1,0 +1,100 @@
+"""Train a tokenizer on a corpus, or on the table that count wrote.
+
+  fastbpe-nb train corpus/*.parquet --vocab-size 32000 -o tokenizer.json
+"""
+
+import argparse
+import os
+import time
+from typing import TYPE_CHECKING
+
+from .._errors import TokenizerError
+from . import flags
+from .convert import add_saving
+from .count import add_counting
+from .flags import SWITCH, keyword, whole_number
+from .output import print_summary
+
+if TYPE_CHECKING:
+    from .._tokenizer import Tokenizer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="PATH", help="x.json, or a folder for transformers")
+    add_saving(parser)
+    parser.add_argument("--history", metavar="PATH", help="write each merge's count and cost to this Parquet file")
+
+    group = parser.add_argument_group("the vocabulary")
+    keyword(group, "vocab_size", "the number of ids, special tokens and the alphabet included", type=whole_number)
+    keyword(group, "merges", "a number of merges, instead of --vocab-size", type=whole_number)
+    keyword(group, "model", "bpe (default), wordpiece or unigram")
+    keyword(group, "base", "extend this BPE tokenizer, and keep its ids", metavar="PATH")
+    keyword(group, "special_tokens", "instead of the preset's own", nargs="*", action="extend", metavar="TOKEN")
+    keyword(group, "max_token_length", "in the preset's units, bytes or characters", type=whole_number)
+    keyword(group, "byte_fallback", "spell unknown characters as bytes (default: the preset's way)", action=SWITCH)
+    keyword(group, "character_coverage", "the share of the text that the alphabet covers (default: 1)", type=float)
+    flags.add_roles(group, "job")
+
+    group = parser.add_argument_group("choosing merges")
+    keyword(group, "min_frequency", "stop when the best pair is rarer (default: 1)", type=whole_number)
+    keyword(group, "ties", "between equal counts: ids (default), lexical or first", metavar="RULE")
+    keyword(group, "overlap", "count overlapping pairs, as tokenizers does", action=SWITCH)
+    keyword(group, "criterion", "for wordpiece: frequency (default), likelihood or pmi")
+    keyword(group, "search", "for bpe: greedy (default), beam or exact")
+    keyword(group, "beam_width", "default: 8", type=whole_number)
+
+    flags.add_preset(parser, "default: a count table's own, or else the model's")
+    flags.add_source(parser)
+    add_counting(parser)
+    flags.add_running(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from .._jobs.train import train
+    from .._tokenizer import load
+    from .._train.options import DEFAULT_PRESETS
+
+    started = time.perf_counter()
+    options = flags.keywords(args)
+    _check_outputs(args, options.get("model"))
+    if "base" in options:
+        options["base"] = load(options["base"])
+    preset = flags.preset_from(args, DEFAULT_PRESETS.get(options.get("model", "bpe"), "bytes"))
+    tokenizer = train(args.source, **preset, **options)
+    _save(tokenizer, args)
+    if args.history:
+        import pyarrow.parquet as pq
+
+        from .._files import atomic_path
+
+        with atomic_path(args.history) as partial:
+            pq.write_table(tokenizer.history, partial)
+    seconds, merges = time.perf_counter() - started, len(tokenizer.merges)
+    print_summary(
+        {"output": args.output, "vocab_size": tokenizer.vocab_size, "merges": merges, "seconds": round(seconds, 3)},
+        f"{args.output}: {tokenizer.vocab_size:,} tokens{f', {merges:,} merges' * bool(merges)}; {seconds:,.2f} s in all",
+        as_json=args.json,
+    )
+
+
+def _check_outputs(args: argparse.Namespace, model: str | None) -> None:
+    from .._arrow.locations import find_files, locate
+
+    if args.history and model == "unigram":
+        raise TokenizerError("Unigram has no merges to record. Leave out --history.")
+    for output in filter(os.path.isfile, filter(None, (args.output, args.history))):
+        if any(file.name == locate(output).name for source in args.source for file in find_files(source)):
+            raise TokenizerError(f"{output} is one of the inputs. Write to another file.")
+
+
+def _save(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
+    """A slip in the path or the format must not cost the training."""
+    try:
+        tokenizer.save(args.output, **flags.keywords(args, "save"))
+    except (TokenizerError, OSError) as error:
+        import tempfile
+
+        rescue = os.path.join(tempfile.mkdtemp(prefix="fastbpe_nb-"), "tokenizer.json")
+        tokenizer.save(rescue)
+        reason = f"{args.output}: {error.strerror}." if isinstance(error, OSError) else error
+        raise TokenizerError(f"{reason} The trained tokenizer is kept in {rescue}: use convert on that.") from None
