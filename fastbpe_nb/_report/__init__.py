@@ -1,0 +1,1 @@
+"""Metrics, audits and pictures that help to choose a tokenizer."""

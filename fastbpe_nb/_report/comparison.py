@@ -1,0 +1,136 @@
+"""From what a pass over a corpus counted to the table that compares tokenizers."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._errors import TokenizerError
+from .._kernels.jit import Int64s
+from .._models.vocabulary import unknown_id
+from .._tokenizer import Tokenizer
+from .histograms import Histogram
+from .metrics import efficiency, percentile_freq, renyi_efficiency, renyi_entropy
+from .token_texts import folded, originals
+
+COLUMNS = {
+    "documents": pa.int64(),
+    "bytes": pa.int64(),
+    "characters": pa.int64(),
+    "words": pa.int64(),
+    "tokens": pa.int64(),
+    "bytes_per_token": pa.float64(),
+    "fertility": pa.float64(),
+    "parity": pa.float64(),
+    "unknown_rate": pa.float64(),
+    "vocab_used": pa.int64(),
+    "bits": pa.int64(),
+    "sequence_length": pa.float64(),
+    "percentile_freq": pa.float64(),
+    "shannon_entropy": pa.float64(),
+    "shannon_efficiency": pa.float64(),
+    "renyi_entropy": pa.float64(),
+    "renyi_efficiency": pa.float64(),
+    "duplicates_used": pa.int64(),
+    "renyi_efficiency_folded": pa.float64(),
+}
+PARITY_UNITS = ("document", "byte", "character", "word")
+_ENGLISH = re.compile(r"(en|eng|english)([-_].*)?", re.IGNORECASE)
+
+
+class Sizes(NamedTuple):
+    documents: int
+    bytes: int
+    characters: int
+    words: int
+
+    def of(self, unit: str) -> int:
+        return self[PARITY_UNITS.index(unit)]
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Each list has an item for each group. Without `by`, the corpus is one group."""
+
+    tokenizers: Mapping[str, Tokenizer]
+    by: str | None
+    groups: pa.Array
+    sizes: list[Sizes]
+    histograms: Mapping[str, list[Histogram]]  # by tokenizer
+    excerpts: list[str]  # the start of the group's first text
+
+    def total_counts(self, name: str) -> Int64s:
+        """Return how often the whole corpus holds each id of a tokenizer."""
+        counts = np.zeros(self.tokenizers[name].vocab_size, np.int64)
+        for histogram in self.histograms[name]:
+            counts[histogram.ids] += histogram.counts
+        return counts
+
+
+def reference_group(measured: Measured, reference: Any) -> int:
+    """Find the group that `parity` compares with: the one asked for, else English, else that with most documents."""
+    # Values match by their spelling, since a command line knows only strings.
+    labels = list(map(str, measured.groups.to_pylist()))
+    if reference is None:
+        sizes = measured.sizes
+        merits = [(size.words > 0, bool(_ENGLISH.fullmatch(labels[g])), size.documents) for g, size in enumerate(sizes)]
+        return merits.index(max(merits)) if merits else 0
+    if str(reference) not in labels:
+        listed = ", ".join(f"{label!r:.40}" for label in labels[:20]) + (", ..." if len(labels) > 20 else "")
+        raise TokenizerError(f"reference={reference!r} is not a value of {measured.by!r}. Choose one of: {listed}.")
+    return labels.index(str(reference))
+
+
+def comparison_table(measured: Measured, *, power: float, reference: int, parity_per: str) -> pa.Table:
+    rows: list[dict[str, Any]] = []
+    for name, tokenizer in measured.tokenizers.items():
+        lowest, unknown = originals(tokenizer), unknown_id(tokenizer._spec)
+        pairs = list(zip(measured.sizes, measured.histograms[name], strict=True))
+        costs = [_ratio(int(histogram.counts.sum()), sizes.of(parity_per)) for sizes, histogram in pairs]
+        for (sizes, histogram), cost in zip(pairs, costs, strict=True):
+            row: dict[str, Any] = {"tokenizer": name, **sizes._asdict(), "tokens": 0}
+            row |= {"vocab_used": len(histogram.ids), "duplicates_used": 0}
+            if len(histogram.ids):
+                row |= _costs(sizes, histogram, tokenizer.vocab_size, unknown) | _evenness(histogram, lowest, power)
+                row["parity"] = _ratio(cost, costs[reference])
+            rows.append({column: None if value != value else value for column, value in row.items()})
+    table = pa.Table.from_pylist(rows, pa.schema({"tokenizer": pa.string(), **COLUMNS}))
+    if measured.by is None:
+        return table
+    table = table.add_column(1, measured.by, pa.concat_arrays([measured.groups] * len(measured.tokenizers)))
+    return table.replace_schema_metadata({"reference": str(measured.groups[reference].as_py())} if rows else None)
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else math.nan
+
+
+def _costs(sizes: Sizes, histogram: Histogram, vocab_size: int, unknown: int) -> dict[str, float]:
+    tokens = int(histogram.counts.sum())
+    return {
+        "tokens": tokens,
+        "bytes_per_token": sizes.bytes / tokens,
+        "fertility": _ratio(tokens, sizes.words),
+        "unknown_rate": int(histogram.counts[histogram.ids == unknown].sum()) / tokens,
+        "bits": tokens * (vocab_size - 1).bit_length(),
+        "sequence_length": tokens / sizes.documents,
+    }
+
+
+def _evenness(histogram: Histogram, lowest: Int64s, power: float) -> dict[str, float]:
+    counts, by_text = histogram.counts, folded(histogram, lowest)
+    shannon, renyi = renyi_entropy(counts, 1), renyi_entropy(counts, power)
+    plain = efficiency(renyi, len(counts))
+    return {
+        "percentile_freq": percentile_freq(counts),
+        "shannon_entropy": shannon,
+        "shannon_efficiency": efficiency(shannon, len(counts)),
+        "renyi_entropy": renyi,
+        "renyi_efficiency": plain,
+        "duplicates_used": len(counts) - len(by_text),
+        "renyi_efficiency_folded": plain if len(by_text) == len(counts) else renyi_efficiency(by_text, power),
+    }

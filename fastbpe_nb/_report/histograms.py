@@ -1,0 +1,59 @@
+"""One tokenizer's token counts in each group of a corpus."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.histograms import ID_BITS, add_counts, count_ids
+from .._kernels.jit import Int32s, Int64s
+
+
+class Histogram(NamedTuple):
+    """The ids that occur, in rising order, and how often."""
+
+    ids: Int64s
+    counts: Int64s
+
+    def dense(self, vocab_size: int) -> Int64s:
+        counts = np.zeros(vocab_size, np.int64)
+        counts[self.ids] = self.counts
+        return counts
+
+
+class Histograms:
+    """Memory follows the distinct pairs of group and id, whatever the size of the corpus. For one thread."""
+
+    def __init__(self, vocab_size: int) -> None:
+        self._scratch = np.zeros(vocab_size, np.int32)
+        self._slots, self._filled = np.zeros((2, 2), np.int64), 0
+
+    def count(self, ids: Int32s, offsets: Int64s, groups: Int64s) -> None:
+        """Row r is ids[offsets[r] : offsets[r + 1]], and belongs to groups[r]."""
+        room = min(len(ids), len(self._scratch) * (int(groups.max(initial=0)) + 1)) + 1
+        keys, counts = np.empty((2, room), np.int64)
+        found = count_ids(ids, offsets, groups, np.argsort(groups, kind="stable"), self._scratch, keys, counts)
+        self._add(keys[:found], counts[:found])
+
+    def absorb(self, other: "Histograms", renumbered: Int64s) -> None:
+        """Add another's counts. Its group g is our group renumbered[g]."""
+        keys, counts = other._entries()
+        self._add(renumbered[keys >> ID_BITS] << ID_BITS | keys & (1 << ID_BITS) - 1, counts)
+
+    def by_group(self, groups: int) -> list[Histogram]:
+        keys, counts = self._entries()
+        order = np.argsort(keys)
+        keys, counts = keys[order], counts[order]
+        bounds = keys.searchsorted(np.arange(groups + 1) << ID_BITS)
+        return [Histogram(keys[low:high] & (1 << ID_BITS) - 1, counts[low:high]) for low, high in pairwise(bounds)]
+
+    def _entries(self) -> tuple[Int64s, Int64s]:
+        taken = np.flatnonzero(self._slots[:, 1])
+        return self._slots[taken, 0], self._slots[taken, 1]
+
+    def _add(self, keys: Int64s, counts: Int64s) -> None:
+        if (needed := 3 * (self._filled + len(keys)) // 2) >= len(self._slots):
+            held = self._entries()
+            self._slots, self._filled = np.zeros((1 << needed.bit_length(), 2), np.int64), 0
+            self._add(*held)
+        self._filled += add_counts(self._slots, 65 - len(self._slots).bit_length(), keys, counts)
