@@ -1,6 +1,6 @@
 """Train a tokenizer: check the options, count the words, and hand them to a trainer."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .._errors import TokenizerError
@@ -25,10 +25,13 @@ def train(
     preset: str | Preset | None = None,
     column: str = "text",
     special_tokens: Sequence[str] | None = None,
-    weights: Mapping[Any, float] | None = None,
+    weights: Any = None,
     temperature: float | None = None,
+    by: str | None = None,
     min_word_count: int = 1,
     max_words: int | None = None,
+    memory: int | str | None = None,
+    work_dir: Any = None,
     ties: str = "ids",
     overlap: bool = False,
     min_frequency: int = 1,
@@ -49,6 +52,8 @@ def train(
     **reading: Any,
 ) -> Tokenizer:
     """Learn a vocabulary of `vocab_size` tokens, or a number of `merges`. docs/training.md explains each option.
+
+    The options from `weights` to `work_dir`, and `reading`, are those of `count_words`.
 
     >>> train({"low": 5, "lower": 2, "newest": 6}, preset="words", merges=2).merges
     [('w', 'e'), ('l', 'o')]
@@ -91,6 +96,9 @@ def train(
         temperature=temperature,
         min_word_count=min_word_count,
         max_words=max_words,
+        by=by,
+        memory=memory,
+        work_dir=work_dir,
         column=column,
         threads=threads,
         progress=progress,
