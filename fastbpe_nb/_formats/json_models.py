@@ -1,6 +1,7 @@
 """The "model" of `tokenizer.json`."""
 
 import warnings
+from dataclasses import fields
 from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
@@ -66,7 +67,11 @@ def _read_bpe(model: Json, vocab: dict[str, int], unk_token: str | None) -> spec
 
 def _read_merges(listed: list[Any]) -> tuple[tuple[str, str], ...]:
     if set(map(type, listed)) == {str}:
-        listed = list(map(str.split, (line for line in listed if not line.startswith("#version")), repeat(" ")))
+        lines = [line for line in listed if not line.startswith("#version")]
+        if set(map(str.count, lines, repeat(" "))) == {1}:
+            tokens = " ".join(lines).split(" ")
+            return tuple(zip(tokens[::2], tokens[1::2], strict=True))
+        listed = [line.split(" ") for line in lines]
     _require_pairs(listed, str, str, "merge")
     return tuple(map(tuple, listed))
 
@@ -112,7 +117,7 @@ def write_model(model: spec.Model, extra_tokens: dict[str, int]) -> Json:
         written = {"unk_id": model.unk_id, "byte_fallback": model.byte_fallback, "vocab": pieces}
         return _typed("Unigram", written, sentencepiece_arithmetic=model.sentencepiece_arithmetic)
     vocab = dict(sorted({**model.vocab, **extra_tokens}.items(), key=itemgetter(1)))
-    options = {key: value for key, value in vars(model).items() if key not in ("vocab", "merges")}
+    options = {field.name: getattr(model, field.name) for field in fields(model) if field.name not in ("vocab", "merges")}
     if isinstance(model, spec.Bpe):
         own = {key: options.pop(key) for key in ("end_of_word_symbol", "ranks")}
         options |= {key: None for key, value in options.items() if value == "" and key != "unk_token"}

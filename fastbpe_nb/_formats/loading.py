@@ -23,7 +23,7 @@ from . import (
     vocab_merges,
     vocab_txt,
 )
-from .reading import naming, shown
+from .reading import collector_paused, naming, shown
 from .validation import validate
 
 _WHOLE = {"json": tokenizer_json.read, "sentencepiece": sentencepiece_model.read}
@@ -50,7 +50,7 @@ def load_spec(
     path = _locate(path_or_name, revision)
     with naming(path):
         file = detection.main_file(path) if path.is_dir() else path
-    with naming(file):
+    with naming(file), collector_paused():
         format = detection.stored_format(file)
         config = folder.read_config(file.parent) if path.is_dir() or file.name in _CONFIGURED else {}
         if format in _WHOLE:

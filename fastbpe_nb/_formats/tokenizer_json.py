@@ -1,6 +1,5 @@
 """Hugging Face's `tokenizer.json`, which is also our own format."""
 
-import json
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,8 +8,9 @@ from typing import Any
 
 from .. import _spec as spec
 from .._errors import TokenizerError
+from .json_layout import layout
 from .json_models import OWN, read_model, write_model
-from .json_numbers import format_score, parse_score
+from .json_numbers import parse_score
 from .json_steps import DECODER, NORMALIZER, POST_PROCESSOR, PRE_TOKENIZER, read_steps, write_steps
 from .reading import expect, member, read_json, shown
 
@@ -99,22 +99,4 @@ def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
         },
         "model": model,
     }
-    return f"{_layout(document, '')}\n".encode()
-
-
-_one_line = json.JSONEncoder(ensure_ascii=False).encode
-
-
-def _layout(value: Any, indent: str) -> str:
-    """Indented JSON with a token, merge or piece a line, and scores spelled for tokenizers' parser."""
-    inner = indent + "  "
-    if isinstance(value, dict) and value:
-        lines = [f"{_one_line(key)}: {_layout(item, inner)}" for key, item in value.items()]
-        return f"{{\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}}}"
-    if isinstance(value, list | tuple) and value:
-        if isinstance(value[0], dict | tuple):
-            return f"[\n{inner}" + f",\n{inner}".join([_layout(item, inner) for item in value]) + f"\n{indent}]"
-        return f"[{', '.join([_layout(item, inner) for item in value])}]"
-    if isinstance(value, float):
-        return format_score(value)
-    return str(value) if type(value) is int else _one_line(value)
+    return f"{layout(document)}\n".encode()

@@ -17,7 +17,7 @@ _SPACES = "".join(filter(str.isspace, map(chr, [*range(0x1C), *range(0x20, 0x300
 
 def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
     lines = read_lines(path)
-    while lines and not lines[-1]:
+    while lines and not lines[-1].strip(" \t"):
         lines.pop()
     tokens = [line.rstrip(_SPACES) for line in lines]
     vocab = dict(zip(tokens, range(len(tokens)), strict=True))
