@@ -2,14 +2,21 @@
 
 from typing import NamedTuple
 
-from .intrinsics import clear_lowest_bit, leading_zeros, select, trailing_zeros
+from .intrinsics import select
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
-from .pairs import MERGED_ID, NO_MERGE, RANK_SHIFT, Pairs, find_merge
+from .merging import (
+    SHORT_WORD,
+    best_after,
+    close_gaps,
+    close_list,
+    list_candidates,
+    merge_in_list,
+    merge_in_place,
+    plant_tree,
+)
+from .pairs import NO_MERGE, Pairs
 from .trie import Trie, descend, token_at
 from .utf8 import read_char
-
-SHORT_WORD = 63
-FAN_OUT = 8
 
 
 class BpeTables(NamedTuple):
@@ -93,79 +100,20 @@ def spell_units(bpe: BpeTables, text: Bytes, begin: int, end: int, ids: Int32s, 
 
 @inline
 def _merge_short(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, candidates: Int64s) -> int:
-    """Scan all candidates at each step. Bit i of `alive` says that a token starts at i.
-
-    A candidate holds its place between the rank and the merged id, so the smallest is the leftmost of the best.
-    """
-    for i in range(n - 1):
-        candidates[i] = find_merge(pairs, ids[i], ids[i + 1]) | i << 24
-    alive = ~(-1 << n)
+    alive = list_candidates(pairs, ids, n, candidates)
     while True:
-        best, i = NO_MERGE, 0
-        while i < n - 1:
-            best = select(candidates[i] < best, candidates[i], best)
-            i += 1
+        best = best_after(candidates, n, -1)
         if best == NO_MERGE:
-            break
-        at, merged = best >> 24 & 63, best & MERGED_ID
-        later = alive & -2 << at
-        gone, later = trailing_zeros(later), clear_lowest_bit(later)
-        earlier = alive & ~(-1 << at)
-        alive ^= 1 << gone
-        ids[at], ends[at], candidates[gone] = merged, ends[gone], NO_MERGE
-        # A missing neighbour is replaced by a harmless one: the ends of a word are too frequent to branch on.
-        left, right = select(earlier, 63 - leading_zeros(earlier), gone), select(later, trailing_zeros(later), gone)
-        candidates[at] = select(later, find_merge(pairs, merged, ids[right]) | at << 24, NO_MERGE)
-        candidates[left] = select(earlier, find_merge(pairs, ids[left], merged) | left << 24, NO_MERGE)
-    count = 0
-    while alive:
-        at = trailing_zeros(alive)
-        ids[count], ends[count] = ids[at], ends[at]
-        count, alive = count + 1, clear_lowest_bit(alive)
-    return count
-
-
-@inline
-def _set_leaf(tree: Int64s, leaves: int, at: int, merge: int) -> None:
-    """Record the merge at a place in a tournament tree, whose root is tree[0] and whose last nodes are its leaves."""
-    node = leaves + at
-    best = NO_MERGE if merge == NO_MERGE else merge >> RANK_SHIFT << RANK_SHIFT | at
-    while tree[node] != best:
-        tree[node] = best
-        if node == 0:
-            return
-        node = (node - 1) // FAN_OUT
-        for child in range(FAN_OUT):
-            best = min(best, tree[node * FAN_OUT + 1 + child])
+            return close_gaps(ids, ends, alive)
+        alive = merge_in_place(pairs, ids, ends, candidates, alive, best)
 
 
 @kernel
 def _merge_long(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, work: Int64s) -> int:
-    """O(n log n), over a linked list. Merges of one rank run left to right, so the tree's path stays in the cache."""
-    before, after, tree = 0, n, work[2 * n :]
-    leaves = n // (FAN_OUT - 1) + 1
-    for node in range(leaves * FAN_OUT + 1):
-        tree[node] = NO_MERGE
-    for i in range(n):
-        work[before + i], work[after + i] = i - 1, i + 1
-        _set_leaf(tree, leaves, i, find_merge(pairs, ids[i], ids[i + 1]) if i + 1 < n else NO_MERGE)
-    while tree[0] != NO_MERGE:
-        at = tree[0] & 0xFFFFFFFF
-        left, gone = work[before + at], work[after + at]
-        right = work[after + gone]
-        merged = find_merge(pairs, ids[at], ids[gone]) & MERGED_ID
-        ids[at], ends[at], work[after + at] = merged, ends[gone], right
-        _set_leaf(tree, leaves, gone, NO_MERGE)
-        if left >= 0:
-            _set_leaf(tree, leaves, left, find_merge(pairs, ids[left], merged))
-        if right < n:
-            work[before + right] = at
-        _set_leaf(tree, leaves, at, find_merge(pairs, merged, ids[right]) if right < n else NO_MERGE)
-    count = at = 0
-    while at < n:
-        ids[count], ends[count] = ids[at], ends[at]
-        count, at = count + 1, work[after + at]
-    return count
+    tree = plant_tree(pairs, ids, n, work)
+    while tree.nodes[0] != NO_MERGE:
+        merge_in_list(pairs, ids, ends, tree, tree.nodes[0] & 0xFFFFFFFF)
+    return close_list(ids, ends, tree)
 
 
 @inline
@@ -179,3 +127,9 @@ def encode_bpe(bpe: BpeTables, text: Bytes, begin: int, end: int, ids: Int32s, e
     if n <= SHORT_WORD:
         return _merge_short(bpe.pairs, ids, ends, n, work)
     return _merge_long(bpe.pairs, ids, ends, n, work)
+
+
+@kernel
+def units_of(bpe: BpeTables, text: Bytes, size: int, ids: Int32s, ends: Int32s) -> int:
+    """`spell_units` for Python."""
+    return spell_units(bpe, text, 0, size, ids, ends)

@@ -56,3 +56,9 @@ def fill_pairs(pairs: Pairs, lefts: Int32s, rights: Int32s, merges: Int64s) -> b
                 return False
         entries[place], entries[place + 1] = key, merge
     return True
+
+
+@kernel
+def merge_of(pairs: Pairs, left: int, right: int) -> int:
+    """`find_merge` for Python."""
+    return find_merge(pairs, left, right)

@@ -42,7 +42,7 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
     # A token made from stand-ins for unknown text covers other units than those that it spells.
     merges_stand_ins = np.isin([unknown, *fallback], np.append(lefts, rights)).any()
     position_free = not (prefix or suffix or model.end_of_word_symbol or model.ignore_merges)
-    return WordModel(tables, ids_per_byte, 4 * ids_per_byte, position_free and not merges_stand_ins)
+    return WordModel(tables, ids_per_byte, 3 * ids_per_byte, position_free and not merges_stand_ins)
 
 
 def merge_ids(model: Bpe) -> tuple[Int32s, Int32s, Int32s]:

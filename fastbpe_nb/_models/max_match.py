@@ -53,8 +53,10 @@ def max_match_model(spec: TokenizerSpec) -> WordModel:
 
 def _keys(spec: TokenizerSpec) -> tuple[list[bytes], Int32s]:
     """Return the trie's keys, none of them empty, and their ids. Of equal keys the last counts."""
-    prefix, suffix, _ = word_marks(spec)
+    prefix, suffix, symbol = word_marks(spec)
     keys, ids = marked_keys(spec), reachable_ids(spec)
+    if symbol:  # It ends every word, even if it is a special token.
+        keys, ids = [*keys, END_MARK], np.append(ids, spec.model.vocab[symbol])
     if prefix and isinstance(base_model(spec), WordPiece):
         # As in tokenizers, a word that itself starts with `##` can start with a token so spelled.
         tokens = list(spec.model.vocab)

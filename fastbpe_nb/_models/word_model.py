@@ -1,9 +1,11 @@
 """What the word cache needs to know about a model."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 
-class WordModel(NamedTuple):
+@dataclass
+class WordModel:
     """Each model has a named tuple of tables and a kernel that encodes one word:
 
         encode(tables, text, begin, end, ids, ends, work) -> count
@@ -18,3 +20,4 @@ class WordModel(NamedTuple):
     work_per_byte: int  # and `work` this many
     # Whether a word may be cut between two units that are tokens and stand side by side in no token.
     cuttable: bool
+    lattice_vocabulary: Any = None  # the samplers' tables, once they are needed

@@ -1,0 +1,130 @@
+"""Samplers: they choose the words that may change, sample those, and leave the rest to the word cache."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._arrow.buffers import pack
+from .._errors import TokenizerError
+from .._kernels.draws import IdRuns, choose_words, splice
+from .._kernels.dropout import sample_dropout
+from .._kernels.jit import Floats, Int32s, Int64s
+from .._kernels.lattice_sampling import NO_PATH, Lattice, Vocabulary, Weights, sample_lattices
+from .._kernels.utf8 import PADDING
+from .._kernels.words import Words
+from .._spec import Bpe, MaxMatch, TokenizerSpec, Unigram, WordPiece
+from .sampling import Dropout, Sampling, Uniform, UnigramSampling
+from .trie import build_trie
+from .vocabulary import marked_keys, reachable_ids, unknown_id
+from .word_model import WordModel
+
+_SAMPLERS_FOR: dict[type, tuple[type, ...]] = {
+    Bpe: (Dropout, Uniform),
+    WordPiece: (Dropout, Uniform),
+    MaxMatch: (Dropout, Uniform),
+    Unigram: (UnigramSampling, Uniform),
+}
+_MAX_LOG_WEIGHT = 2.0**29  # The exponents of a whole document then sum to well above NO_PATH.
+
+
+class Sampler:
+    """Safe across threads."""
+
+    _stays: Floats  # as `choose_words` takes it
+
+    def encode(
+        self, words: Words, keys: Int64s, plain: Callable[[Words], tuple[Int32s, Int32s]]
+    ) -> tuple[Int32s, Int32s]:
+        """Return the ids, and where each word's end. A word's sample follows from its text and its key alone."""
+        usual, chosen = IdRuns(*plain(words)), np.empty(len(keys), np.int32)
+        chosen = chosen[: choose_words(words, keys, usual.ends, self._stays, chosen)]
+        if not len(chosen):
+            return usual.ids[: usual.ends[-1] if len(keys) else 0], usual.ends
+        samples = self._sample(words, usual, chosen, keys)
+        if len(chosen) == len(keys):
+            return samples.ids[: samples.ends[-1]], samples.ends
+        out = IdRuns(np.empty(int(usual.ends[-1]) + int(samples.ends[-1]), np.int32), np.empty(len(keys), np.int32))
+        return out.ids[: splice(usual, chosen, samples, out)], out.ends
+
+    def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
+        raise NotImplementedError
+
+
+class MergeSampler(Sampler):
+    def __init__(self, model: WordModel, p: float) -> None:
+        self._model, self._keep = model, 1 - p
+        # A word has at most bytes - ids merges, one more with an end-of-word symbol. Too high a count only costs time.
+        # With `ignore_merges`, or with marks spelled in bytes, the plain ids say nothing of the merges.
+        symbol = model.tables.end_of_word >= 0
+        countable = not model.tables.ignore_merges and model.ids_per_byte == 1 + symbol
+        odds = np.cumprod([1.0] * (2 - symbol) + [self._keep] * 62)
+        self._stays = np.array([1.0] if p == 0 else [*odds, 0.0] if countable else [0.0])
+
+    def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
+        model, sizes = self._model, words.ends[chosen] - words.begins[chosen]
+        longest = int(sizes.max()) + 8
+        ends, work = np.empty(longest * model.ids_per_byte, np.int32), np.empty(longest * model.work_per_byte, np.int64)
+        out = IdRuns(np.empty((int(sizes.sum()) + 8) * model.ids_per_byte, np.int32), np.empty(len(chosen), np.int32))
+        sample_dropout(model.tables, self._keep, words, plain, chosen, keys, ends, work, out)
+        return out
+
+
+class LatticeSampler(Sampler):
+    def __init__(self, spec: TokenizerSpec, model: WordModel, sampling: Sampling) -> None:
+        self._vocabulary = lattice_vocabulary(spec, model)
+        self._skip = sampling.p if isinstance(sampling, Dropout) else -1.0
+        self._stays = np.array([1 - sampling.p if isinstance(sampling, Uniform) else float(self._skip == 0)])
+        logs = log_weights(spec, sampling) if isinstance(sampling, UnigramSampling) else np.zeros(1)
+        fractions, exponents = logs % 1, logs // 1
+        self._weights = Weights(np.append(0.0, np.exp2(fractions)), np.append(NO_PATH, exponents.astype(np.int64)))
+
+    def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
+        sizes = words.ends[chosen] - words.begins[chosen] + 2  # with both marks
+        room, longest = int(sizes.sum()) + 1, int(sizes.max()) + PADDING
+        while True:
+            lattice = Lattice(*(np.empty(longest, kind) for kind in (np.uint8, np.int32, np.float64, np.int64)))
+            out = IdRuns(np.empty(room, np.int32), np.empty(len(chosen), np.int32))
+            if sample_lattices(self._vocabulary, self._weights, self._skip, plain, chosen, keys, lattice, out):
+                return out
+            # Only a token that was merged from stand-ins for unknown text spells more than it covers.
+            room, longest = 2 * room, 2 * longest
+
+
+def require_fit(spec: TokenizerSpec, sampling: object) -> None:
+    if not isinstance(sampling, Sampling):
+        raise TokenizerError(f"sampling must be Dropout(p), Uniform(p) or UnigramSampling(alpha), not {sampling!r}.")
+    fitting = _SAMPLERS_FOR.get(type(spec.model), ())
+    if not isinstance(sampling, fitting):
+        advice = " or ".join(kind.__name__ for kind in fitting) or "max_match() first: it has no other segmentations"
+        raise TokenizerError(
+            f"{type(sampling).__name__} does not fit a {type(spec.model).__name__} model. Use {advice}."
+        )
+
+
+def make_sampler(spec: TokenizerSpec, model: WordModel, sampling: Sampling) -> Sampler:
+    require_fit(spec, sampling)
+    if isinstance(sampling, Dropout) and isinstance(spec.model, Bpe):
+        return MergeSampler(model, sampling.p)
+    return LatticeSampler(spec, model, sampling)
+
+
+def log_weights(spec: TokenizerSpec, sampling: UnigramSampling) -> Floats:
+    """Return each piece's weight as a power of two."""
+    assert isinstance(spec.model, Unigram)
+    logs = np.array(spec.model.scores, np.float64) / np.log(2)
+    return logs * min(sampling.alpha, _MAX_LOG_WEIGHT / max(np.abs(logs).max(), 1e-9))
+
+
+def lattice_vocabulary(spec: TokenizerSpec, model: WordModel) -> Vocabulary:
+    """Built once, since a schedule may ask for a new sampler at every step."""
+    if model.lattice_vocabulary is None:
+        model.lattice_vocabulary = _build_vocabulary(spec)
+    return model.lattice_vocabulary
+
+
+def _build_vocabulary(spec: TokenizerSpec) -> Vocabulary:
+    ids = reachable_ids(spec)
+    ids[ids == unknown_id(spec)] = -1
+    by_id = dict(zip(ids.tolist(), marked_keys(spec), strict=True))
+    keys, offsets = pack(by_id.get(token, b"") for token in range(len(spec.spellings)))
+    return Vocabulary(build_trie(keys, offsets), keys, offsets)
