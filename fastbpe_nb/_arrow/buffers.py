@@ -1,5 +1,6 @@
 """Arrow arrays to and from the flat NumPy arrays that kernels take."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from .._errors import RowError, TokenizerError
 from .._kernels.jit import Bytes, Int32s, Int64s, read_only
 from .._kernels.utf8 import PADDING
+from .._kernels.validity import is_utf8
 from .._spec import MAX_DOCUMENT_BYTES
 
 CHUNK_BYTES = 1 << 19
@@ -63,35 +65,23 @@ def text_buffers(array: pa.Array) -> tuple[Bytes, Int64s]:
 
     The bytes are Arrow's own, unless they lie too near the end of their buffer.
     """
+    offsets = value_offsets(array)
+    if offsets[0] < 0 or offsets[-1] > len(array.buffers()[2] or b"") or (offsets[1:] < offsets[:-1]).any():
+        raise TokenizerError("The Arrow data is damaged: its offsets lie outside its text. Write it again.")
     if array.null_count:
         array = array.fill_null("")  # A null's slot may hold any bytes.
-    _require_utf8(array)
     offsets = value_offsets(array).astype(np.int64)
     begin, end = int(offsets[0]), int(offsets[-1])
     if end - begin > MAX_DOCUMENT_BYTES and (too_long := np.flatnonzero(np.diff(offsets) > MAX_DOCUMENT_BYTES)).size:
         raise RowError(int(too_long[0]), "the document is over the limit of 1 GiB. Cut it into several rows.")
     data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[begin : end + PADDING]
     offsets -= begin
-    return (read_only(data) if len(data) == end - begin + PADDING else padded(data[: end - begin])), offsets
-
-
-def _require_utf8(array: pa.Array) -> None:
-    strings = array.view(pa.string() if array.type in _NARROW else pa.large_string())
-    if _is_valid(strings):
-        return
-    low, high = 0, len(strings)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if _is_valid(strings[low:middle]) else (low, middle)
-    raise RowError(low, "the text is not valid UTF-8. Convert it to UTF-8, or remove the row.")
-
-
-def _is_valid(array: pa.Array) -> bool:
-    try:
-        array.validate(full=True)
-    except (pa.ArrowInvalid, IndexError):
-        return False
-    return True
+    text = read_only(data) if len(data) == end - begin + PADDING else padded(data[: end - begin])
+    if not is_utf8(text, offsets):
+        rows = range(len(offsets) - 1)
+        row = bisect_left(rows, True, key=lambda row: not is_utf8(text, offsets[: row + 2]))
+        raise RowError(row, "the text is not valid UTF-8. Convert it to UTF-8, or remove the row.")
+    return text, offsets
 
 
 def padded(data: bytes | Bytes) -> Bytes:

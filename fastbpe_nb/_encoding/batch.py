@@ -131,8 +131,9 @@ def encode_batch(
         if task.rows.null_count:
             valid = np.ones(len(rows), bool) if valid is None else valid
             valid[low:high] = valid_rows(task.rows)
-    ids.resize(count, refcheck=False)
-    return Encoded(ids, offsets), valid
+    if ids.flags.owndata:
+        ids.resize(count, refcheck=False)  # Gives the reserved addresses back.
+    return Encoded(ids[:count], offsets), valid
 
 
 def encode_texts(

@@ -6,6 +6,7 @@ array, and the first int32 says where. Their number is the last int32 >> COUNT_S
 
 from .intrinsics import copy16, prefetch
 from .jit import Int32s, Int64s, i64, inline, kernel
+from .word_table import ENTRY
 
 INLINE = 4
 _COUNT_SHIFT, _SPILLED = 56, 5
@@ -25,11 +26,11 @@ def copy_ids(out: Int32s, at: int, ids: Int32s, begin: int, count: int) -> int:
 
 
 @kernel
-def store_ids(entries: Int64s, places: Int64s, ids: Int32s, id_ends: Int32s, spill: Int32s, spilled: int) -> int:
-    """Give the entry at each place its ids. Return how much of `spill` is used now."""
+def store_ids(entries: Int64s, numbers: Int32s, ids: Int32s, id_ends: Int32s, spill: Int32s, spilled: int) -> int:
+    """Give each entry its ids. Return how much of `spill` is used now."""
     begin = 0
-    for w in range(len(places)):
-        place, count = places[w], id_ends[w] - begin
+    for w in range(len(numbers)):
+        place, count = ENTRY * numbers[w], id_ends[w] - begin
         if count <= INLINE:
             copy16(entries, place + 2, ids, begin)
             entries[place + 3] = entries[place + 3] & (1 << _COUNT_SHIFT) - 1 | count << _COUNT_SHIFT
@@ -41,12 +42,12 @@ def store_ids(entries: Int64s, places: Int64s, ids: Int32s, id_ends: Int32s, spi
 
 
 @kernel
-def gather_ids(entries: Int64s, places: Int64s, spill: Int32s, out: Int32s, at: int, id_ends: Int32s) -> int:
-    """Append the ids of the entries at `places`. Return how many words were done: fewer than all if `out` is full."""
-    for w in range(len(places)):
-        if w + _AHEAD < len(places):
-            prefetch(entries, places[w + _AHEAD])
-        place = places[w]
+def gather_ids(entries: Int64s, numbers: Int32s, spill: Int32s, out: Int32s, at: int, id_ends: Int32s) -> int:
+    """Append the ids of these entries. Return how many words were done: fewer than all if `out` is full."""
+    for w in range(len(numbers)):
+        if w + _AHEAD < len(numbers):
+            prefetch(entries, ENTRY * numbers[w + _AHEAD])
+        place = ENTRY * numbers[w]
         last = entries[place + 3]
         count = last >> _COUNT_SHIFT
         if count <= INLINE:
@@ -61,7 +62,7 @@ def gather_ids(entries: Int64s, places: Int64s, spill: Int32s, out: Int32s, at: 
                 return w
             at = copy_ids(out, at, spill, entries[place + 2], count)
         id_ends[w] = at
-    return len(places)
+    return len(numbers)
 
 
 @kernel

@@ -12,7 +12,7 @@ from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int64s
 from .._kernels.sorting import sort_by_bytes
 from .._kernels.utf8 import PADDING
-from .._kernels.word_table import SHORT, add_counts, list_words, move_entries
+from .._kernels.word_table import ENTRY, SHORT, add_counts, list_words
 from .._kernels.words import Words
 from .normalizer import Normalizer
 from .segments import Segments
@@ -56,7 +56,7 @@ class WordCounter:
 
     @property
     def nbytes(self) -> int:
-        return self._table.arrays.entries.nbytes + self._table.arena_used
+        return self._table.arrays.slots.nbytes + 8 * ENTRY * self._table.used + self._table.arena_used
 
     def add(self, texts: pa.Array) -> None:
         """Count the words of each row. After a RowError, some of the rows before the bad one have been counted."""
@@ -74,16 +74,18 @@ class WordCounter:
         table = self._table
         for run, some in runs_of(words):
             if not table.has_room(len(some.begins)):
-                move_entries(table.replace_entries(2 * (table.used + len(some.begins))), table.arrays)
-            if not add_counts(table.arrays.entries, table.find(some)[0], counts[run]):
+                table.resize(2 * (table.used + len(some.begins)))
+            numbers, _ = table.find(some)
+            if not add_counts(table.arrays.entries, numbers, counts[run]):
                 raise TokenizerError("A word's count does not fit 64 bits. Scale the counts or the weights down.")
 
     def take(self) -> tuple[pa.LargeStringArray, Int64s]:
         """Return the words, in no order, with their counts, and start again from none."""
         table, self._table = self._table, WordTable()
         text = np.empty(SHORT * table.used + table.arena_used + PADDING, np.uint8)
-        offsets, counts = np.empty(table.used + 1, np.int64), np.empty(table.used, np.int64)
-        list_words(table.arrays, text, offsets, counts)
+        offsets = np.empty(table.used + 1, np.int64)
+        list_words(table.arrays, text, offsets)
+        counts = table.arrays.entries[ENTRY + 2 :: ENTRY][: table.used].copy()
         return string_array(text[: offsets[-1] + PADDING], offsets), counts
 
 

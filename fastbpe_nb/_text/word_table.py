@@ -1,25 +1,28 @@
 """Own the arrays of a word table, and keep room in them."""
 
-import mmap
 import os
 from typing import Any
 
 import numpy as np
 
-from .._kernels.jit import Int32s, Int64s
-from .._kernels.word_table import BATCH, ENTRY, Table, find_words
+from .._kernels.jit import Int32s
+from .._kernels.word_table import BATCH, ENTRY, Table, find_words, index_entries
 from .._kernels.words import Words
 
 WORDS_AT_ONCE = 1 << 17
 """A table keeps room for this many new words, so callers hand it no more at a time."""
-_HUGE_PAGE = 2 << 20
+_CACHE_LINE = 64
 
 
 def grown(array: Any, used: int, needed: int) -> Any:
-    """Return the array if it is large enough, and else one of twice the need that starts alike."""
+    """Return the array if it is large enough, and else one that starts alike and has room to spare.
+
+    Room that is never written costs no memory. The array starts a cache line, so that no entry straddles two.
+    """
     if needed <= len(array):
         return array
-    larger = np.empty(2 * needed, array.dtype)
+    larger = np.empty(3 * needed + _CACHE_LINE, array.dtype)
+    larger = larger[-larger.ctypes.data % _CACHE_LINE // larger.itemsize :]
     larger[:used] = array[:used]
     return larger
 
@@ -29,40 +32,34 @@ def runs_of(words: Words) -> list[tuple[slice, Words]]:
     return [(run, Words(words.text, words.begins[run], words.ends[run])) for run in runs]
 
 
-def _empty_entries(slots: int) -> Int64s:
-    """Aligned, so that no entry straddles two cache lines and large tables lie on huge pages."""
-    alignment = _HUGE_PAGE if slots * ENTRY * 8 > _HUGE_PAGE else mmap.PAGESIZE
-    memory = np.zeros(slots * ENTRY + alignment // 8, np.int64)
-    return memory[-memory.ctypes.data % alignment // 8 :][: slots * ENTRY]
-
-
 class WordTable:
     def __init__(self) -> None:
         seed, arena = int.from_bytes(os.urandom(8)) >> 1 | 1, np.empty(0, np.uint8)
-        self.arrays = Table(np.empty(0, np.int64), 0, seed, arena, np.zeros(1, np.int64), np.empty(2 * BATCH, np.int64))
-        self.slots = self.used = 0
-
-    @property
-    def arena_used(self) -> int:
-        return int(self.arrays.arena_used[0])
+        slots, scratch = np.zeros(1, np.uint32), np.empty(3 * BATCH, np.int64)
+        self.arrays = Table(slots, np.zeros(ENTRY, np.int64), seed, arena, np.zeros(2, np.int64), scratch)
+        self.used = self.arena_used = 0
 
     def has_room(self, words: int) -> bool:
         """At most half full, and never quite full even if all the words are new."""
-        return 2 * self.used <= self.slots and 8 * (self.used + words) < 7 * self.slots
+        slots = len(self.arrays.slots)
+        return 2 * self.used <= slots and 8 * (self.used + words) < 7 * slots
 
-    def replace_entries(self, slots: int) -> Int64s:
-        """Take at least this many empty slots, and return the old entries."""
-        old, bits = self.arrays.entries, (slots - 1).bit_length()
-        self.arrays, self.slots = self.arrays._replace(entries=_empty_entries(1 << bits), shift=64 - bits), 1 << bits
-        return old
+    def resize(self, slots: int) -> None:
+        """Index the entries anew, in at least this many slots."""
+        self.arrays = self.arrays._replace(slots=np.zeros(1 << (slots - 1).bit_length(), np.uint32))
+        index_entries(self.arrays)
 
-    def find(self, words: Words) -> tuple[Int64s, Int32s]:
-        """Return the place of each word's entry, and which words are new. The words are in order and have room."""
-        extent = int(words.ends[-1] - words.begins[0])
+    def clear(self) -> None:
+        self.arrays.slots[:] = self.arrays.used[:] = self.used = self.arena_used = 0
+
+    def find(self, words: Words) -> tuple[Int32s, Int32s]:
+        """Return the number of each word's entry, and which words are new. The words are in order and have room."""
+        count, extent = len(words.begins), int(words.ends[-1] - words.begins[0])
+        entries = grown(self.arrays.entries, ENTRY * (self.used + 1), ENTRY * (self.used + 1 + count))
         arena = grown(self.arrays.arena, self.arena_used, self.arena_used + extent * 3 // 2 + 32)
-        if arena is not self.arrays.arena:
-            self.arrays = self.arrays._replace(arena=arena)
-        places, new = np.empty(len(words.begins), np.int64), np.empty(len(words.begins), np.int32)
-        added = find_words(self.arrays, words, places, new)
-        self.used += added
-        return places, new[:added]
+        if entries is not self.arrays.entries or arena is not self.arrays.arena:
+            self.arrays = self.arrays._replace(entries=entries, arena=arena)
+        numbers, new = np.empty(count, np.int32), np.empty(count, np.int32)
+        added = find_words(self.arrays, words, numbers, new)
+        self.used, self.arena_used = self.arrays.used.tolist()
+        return numbers, new[:added]
