@@ -1,0 +1,170 @@
+"""Measure some parts of a source under several tokenizers: the task that threads and a cluster's workers both run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._arrow.buffers import CHUNK_BYTES, text_buffers, text_chunks, valid_rows
+from .._arrow.parts import BadRow, Part, Reading, Rows, column_names, missing_column, require_text
+from .._encoding import batch
+from .._encoding.runs import Encoded
+from .._errors import RowError, TokenizerError
+from .._kernels.jit import Int64s
+from .._kernels.text_sizes import add_text_sizes
+from .._models.sampling import Sampling
+from .._progress import Advance
+from .._report.comparison import Measured, Sizes
+from .._report.histograms import Histograms
+from .._text.segments import Segments
+from .._tokenizer import Tokenizer
+from .mixing import MAX_GROUPS
+from .sharing import on_threads
+
+_EXCERPT_BYTES = 1200
+_ROW_BITS = 40
+
+
+class Totals:
+    """Sums for each group. Groups are numbered as they come, and known by their values' spelling."""
+
+    def __init__(self, tokenizers: Iterable[Tokenizer]) -> None:
+        self._numbers: dict[str | None, int] = {}
+        self.values: list[Any] = []
+        self.kinds: set[type] = set()
+        self.documents = np.zeros(MAX_GROUPS, np.int64)
+        self.text_sizes = np.zeros((MAX_GROUPS, 3), np.int64)
+        self.histograms = [Histograms(tokenizer.vocab_size) for tokenizer in tokenizers]
+        self.excerpts: dict[int, tuple[int, str]] = {}  # by group, with the number of the row
+        self.bad_rows: list[BadRow] = []
+
+    def numbers(self, values: Sequence[Any]) -> Int64s:
+        self.kinds.update(map(type, values))
+        numbers = np.empty(len(values), np.int64)
+        for k, value in enumerate(values):
+            numbers[k] = self._numbers.setdefault(None if value is None else str(value), len(self.values))
+            if numbers[k] == MAX_GROUPS:
+                raise TokenizerError(f"There are over {MAX_GROUPS:,} groups. Use a column with fewer values as by=.")
+            if numbers[k] == len(self.values):
+                self.values.append(value)
+        return numbers
+
+    def keep_excerpt(self, group: int, excerpt: tuple[int, str]) -> None:
+        self.excerpts[group] = min(excerpt, self.excerpts.get(group, excerpt))
+
+    def add(self, other: "Totals") -> "Totals":
+        ours = self.numbers(other.values)
+        self.kinds |= other.kinds
+        self.documents[ours] += other.documents[: len(ours)]
+        self.text_sizes[ours] += other.text_sizes[: len(ours)]
+        for histograms, others in zip(self.histograms, other.histograms, strict=True):
+            histograms.absorb(others, ours)
+        for group, excerpt in other.excerpts.items():
+            self.keep_excerpt(int(ours[group]), excerpt)
+        self.bad_rows += other.bad_rows
+        return self
+
+
+@dataclass(frozen=True)
+class Measuring:
+    tokenizers: Mapping[str, Tokenizer]
+    reading: Reading
+    by: str | None
+    sampling: Sampling | None
+    seed: int
+    files: Mapping[str, int]  # each file's place in the source
+    with_excerpts: bool
+
+    def __call__(self, parts: Iterable[Part], threads: int, advance: Advance) -> Totals:
+        reading = replace(self.reading, others=() if self.by is None else (self.by,))
+        return reduce(Totals.add, on_threads(partial(self._measure, threads, advance), parts, reading, threads))
+
+    def result(self, totals: Totals) -> Measured:
+        """Sort the groups, the null one last."""
+        if self.by is None:
+            totals.numbers([None])  # An empty corpus is an empty group.
+        values = totals.values
+        if len(totals.kinds - {type(None)}) > 1:  # as when a CSV file and a Parquet file hold the same years
+            values = [value if value is None else str(value) for value in values]
+        groups = pa.array(values, None if totals.kinds - {type(None)} else pa.string())
+        order = groups.sort_indices().tolist() if len(groups) > 1 else list(range(len(groups)))
+        histograms = [each.by_group(len(groups)) for each in totals.histograms]
+        return Measured(
+            self.tokenizers,
+            self.by,
+            pa.array([values[g] for g in order], groups.type),
+            [Sizes(int(totals.documents[g]), *totals.text_sizes[g].tolist()) for g in order],
+            {name: [each[g] for g in order] for name, each in zip(self.tokenizers, histograms, strict=True)},
+            [totals.excerpts.get(g, (0, ""))[1] for g in order],
+        )
+
+    def _measure(self, threads: int, advance: Advance, chunks: Iterable[tuple[Part, Rows]]) -> Totals:
+        totals = Totals(self.tokenizers.values())
+        for part, rows in chunks:
+            if len(rows.text):
+                self._add(totals, part, rows, threads)
+            totals.bad_rows += rows.bad
+            advance(rows.work)
+        return totals
+
+    def _add(self, totals: Totals, part: Part, rows: Rows, threads: int) -> None:
+        require_text(pa.schema({self.reading.column: rows.text.type}), self.reading, rows.name)
+        groups = self._groups(totals, part, rows)
+        first_row = self._row_number(part, rows) if self.sampling or self.with_excerpts else 0
+        # All is encoded before anything is counted, so a row that one tokenizer refuses is left out for all.
+        for low, text, encodings in rows.attempt(partial(self._encode, first_row, threads), self.reading):
+            own = groups[low : low + len(text.offsets) - 1]
+            add_text_sizes(text.text, text.offsets, own, totals.text_sizes)
+            for histograms, encoded in zip(totals.histograms, encodings, strict=True):
+                histograms.count(encoded.ids, encoded.offsets, own)
+            if self.with_excerpts:
+                _keep_excerpts(totals, text, own, first_row + low)
+        valid = valid_rows(rows.text)
+        documents = np.bincount(groups if valid is None else groups[valid])
+        totals.documents[: len(documents)] += documents
+
+    def _groups(self, totals: Totals, part: Part, rows: Rows) -> Int64s:
+        if self.by is None:
+            return totals.numbers([None]).repeat(len(rows.text))
+        if self.by not in rows.others:
+            names = column_names(part.schema) if part.schema else [self.reading.column]
+            raise missing_column(self.by, names, rows.name, "Name the right one with by=.")
+        values = rows.others[self.by]
+        if pa.types.is_nested(values.type):
+            raise TokenizerError(f"by={self.by!r} holds {values.type}. It must hold plain values, such as languages.")
+        values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+        coded = values.dictionary_encode(null_encoding="encode")
+        return totals.numbers(coded.dictionary.to_pylist())[coded.indices.to_numpy()]
+
+    def _row_number(self, part: Part, rows: Rows) -> int:
+        """A number that follows from the source alone. In the first file, it is the row's number there."""
+        return (self.files.get(part.name, len(self.files) + part.origin) << _ROW_BITS) + rows.place(0)
+
+    def _encode(self, first_row: int, threads: int, array: pa.Array) -> list[tuple[int, Segments, list[Encoded]]]:
+        results = []
+        for low, chunk in text_chunks(array):
+            try:
+                text = Segments(*text_buffers(chunk))
+                encodings = [self._ids(each, chunk, text, first_row + low, threads) for each in self.tokenizers.values()]
+            except RowError as error:
+                raise error.located(low) from None
+            results.append((low, text, encodings))
+        return results
+
+    def _ids(self, tokenizer: Tokenizer, chunk: pa.Array, text: Segments, first_row: int, threads: int) -> Encoded:
+        encoder = tokenizer._encoder
+        options = encoder.options(False, self.sampling, self.seed)
+        if text.size > 4 * CHUNK_BYTES and not self.sampling:  # One long document, which this cuts for the threads.
+            return batch.encode_batch(encoder, batch.Rows(chunk), options, 0, threads, None)[0]
+        return encoder.encode_text(text, options, first_row)
+
+
+def _keep_excerpts(totals: Totals, text: Segments, groups: Int64s, first_row: int) -> None:
+    filled = np.flatnonzero(np.diff(text.offsets))
+    distinct, firsts = np.unique(groups[filled], return_index=True)
+    for group, row in zip(distinct.tolist(), filled[firsts].tolist(), strict=True):
+        start = text.text[text.offsets[row] : text.offsets[row + 1]][:_EXCERPT_BYTES]
+        totals.keep_excerpt(group, (first_row + row, str(start.data, "utf-8", "ignore")))
