@@ -1,0 +1,90 @@
+"""Audit a vocabulary, or show how a text or a word is split.
+
+  fastbpe-nb inspect -t tokenizer.json --corpus corpus/*.parquet
+  fastbpe-nb inspect -t tokenizer.json --text "Born in 1961"
+  fastbpe-nb inspect -t tokenizer.json --word pickles --dropout 0.1 --plot pickles.png
+"""
+
+import argparse
+import os
+import sys
+from typing import TYPE_CHECKING
+
+from .._errors import TokenizerError
+from . import flags
+from .flags import keyword, whole_number
+from .output import print_json, print_table, write
+
+if TYPE_CHECKING:
+    from .._tokenizer import Tokenizer
+
+_LISTED_SPLITS = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", nargs="?", help="the tokenizer: a file, a folder or a Hub name")
+    parser.add_argument("-t", "--tokenizer", metavar="PATH", help="the same, as the other commands take it")
+    one = parser.add_argument_group("what to show (default: the audit)").add_mutually_exclusive_group()
+    one.add_argument("--corpus", nargs="+", metavar="PATH", help="the audit, with the tokens that these never use")
+    one.add_argument("--text", help="its tokens in colour, their ids, and each merge in order")
+    one.add_argument("--word", help="its splits and their probabilities under a sampler (default: all alike)")
+    parser.add_argument("--limit", type=whole_number, metavar="N", help=f"list N splits (default: {_LISTED_SPLITS})")
+    parser.add_argument("--plot", metavar="PATH", help="draw the word's lattice and samples as .png, .svg or .pdf")
+    keyword(parser, "color", "default: on a terminal, unless NO_COLOR is set", of="show", action=flags.SWITCH)
+    flags.add_sampling(parser)
+    flags.add_loading(parser)
+    flags.add_reading(parser)
+    flags.add_running(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if (args.path is None) == (args.tokenizer is None):
+        raise TokenizerError("Name one tokenizer, as in: fastbpe-nb inspect -t tokenizer.json")
+    if args.word is None and (args.plot, args.limit) != (None, None):
+        raise TokenizerError("--plot and --limit show the splits of a word. Give one with --word.")
+    options = flags.keywords(args)
+    if args.corpus is None:
+        flags.refuse_with("no --corpus", options, *(options.keys() - {"seed"}))
+    tokenizer = flags.load_tokenizer(args, args.path)
+    show = _show_word if args.word is not None else _show_text if args.text is not None else _show_audit
+    show(tokenizer, args)
+
+
+def _show_audit(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
+    from .._report.audit import audit
+    from .._report.terminal import audit_text
+
+    counts = None
+    if args.corpus is not None:
+        from .._jobs.evaluate import measure
+
+        measured = measure(tokenizer, args.corpus, sampling=flags.sampling_from(args), **flags.keywords(args))
+        counts = measured.total_counts(*measured.tokenizers)
+    elif flags.sampling_from(args) is not None:
+        raise TokenizerError("A sampler needs something to split. Give --word, --text or --corpus.")
+    found = audit(tokenizer, counts)
+    print_json(found) if args.json else write(audit_text(found))
+
+
+def _show_text(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
+    from .._report.terminal import trace_text
+    from .._report.trace import trace
+
+    traced = trace(tokenizer, args.text, sampling=flags.sampling_from(args), seed=flags.keywords(args).get("seed"))
+    color = flags.keywords(args, "show").get("color", sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
+    print_json(traced) if args.json else write(trace_text(tokenizer, traced, color=color))
+
+
+def _show_word(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
+    sampling = flags.sampling_from(args)
+    limit = _LISTED_SPLITS if args.limit is None else args.limit
+    splits = tokenizer.segmentations(args.word, sampling=sampling, limit=limit).to_pylist()
+    count = tokenizer.count_segmentations(args.word)
+    if args.plot is not None:
+        from .._report.word_plot import plot_word
+
+        plot_word(args.plot, tokenizer, args.word, sampling, flags.keywords(args).get("seed", 0))
+    if args.json:
+        return print_json({"word": args.word, "segmentations": count, "splits": splits})
+    print_table([{"probability": split["probability"], "tokens": " ".join(split["tokens"])} for split in splits])
+    write(f"\n{len(splits):,} of the {count:,} splits that the vocabulary can spell.\n")

@@ -1,0 +1,64 @@
+"""How one text is split: its tokens, the merges that made them, and its other splits."""
+
+from typing import Any, NamedTuple
+
+from .._errors import TokenizerError
+from .._models.sampling import Sampling
+from .._models.word_views import merge_steps
+from .._spec import Bpe
+from .._tokenizer import Tokenizer
+
+MAX_TRACED_WORD = 1000
+"""In bytes. Listing a word's merges is quadratic."""
+
+
+class Piece(NamedTuple):
+    """A stretch of a text and its ids: several where they share a character, and none for text that is dropped."""
+
+    text: str
+    ids: tuple[int, ...]
+
+
+def pieces(tokenizer: Tokenizer, text: str) -> list[Piece]:
+    """Cut a text at the ends of its tokens. The pieces join up to the text."""
+    ids = tokenizer.encode(text, add_special_tokens=False)
+    spans: list[tuple[int, int, list[int]]] = []
+    for token, (begin, end) in zip(ids, tokenizer.offsets(text), strict=True):
+        if spans and (begin < spans[-1][1] or spans[-1][0] == spans[-1][1]):
+            spans[-1] = (spans[-1][0], max(end, spans[-1][1]), spans[-1][2])
+        else:
+            spans.append((begin, end, []))
+        spans[-1][2].append(token)
+    found, done = [], 0
+    for begin, end, tokens in spans:
+        found += [Piece(text[done:begin], ()), Piece(text[begin:end], tuple(tokens))]
+        done = end
+    return [piece for piece in (*found, Piece(text[done:], ())) if piece.text or piece.ids]
+
+
+def trace(tokenizer: Tokenizer, text: str, *, sampling: Sampling | None = None, seed: int | None = None) -> Any:
+    """Return a text's tokens and, for BPE without sampling, the merges of each distinct word in the order applied."""
+    spec = tokenizer._spec
+    ids = tokenizer.encode(text, add_special_tokens=False, sampling=sampling, seed=seed)
+    words = dict.fromkeys(tokenizer._words_of(text)) if isinstance(spec.model, Bpe) and sampling is None else {}
+    return {
+        "ids": ids,
+        "tokens": [spec.spellings[token] for token in ids],
+        "words": [_merges(tokenizer, word) for word in words],
+    }
+
+
+def _merges(tokenizer: Tokenizer, word: bytes) -> dict[str, Any]:
+    if len(word) > MAX_TRACED_WORD:
+        raise TokenizerError(
+            f"The text has a word of {len(word):,} bytes, and merges are listed for up to {MAX_TRACED_WORD:,}. "
+            "Give a shorter text."
+        )
+    spelled = tokenizer._spec.spellings
+    units, steps = merge_steps(tokenizer._encoder.words.model, word)
+    ids, merges = units, []
+    for step in steps:
+        left, right = ids[step.place : step.place + 2]
+        ids = step.applied_to(ids)
+        merges.append({"rank": step.rank, "left": spelled[left], "right": spelled[right], "tokens": [spelled[n] for n in ids]})
+    return {"word": word.decode(), "units": [spelled[token] for token in units], "merges": merges}
