@@ -1,6 +1,6 @@
 """Save a tokenizer in another format. A conversion that would change ids is refused.
 
-  fastbpe-nb convert openai-community/gpt2 -o gpt2.tiktoken
+fastbpe-nb convert openai-community/gpt2 -o gpt2.tiktoken
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Count the words of a corpus into a table that train reads in its place. Count tables among the sources add up.
 
-  fastbpe-nb count corpus/*.parquet -o counts.parquet
+fastbpe-nb count corpus/*.parquet -o counts.parquet
 """
 
 import argparse

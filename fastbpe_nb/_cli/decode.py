@@ -1,6 +1,6 @@
 """Turn each line of ids into a line of text. It reads what encode prints, plain or as JSON.
 
-  echo "Hello world" | fastbpe-nb encode -t tokenizer.json | fastbpe-nb decode -t tokenizer.json
+echo "Hello world" | fastbpe-nb encode -t tokenizer.json | fastbpe-nb decode -t tokenizer.json
 """
 
 import argparse
@@ -22,4 +22,6 @@ def run(args: argparse.Namespace) -> None:
     from .rows import id_rows, text_lines
 
     tokenizer, options = flags.load_tokenizer(args), flags.keywords(args)
-    run_filter(args.file, lambda lines, _: text_lines(tokenizer.decode_batch(id_rows(lines), **options), as_json=args.json))
+    run_filter(
+        args.file, lambda lines, _: text_lines(tokenizer.decode_batch(id_rows(lines), **options), as_json=args.json)
+    )

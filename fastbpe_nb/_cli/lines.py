@@ -21,8 +21,6 @@ A RowError counts from the first of these lines.
 """
 
 
-
-
 def input_name(path: str) -> str:
     return "Standard input" if path == "-" else path
 

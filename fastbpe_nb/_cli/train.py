@@ -1,6 +1,6 @@
 """Train a tokenizer on a corpus, or on the table that count wrote.
 
-  fastbpe-nb train corpus/*.parquet --vocab-size 32000 -o tokenizer.json
+fastbpe-nb train corpus/*.parquet --vocab-size 32000 -o tokenizer.json
 """
 
 import argparse

@@ -9,31 +9,63 @@ import logging
 import os
 import pickle
 import re
+import stat
 import sys
+import time
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 from numba.core import caching, compiler, serialize
 
 from .._files import write_atomically
 
+LAYOUT = 1
+"""Of a cached file: a CRC-32 in 4 bytes, then Numba's pickle. This number stands for this file in the digests."""
+DAY = 86_400
+KEEP_UNUSED = 30 * DAY
+_OUR_NAMES = re.compile(r"\w+-[0-9a-f]{32}|\.[0-9a-f]{32}\.partial")
+
 log = logging.getLogger("fastbpe_nb")
 
 
-def cache_folder() -> Path:
+@cache
+def cache_folders() -> tuple[Path, ...]:
+    """Kernels are read from all of these and written to the last. A read-only cache, as in an image, still serves."""
     chosen = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME")
-    return Path(chosen or os.path.expanduser("~/.cache"), "fastbpe_nb", "kernels")
+    root = os.path.abspath(chosen) if chosen else os.path.expanduser("~/.cache")
+    usual = Path(root, "fastbpe_nb", "kernels")
+    if not usual.is_absolute():  # There is no home.
+        return _private_temporary_folder()
+    with suppress(OSError):
+        usual.mkdir(parents=True, exist_ok=True)
+    return (usual,) if os.access(usual, os.W_OK) else (usual, *_private_temporary_folder())
+
+
+def _private_temporary_folder() -> tuple[Path, ...]:
+    """Loading a kernel runs its code, so the folder must be one that nobody else could have filled."""
+    import tempfile
+
+    with suppress(OSError, AttributeError):  # Windows has no getuid.
+        folder = Path(tempfile.gettempdir(), f"fastbpe_nb-kernels-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+        if stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            return (folder,)
+    return ()
 
 
 @cache
 def _source_digest(path: Path) -> str:
     """Digest a kernel file and, through their digests, the kernel files that it imports."""
     source = path.read_bytes()
-    imported = re.findall(rb"^from \.(\w+) import", source, re.MULTILINE)
-    digests = [_source_digest(path.with_name(f"{name.decode()}.py")) for name in imported]
+    imported = [name.decode() for name in re.findall(rb"\nfrom \.(\w+) import", b"\n" + source)]
+    digests = [_source_digest(path.with_name(f"{name}.py")) for name in imported if name != "compile_cache"]
     return hashlib.sha256(source + "".join(digests).encode()).hexdigest()
 
 
@@ -42,27 +74,60 @@ def _say_once(level: int, message: str) -> None:
     log.log(level, message)
 
 
+def _checksum(payload: bytes) -> bytes:
+    return zlib.crc32(payload).to_bytes(4, "little")
+
+
+def _read(path: Path) -> bytes | None:
+    """Damaged machine code would crash the process, so a file that fails its checksum counts as missing."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    if len(stored) <= 4 or stored[:4] != _checksum(stored[4:]):
+        return None
+    with suppress(OSError):
+        if path.stat().st_mtime < time.time() - DAY:
+            os.utime(path)
+    return stored[4:]
+
+
+@cache
+def _remove_unused(folder: Path) -> None:
+    """Upgrades leave files behind. Age tells them from those of another installation, since reading renews it."""
+    for path in folder.iterdir():
+        with suppress(OSError):
+            if _OUR_NAMES.fullmatch(path.name) and path.stat().st_mtime < time.time() - KEEP_UNUSED:
+                path.unlink()
+
+
 class CompileCache(caching.NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = function.__name__
-        self._source = Path(function.__code__.co_filename)
+        # Read now: by the first call an upgrade may have replaced the source that this process runs.
+        self._digest = _source_digest(Path(function.__code__.co_filename))
 
-    def _path(self, signature: Any, context: Any) -> Path:
-        toolchain = (numba.__version__, sys.implementation.cache_tag, context.codegen().magic_tuple())
-        key = (_source_digest(self._source), str(signature), toolchain, bool(numba.config.BOUNDSCHECK))
-        return cache_folder() / f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
+    def _file_name(self, signature: Any, context: Any) -> str:
+        tools = (numba.__version__, llvmlite.__version__, sys.implementation.cache_tag, context.codegen().magic_tuple())
+        key = (LAYOUT, self._digest, str(signature), tools, bool(numba.config.BOUNDSCHECK))
+        return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            payload = pickle.loads(self._path(signature, context).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            _say_once(logging.INFO, "Compiling kernels for this machine. Later runs load them from a cache.")
-            return None
-        return compiler.CompileResult._rebuild(context, *payload)
+        name = self._file_name(signature, context)
+        for folder in cache_folders():
+            if payload := _read(folder / name):
+                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        _say_once(logging.INFO, "Compiling kernels for this machine. Later runs load them from a cache.")
+        return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        try:
-            write_atomically(self._path(signature, result.target_context), serialize.dumps(result._reduce()))
-        except OSError:
-            advice = "Set NUMBA_CACHE_DIR to a writable folder, or every run will compile them again."
-            _say_once(logging.WARNING, f"Cannot keep compiled kernels in {cache_folder()}. {advice}")
+        payload = serialize.dumps(result._reduce())
+        for folder in cache_folders()[-1:]:
+            with suppress(OSError):
+                write_atomically(
+                    folder / self._file_name(signature, result.target_context), _checksum(payload) + payload
+                )
+                _remove_unused(folder)
+                return
+        advice = "Set NUMBA_CACHE_DIR to a writable folder, or every run will compile them again."
+        _say_once(logging.WARNING, f"There is no place to keep compiled kernels. {advice}")

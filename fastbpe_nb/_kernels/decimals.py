@@ -46,6 +46,8 @@ def read_decimals(text: Bytes, ids: Int32s, offsets: Int64s) -> int:
         if byte == _NEWLINE:
             row += 1
             offsets[row] = count
-        elif byte != _SPACE and not (byte == _TAB) | (byte == _RETURN) | (byte == _COMMA) | (byte == _OPEN) | (byte == _CLOSE):
+        elif byte != _SPACE and not (byte == _TAB) | (byte == _RETURN) | (byte == _COMMA) | (byte == _OPEN) | (
+            byte == _CLOSE
+        ):
             return at
     return -1

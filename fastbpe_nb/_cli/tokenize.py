@@ -1,0 +1,41 @@
+"""Turn a corpus into a folder of token ids. Running the same command again resumes it.
+
+fastbpe-nb tokenize corpus/*.parquet -t tokenizer.json -o tokens/
+"""
+
+import argparse
+import time
+
+from . import flags
+from .flags import SWITCH, keyword, whole_number
+from .output import print_summary, throughput
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="PATH", help="a folder or a URI")
+    flags.add_tokenizer(parser)
+    group = parser.add_argument_group("the dataset")
+    keyword(group, "format", "parquet (default), arrow, megatron, nanogpt or llmc")
+    keyword(group, "keep", "the columns to carry over (default: all but the text)", nargs="*", action="extend")
+    keyword(group, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=SWITCH)
+    keyword(group, "append_eos", "end each document with EOS (default: when packing or binary)", action=SWITCH)
+    keyword(group, "pack", "write rows of exactly N tokens", type=whole_number)
+    flags.add_sampling(parser)
+    flags.add_source(parser)
+    flags.add_running(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from .._jobs.dataset import tokenize_dataset
+
+    sampling, tokenizer = flags.sampling_from(args), flags.load_tokenizer(args)
+    started = time.perf_counter()
+    result = tokenize_dataset(args.source, args.output, tokenizer, sampling=sampling, **flags.keywords(args))
+    speed, in_words = throughput(result.text_bytes, started)
+    facts = {"rows": result.rows, "tokens": result.tokens, "skipped": result.skipped, "files": list(result.files)}
+    skipped = f", {result.skipped:,} rows skipped" * bool(result.skipped)
+    print_summary(
+        {"output": args.output, **facts, **speed},
+        f"{args.output}: {result.rows:,} rows, {result.tokens:,} tokens{skipped}; {in_words}",
+        as_json=args.json,
+    )

@@ -1,0 +1,92 @@
+"""Compile kernels ahead of the first job, as when building an image or setting up a cluster's workers.
+
+By default these are the kernels that count, train, tokenize, encode and decode with byte-level BPE.
+"""
+
+import argparse
+import os
+import time
+import warnings
+from typing import TYPE_CHECKING
+
+from . import flags
+from .output import print_summary
+
+if TYPE_CHECKING:
+    from .._tokenizer import Tokenizer
+
+_TEXTS = ["The ferry's late:  7:45,\r\n ﬁne <|endoftext|> [MASK] </s> Fähre Cafe\u0301 паром नाव 渡轮 🦊", "ab" * 600]
+_OTHER_TRAINERS: list[dict[str, str]] = [
+    {"model": "wordpiece", "preset": "bert", "criterion": "likelihood"},
+    {"model": "unigram"},
+    {"preset": "sentencepiece", "search": "beam"},
+    {"preset": "end-of-word", "ties": "first"},
+    {"preset": "whole", "search": "exact"},
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-t", "--tokenizer", metavar="PATH", help="compile only what this tokenizer needs")
+    parser.add_argument("--all", action="store_true", help="also the other trainers, the samplers and evaluate")
+    flags.add_loading(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    import tempfile
+
+    from .._kernels.compile_cache import cache_folders
+
+    started = time.perf_counter()
+    tokenizers = [flags.load_tokenizer(args)] if args.tokenizer else []
+    with tempfile.TemporaryDirectory(prefix="fastbpe_nb-") as scratch, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They would speak of the sample.
+        for number, tokenizer in enumerate(tokenizers or _trained(scratch, every_kind=args.all)):
+            _use(tokenizer, os.path.join(scratch, str(number)))
+            if args.all:
+                _sample_and_evaluate(tokenizer)
+    seconds, folder = time.perf_counter() - started, next(map(str, reversed(cache_folders())), None)
+    if folder is None:
+        raise OSError("Nothing was kept. Set NUMBA_CACHE_DIR to a writable folder.")
+    facts = {"cache": folder, "seconds": round(seconds, 3)}
+    print_summary(facts, f"The kernels are ready in {folder} ({seconds:.1f} s).", as_json=args.json)
+
+
+def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
+    from .._jobs.count import count_words
+    from .._jobs.train import train
+    from .._tokenizer import load
+
+    counts = count_words(texts=_TEXTS, weights=[2], progress=False)
+    trained = [train([counts, counts], merges=20, progress=False)]
+    if every_kind:
+        for options in _OTHER_TRAINERS:
+            size = {"vocab_size": 320} if options.get("model") == "unigram" else {"merges": 2}
+            trained.append(train(texts=_TEXTS[:1], progress=False, **size, **options))  # type: ignore[arg-type]
+        trained += [train(texts=_TEXTS[:1], base=trained[0], merges=2, progress=False), trained[0].max_match()]
+    trained[0].save(path := os.path.join(scratch, "tokenizer.json"))
+    return [load(path), *trained[1:]]
+
+
+def _use(tokenizer: "Tokenizer", folder: str) -> None:
+    import pyarrow as pa
+
+    from .._jobs.dataset import tokenize_dataset
+    from .rows import flat_ids, id_lines, id_rows
+
+    tokenize_dataset(pa.table({"text": _TEXTS}), folder, tokenizer, progress=False)
+    tokenizer.decode_batch(id_rows(id_lines(*flat_ids(tokenizer.encode_batch(_TEXTS, parse_special=True)))))
+    tokenizer.decode(tokenizer.encode(_TEXTS[0])[:-1] + tokenizer.encode("ferry"))
+
+
+def _sample_and_evaluate(tokenizer: "Tokenizer") -> None:
+    from contextlib import suppress
+
+    from .._errors import TokenizerError
+    from .._jobs.evaluate import evaluate
+    from .._models.sampling import Dropout, Uniform, UnigramSampling
+
+    for sampling in (Dropout(0.5), Uniform(0.5), UnigramSampling(0.5)):
+        with suppress(TokenizerError):  # Not every sampler fits every model.
+            tokenizer.encode_batch(_TEXTS, sampling=sampling)
+    tokenizer.offsets(_TEXTS[0])
+    evaluate(tokenizer, texts=_TEXTS, progress=False)
