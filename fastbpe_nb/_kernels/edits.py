@@ -4,28 +4,15 @@ Edits are sorted and do not overlap. One is four numbers of a flat array: text[b
 pool[source : source + size]. A kernel that runs out of room returns FULL, and its caller brings larger arrays.
 """
 
-from typing import NamedTuple
-
-from .intrinsics import bytes_between, clear_lowest_bit, shift_right, store64, trailing_zeros
+from .intrinsics import store64
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from .utf8 import PADDING, copy_bytes, read_char, starts_char
 
 EDIT = 4
 FULL = -1
-QUIET_RANGES = 5
-SIZE_BITS = 8
 FIRST, LAST, NEXT = range(3)
 """Where new text comes from: the first or the last byte that it replaces. If it replaces nothing, it comes from the
 byte before it, or with NEXT from the byte after it."""
-
-
-class CharTable(NamedTuple):
-    """The characters that a step cares about."""
-
-    # Of each code point: 0 to pass it over, or source << SIZE_BITS | size. The last entry stands for all higher ones.
-    entries: Int32s
-    # QUIET_RANGES pairs of (low, high): no character with an entry starts with one of these bytes.
-    quiet: Int64s
 
 
 @inline
@@ -33,30 +20,6 @@ def add_edit(edits: Int32s, count: int, begin: int, end: int, source: int, size:
     store64(edits, EDIT * count, begin | end << 32)
     store64(edits, EDIT * count + 2, source | size << 32)
     return count + 1
-
-
-@kernel
-def find_chars(entries: Int32s, quiet: Int64s, text: Bytes, size: int, edits: Int32s) -> tuple[int, int]:
-    """List an edit for each character with an entry in a CharTable. Return their number and the OR of the entries."""
-    count = seen = 0
-    last = len(entries) - 1
-    for block in range(0, size, 64):
-        passed = bytes_between(text, block, 0x80, 0xBF)
-        for k in range(QUIET_RANGES):
-            passed |= bytes_between(text, block, quiet[2 * k], quiet[2 * k + 1])
-        starts = ~passed & shift_right(-1, max(block + 64 - size, 0))
-        if EDIT * (count + min(size - block, 64)) > len(edits):
-            return FULL, seen
-        while starts:
-            begin = block + trailing_zeros(starts)
-            starts = clear_lowest_bit(starts)
-            code, end = read_char(text, begin)
-            entry = i64(entries[min(code, last)])
-            # Always written, and kept by counting it: no branch could be predicted here.
-            add_edit(edits, count, begin, end, (entry & 0x7FFFFFFF) >> SIZE_BITS, entry & (1 << SIZE_BITS) - 1)
-            count += entry != 0
-            seen |= entry
-    return count, seen
 
 
 @kernel
@@ -101,17 +64,6 @@ def trace_edits(origins: Int32s, edits: Int32s, count: int, anchor: int, out: In
             for _ in range(edits[EDIT * k + 3]):
                 out[write, 0], out[write, 1] = origins[max(at, 0), 0], origins[max(at, 0), 1]
                 write += 1
-
-
-@kernel
-def lower_ascii(text: Bytes, size: int, out: Bytes) -> bool:
-    """Return whether there was a capital."""
-    for at in range(size):  # LLVM vectorizes this.
-        out[at] = text[at] | (32 if 0x41 <= text[at] <= 0x5A else 0)
-    for block in range(0, size, 64):
-        if bytes_between(text, block, 0x41, 0x5A) & shift_right(-1, max(block + 64 - size, 0)):
-            return True
-    return False
 
 
 @kernel

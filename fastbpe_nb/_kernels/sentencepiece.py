@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .charsmap import SECOND, Charsmap, match_key, replacement_end
 from .edits import EDIT, FULL, char_before
-from .intrinsics import load64, store64
+from .intrinsics import copy16, load64, select, store64
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from .utf8 import PADDING, char_size, copy_bytes
 
@@ -102,6 +102,16 @@ def normalize_chunks(
         while read < end:
             while k < count and found[EDIT * k] < read:
                 k += 1
+            # Words and the spaces between them, in a tight loop.
+            while k < count and found[EDIT * k + 3] == PLAIN_SPACE and not len(sources):
+                begin = i64(found[EDIT * k])
+                if begin >= end or begin - read > 16 or write > limit:
+                    break
+                copy16(out, write, text, read)
+                write += begin - read
+                store64(out, write, rules.space)
+                write += select(after_space & (begin == read), 0, rules.space_size)
+                read, k, after_space = begin + 1, k + 1, rules.squeeze
             begin, reasons = (i64(found[EDIT * k]), i64(found[EDIT * k + 3])) if k < count else (end, 0)
             if begin >= end:
                 begin, reasons = end, 0

@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrow.buffers import padded
-from .._kernels.edits import SIZE_BITS
+from .._kernels.char_map import SIZE_BITS, UNCHANGED, UNSURE, map_chars
+from .._kernels.edits import FULL
 from .._kernels.jit import Int64s
-from .edits import Step, apply_edits, char_table, find_chars
+from .._kernels.utf8 import PADDING
+from .char_table import char_table, find_chars
+from .edits import MAX_TEXT_BYTES, Step, as_text, edited_origins, more_room
 from .segments import Segments
 from .unicode import table
 
 MAX_IMAGE_BYTES = (1 << SIZE_BITS) - 1
-_UNSURE = -1 << 31
+_CAPITALS = bytes(range(0x41, 0x5B))
 _NONE = np.empty(0, np.int64)
 
 
@@ -83,15 +86,43 @@ class CharMap:
     ) -> None:
         images = images if isinstance(images, Images) else Images.of(images)
         # The pool starts with a spare byte, so that no entry is 0.
-        self._pool = padded(b"\0" + images.codes.astype("<i4").tobytes().decode("utf-32-le").encode())
+        pool = b"\0" + str(images.codes.astype("<i4").data, "utf-32-le").encode()
+        self._pool = padded(pool)
         starts = np.flatnonzero(self._pool & 0xC0 != 0x80)[1:][images.bounds]
-        entries = np.zeros(max(np.max(images.keys, initial=0), np.max(unsure, initial=0)) + 2, np.int32)
+        entries = np.zeros(max(np.max(images.keys, initial=0x7F), np.max(unsure, initial=0)) + 1, np.int32)
         entries[images.keys] = starts[:-1] << SIZE_BITS | np.diff(starts)
-        entries[unsure] = _UNSURE
+
+        def is_plain(byte: int, image: int) -> bool:
+            """Whether a last pass over the new text can make this change."""
+            return (
+                entries[byte] & MAX_IMAGE_BYTES == 1 and pool[entries[byte] >> SIZE_BITS] == image and byte not in pool
+            )
+
+        capitals = all(is_plain(byte, byte + 32) for byte in _CAPITALS)
+        blanks = bytes(byte for byte in b"\t\n\r" if is_plain(byte, ord(" ")))
+        entries[[*blanks, *_CAPITALS * capitals]] = 0
+        entries[unsure] = UNSURE
         self._table, self._fallback = char_table(entries), fallback
+        self._rules = (
+            *self._table,
+            self._pool,
+            capitals,
+            int.from_bytes(blanks.ljust(8, b"\xff"), "little", signed=True),
+        )
 
     def __call__(self, segments: Segments) -> Segments:
-        edits, count, seen = find_chars(self._table, segments)
-        if seen < 0 and self._fallback:
+        text, offsets, origins = segments
+        room, new_offsets = min(2 * len(text), MAX_TEXT_BYTES), np.empty(len(offsets), np.int64)
+        while True:
+            out = np.empty(room + PADDING, np.uint8)
+            if (size := map_chars(*self._rules, text, offsets, out, new_offsets)) != FULL:
+                break
+            room = more_room(room)
+        if size == UNCHANGED:
+            return segments
+        if size == UNSURE:
+            assert self._fallback
             return self._fallback(segments)
-        return apply_edits(segments, edits, count, self._pool)
+        if origins is not None:
+            origins = edited_origins(origins[: segments.size], *find_chars(self._table, segments), size)
+        return Segments(as_text(out, size), new_offsets, origins)

@@ -6,8 +6,8 @@ import numpy as np
 
 from .._arrow.buffers import padded
 from .._errors import TokenizerError
+from .._kernels.char_map import SIZE_BITS
 from .._kernels.charsmap import HAS_LEAF, IS_VALUE, KEY, LONG_OFFSET, SECOND, Charsmap
-from .._kernels.edits import SIZE_BITS
 from .._kernels.jit import Int32s
 from .char_map import spans
 from .char_sets import CODE_POINTS
@@ -64,7 +64,7 @@ def key_entries(charsmap: Charsmap) -> tuple[Int32s, Any]:
     units, walker = charsmap.units, _Walker(charsmap.units)
     firsts, edges = walker.read_char(walker.targets[:1])
     is_key, bases = units[edges] & HAS_LEAF > 0, walker.targets[edges]
-    entries = np.zeros(CODE_POINTS + 1, np.int32)
+    entries = np.zeros(CODE_POINTS, np.int32)
     entries[firsts[is_key]] = (units[bases[is_key]] & IS_VALUE - 1) << SIZE_BITS | KEY
     entries[walker.read_char(np.flatnonzero(np.bincount(bases)))[0]] |= SECOND
     return entries, firsts

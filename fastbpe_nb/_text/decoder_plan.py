@@ -35,7 +35,8 @@ class Plan:
 
     def table(self, spellings: list[str | None]) -> TokenTexts:
         tokens = [token or "" for token in spellings]
-        distinct, places = np.unique(np.arange(4) & self.places, return_inverse=True)
+        distinct = [place for place in range(4) if place & self.places == place]
+        places = np.array([distinct.index(place & self.places) for place in range(4)])
         pool, bounds = pack(text for place in distinct for text in self.token_bytes(tokens, place))
         if bounds[-1] >= 1 << 31:
             raise TokenizerError("The decoded tokens are larger than the limit of 2 GiB in all. Use shorter ones.")

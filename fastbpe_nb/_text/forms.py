@@ -9,7 +9,8 @@ from .._kernels.jit import read_only
 from .._kernels.utf8 import PADDING
 from .char_map import Images, members
 from .char_sets import CODE_POINTS
-from .edits import apply_edits, char_table, find_chars, more_room
+from .char_table import char_table, find_chars
+from .edits import apply_edits, more_room
 from .segments import Segments
 from .unicode import code_points, table
 
@@ -32,10 +33,10 @@ class FormStep:
         traits[images.keys] |= places << kernels.PLACE_SHIFT | images.sizes << kernels.LENGTH_SHIFT
         traits[changing] |= CHANGES
         self._form = kernels.Form(traits, images.codes, pairs)
-        self._table = char_table(traits[: max(changing.max(), joining.max()) + 2] & (CHANGES | JOINS))
+        self._table = char_table(traits[: max(changing.max(), joining.max()) + 1] & (CHANGES | JOINS))
 
     def __call__(self, segments: Segments) -> Segments:
-        found, found_count, _ = find_chars(self._table, segments)
+        found, found_count = find_chars(self._table, segments)
         if not found_count:
             return segments
         room = 3 * found_count + PADDING

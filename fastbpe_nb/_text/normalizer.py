@@ -13,7 +13,7 @@ from .._kernels.jit import Bytes
 from .._kernels.utf8 import PADDING
 from .char_map import MAX_IMAGE_BYTES, CharMap, Images, members
 from .char_sets import paint
-from .edits import Step, apply_edits, as_text
+from .edits import Step, apply_edits
 from .segments import Segments
 from .unicode import code_points, table
 
@@ -47,13 +47,13 @@ def _steps_of(step: spec.Normalizer) -> list[Step]:
 
             return [FormStep(form)]
         case spec.Lowercase():
-            return [CharMap(_lowercase()), _lower_ascii]
+            return [CharMap(Images.stored("lowercase"))]
         case spec.StripAccents():
             return [CharMap(_dropping("accent"))]
         case spec.Nmt():
             return [CharMap(_NMT)]
         case spec.BertNormalizer():
-            return [_bert(step), *[_lower_ascii] * step.lowercase]
+            return [_bert(step)]
         case spec.Precompiled(charsmap):
             from .sentencepiece import PrecompiledStep
 
@@ -77,19 +77,6 @@ def _dropping(name: str) -> Images:
     return Images.dropping(members(code_points(name)))
 
 
-def _lowercase() -> Images:
-    """All but ASCII, for which `_lower_ascii` is much faster."""
-    images = Images.stored("lowercase")
-    return images.only(images.keys >= 0x80)
-
-
-def _lower_ascii(segments: Segments) -> Segments:
-    out = np.empty(segments.size + PADDING, np.uint8)
-    if not kernels.lower_ascii(segments.text, len(out) - PADDING, out):
-        return segments
-    return Segments(as_text(out, len(out) - PADDING), segments.offsets, segments.origins)
-
-
 def _bert(step: spec.BertNormalizer) -> Step:
     """Fuse BERT's passes into one map."""
     early = late = Images.of({})
@@ -102,17 +89,15 @@ def _bert(step: spec.BertNormalizer) -> Step:
         padding = np.full(len(chinese), ord(" "))
         early = early.beside(Images(chinese, np.full(len(chinese), 3), np.c_[padding, chinese, padding].ravel()))
     if step.lowercase:
-        late = _lowercase()
+        late = Images.stored("lowercase")
     if not (step.lowercase if step.strip_accents is None else step.strip_accents):
         return CharMap(early.beside(late))
     late = _dropping("bert_accent").then(late)
     decomposed = Images.stored("NFD").then(late)
     # NFD also sorts marks. That shows only in the few marks that are not stripped, and those take the long way.
-    kept_mark = np.isin(decomposed.codes, table("combining")[:, 0], kind="table")
-    unsure = np.append(
-        np.repeat(decomposed.keys, decomposed.sizes)[kept_mark],
-        np.setdiff1d(table("combining")[:, 0], decomposed.keys),
-    )
+    marks = table("combining")[:, 0]
+    in_image = np.repeat(decomposed.keys, decomposed.sizes)[np.isin(decomposed.codes, marks, kind="table")]
+    unsure = np.append(in_image, Images.dropping(marks).without(decomposed.keys).keys)
 
     @cache
     def passes() -> list[Step]:

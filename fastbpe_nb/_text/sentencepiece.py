@@ -5,17 +5,19 @@ from functools import cache
 import numpy as np
 
 from .._arrow.buffers import pack
-from .._kernels.charsmap import OTHER
+from .._kernels.char_map import SIZE_BITS
+from .._kernels.charsmap import KEY, OTHER, SECOND
 from .._kernels.edits import EDIT, FULL
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.precompiled import CLASSES, edit_graphemes
 from .._kernels.sentencepiece import PLAIN_SPACE, Rules, normalize_chunks
 from .._kernels.utf8 import PADDING
 from .._spec import SentencePieceNormalizer
-from .char_map import members
+from .char_map import CharMap, members
 from .char_sets import CODE_POINTS
+from .char_table import char_table, find_chars
 from .charsmap import key_entries, read_charsmap
-from .edits import MAX_TEXT_BYTES, apply_edits, as_text, char_table, find_chars, more_room
+from .edits import MAX_TEXT_BYTES, apply_edits, as_text, more_room
 from .segments import Segments
 from .unicode import code_points
 
@@ -31,10 +33,24 @@ def _grapheme_kinds() -> Int32s:
 class PrecompiledStep:
     def __init__(self, charsmap: bytes) -> None:
         self._charsmap = read_charsmap(charsmap)
-        self._table = char_table(key_entries(self._charsmap)[0])
+        entries, _ = key_entries(self._charsmap)
+        pool = self._charsmap.replacements.tobytes()
+        # These two start no longer grapheme, and are so common that a faster pass for them pays.
+        blanks = [
+            byte
+            for byte in b"\t\n"
+            if entries[byte] & (KEY | SECOND) == KEY
+            and pool.startswith(b" \0", entries[byte] >> SIZE_BITS)
+            and byte not in pool
+        ]
+        entries[blanks] = 0
+        self._table, self._blanks = char_table(entries), CharMap(dict.fromkeys(map(chr, blanks), " "))
 
     def __call__(self, segments: Segments) -> Segments:
-        found, count, _ = find_chars(self._table, segments)
+        return self._blanks(self._map_graphemes(segments))
+
+    def _map_graphemes(self, segments: Segments) -> Segments:
+        found, count = find_chars(self._table, segments)
         if not count:
             return segments
         edits = np.empty(3 * EDIT * count, np.int32)
@@ -69,7 +85,7 @@ class SentencePieceStep:
 
     def __call__(self, segments: Segments) -> Segments:
         text, offsets, origins = segments
-        found, count, _ = find_chars(self._table, segments)
+        found, count = find_chars(self._table, segments)
         room = min(len(text) + 3 * (count + len(offsets)), MAX_TEXT_BYTES)
         ends = np.zeros((2, len(offsets)), np.int64)
         while True:

@@ -4,6 +4,7 @@ Python, `regex` and Arrow each follow another Unicode version, so none of them m
 """
 
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,14 @@ TABLE_PATH = Path(__file__).with_name("unicode.npz")
 
 
 @cache
+def _arrays() -> Any:
+    return np.load(BytesIO(TABLE_PATH.read_bytes()))
+
+
+@cache
 def table(name: str) -> NDArray[Any]:
     """Read one array of the table. Callers share it, so it is read-only."""
-    with np.load(TABLE_PATH) as arrays:
-        array: NDArray[Any] = arrays[name]
+    array: NDArray[Any] = _arrays()[name]
     array.flags.writeable = False
     return array
 
