@@ -1,5 +1,6 @@
 """Parquet and Arrow files."""
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -80,7 +81,7 @@ class ParquetPart(Part):
             )
             row = self.first_row
             for batch in reader.iter_batches(batch_rows, range(self.start, self.stop), columns, use_threads=False):
-                yield partial(self.select, batch, reading, partial(add, row), self.size * len(batch) // self.rows)
+                yield self.chunk_of(batch, reading, partial(add, row), self.size * len(batch) // self.rows)
                 row += len(batch)
 
 
@@ -108,8 +109,6 @@ def _is_seekable(file: File) -> bool:
 
 def _open_stream(stream: pa.NativeFile) -> Any:
     """An Arrow file is a stream behind eight bytes of magic, so a compressed one can be read in order too."""
-    import io
-
     buffered = io.BufferedReader(stream)
     if buffered.peek(8).startswith(_ARROW_FILE_MAGIC):
         buffered.read(8)
@@ -133,7 +132,7 @@ class ArrowPart(Part):
         with reading_errors(self.file, "Arrow"):
             for batch in regroup(self._batches(), reading.column, reading.chunk_bytes):
                 work = min(batch.nbytes, left)
-                yield partial(self.select, batch, reading, partial(self._place, row), work)
+                yield self.chunk_of(batch, reading, partial(self._place, row), work)
                 row, left = row + len(batch), left - work
 
     def _place(self, chunk_row: int, row: int) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from operator import add
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ class MemoryPart(Part):
     batch: pa.RecordBatch
 
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
-        yield partial(self.select, self.batch, reading, partial(add, self.first_row), self.size)
+        yield self.chunk_of(self.batch, reading, partial(add, self.first_row), self.size)
 
     def digest(self) -> str:
         return hashlib.sha256(self.batch.serialize()).hexdigest()
@@ -46,6 +46,8 @@ class Stream:
     batches: Iterable[pa.RecordBatch]
     size: int | None = None
     origin: int = 0
+    name: ClassVar[str] = ""
+    typed: ClassVar[bool] = True
 
     def parts(self, reading: Reading) -> Iterator[Part]:
         row = 0

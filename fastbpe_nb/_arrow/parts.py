@@ -1,7 +1,7 @@
 """What all sources have in common.
 
 A source is a sequence of parts, which any thread or worker can read on its own. A part is a sequence of
-chunks. Getting the next chunk is the work that must be done in order, such as decompressing. Calling the
+chunks. Getting the next chunk is the work that must be done in order, such as decompressing. Loading the
 chunk does the rest, such as parsing, on any thread, and gives `Rows`.
 """
 
@@ -81,9 +81,8 @@ class Rows:
     others: dict[str, pa.Array]
     name: str
     place: Callable[[int], int]  # a row's number in its file; it may be slow
-    work: int = 0  # their share of the part's size
     bad: list[BadRow] = field(default_factory=list)
-    refused: list[int] = field(default_factory=list)  # bad rows that still stand in `text`, as nulls
+    refused: list[int] = field(default_factory=list)  # bad rows and blank lines, which stand in `text` as nulls
 
     def attempt(self, function: Callable[[pa.Array], Result], reading: Reading) -> Result:
         """Call a function on the text. A row that it refuses stops the job, or becomes a null and is listed."""
@@ -96,7 +95,11 @@ class Rows:
                 self.text = self.text.take(pa.array(every := np.arange(len(self.text)), mask=every == error.row))
 
 
-Chunk = Callable[[], Rows]
+class Chunk(NamedTuple):
+    load: Callable[[], Rows]
+    rows: int
+    size: int  # bytes of text
+    work: int  # its share of its part's `size`, for a progress bar
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +112,8 @@ class Part:
     stop: int = 0
     first_row: int = 0  # in its file, where `rows` is known
     rows: int | None = None  # None where only reading tells
-    schema: pa.Schema | None = None  # likewise
+    schema: pa.Schema
+    typed: bool = True  # False if the schema is only that of the first row
     origin: int = 0  # which of the user's sources it comes from
 
     @property
@@ -119,7 +123,11 @@ class Part:
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
         raise NotImplementedError
 
-    def select(self, batch: pa.RecordBatch, reading: Reading, place: Callable[[int], int], work: int) -> Rows:
+    def chunk_of(self, batch: pa.RecordBatch, reading: Reading, place: Callable[[int], int], work: int) -> Chunk:
+        rows = self.select(batch, reading, place)
+        return Chunk(lambda: rows, len(batch), text_bytes(rows.text) + len(batch), work)
+
+    def select(self, batch: pa.RecordBatch, reading: Reading, place: Callable[[int], int]) -> Rows:
         """Pick the columns that a job wants from a batch, and from the names of the folders above the file."""
         partition = dict(self.file.partition if self.file else ())
         path = column_path(batch.schema, reading.column, self.name)
@@ -131,7 +139,7 @@ class Part:
                 others[name] = nested_column(batch, path)
             elif name in partition:
                 others[name] = pa.repeat(partition[name], len(batch))
-        return Rows(as_text(text) if is_text(text.type) else text, others, self.name, place, work)
+        return Rows(as_text(text) if is_text(text.type) else text, others, self.name, place)
 
 
 def bad_row(name: str, row: int, problem: str, reading: Reading) -> BadRow:

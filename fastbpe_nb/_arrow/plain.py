@@ -78,7 +78,7 @@ def too_long(file: File) -> TokenizerError:
     )
 
 
-def line_parts(kind: type, file: File, reading: Reading, schema: pa.Schema | None) -> list[Part]:
+def line_parts(kind: type, file: File, reading: Reading, schema: pa.Schema) -> list[Part]:
     """Cut a file into ranges of bytes. A line belongs to the range in which it starts."""
     step = part_bytes(file.size, reading)
     if file.codec or reading.encoding or file.size <= step:
@@ -95,6 +95,10 @@ def _after_last_line(data: bytes) -> tuple[int, int] | None:
 
 def _count_lines(data: Any) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE))
+
+
+def count_rows(block: bytes) -> int:
+    return _count_lines(block) + (block[-1] != _NEWLINE)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -120,13 +124,16 @@ class LinesPart(Part):
         text = data[kept]
         last = [len(text)] if block[-1] != _NEWLINE else []
         offsets = np.concatenate([[0], ends + 1 - np.cumsum(returns + 1), np.array(last, np.int64)])
-        return self.select(_batch(text, offsets, reading), reading, place, len(block))
+        return self.select(_batch(text, offsets, reading), reading, place)
 
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
-        line = 0
+        line, left = 0, self.size
         for block in self._range(reading) if self.stop else self._whole(reading):
-            yield partial(self.parse, block, reading, partial(self._place, line))
-            line += _count_lines(block)
+            if block:
+                lines = count_rows(block)
+                work = len(block) if self.stop else min(len(block), left)
+                yield Chunk(partial(self.parse, block, reading, partial(self._place, line)), lines, len(block), work)
+                line, left = line + lines, left - work
 
     def _whole(self, reading: Reading) -> Iterator[bytes]:
         return cut_blocks(self.file, read_blocks(self.file, reading, reading.chunk_bytes), _after_last_line)
@@ -170,7 +177,7 @@ class DocumentPart(Part):
         blocks = read_blocks(self.file, reading, reading.chunk_bytes)
         if (cut := reading.cut) is not None:
             pieces = cut_blocks(self.file, blocks, lambda data: cut(data, max(len(data) - 4096, 1)) or cut(data, 1))
-            yield from (partial(self._rows, [piece], reading) for piece in pieces)
+            yield from (self._chunk([piece], reading) for piece in pieces)
             return
         whole, size = [], 0
         for block in blocks:
@@ -178,13 +185,13 @@ class DocumentPart(Part):
             size += len(block)
             if max(size, 0 if reading.encoding else self.file.size) > MAX_DOCUMENT_BYTES:
                 raise too_long(self.file)
-        yield partial(self._rows, whole, reading)
+        yield self._chunk(whole, reading)
 
-    def _rows(self, blocks: list[bytes], reading: Reading) -> Rows:
+    def _chunk(self, blocks: list[bytes], reading: Reading) -> Chunk:
         data = b"".join([*blocks, bytes(PADDING)])
         blocks.clear()
         size = len(data) - PADDING
-        return self.select(_batch(data, np.array([0, size], np.int64), reading), reading, lambda _: 0, size)
+        return self.chunk_of(_batch(data, np.array([0, size], np.int64), reading), reading, lambda _: 0, size)
 
 
 def _batch(data: Any, offsets: Any, reading: Reading) -> pa.RecordBatch:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from .._errors import TokenizerError
 from .._threads import ordered_map
-from .locations import File, find_files
+from .locations import File, Location, find_files
 from .memory import Stream, open_data, open_texts
 from .parts import Part, Reading, require_text
 
@@ -37,10 +37,10 @@ class Source:
         return sum(sizes) if len(sizes) == len(self.pieces) else None
 
     def schemas(self) -> Iterator[tuple[pa.Schema, str]]:
-        """Each schema that is known without reading rows, with its file's name."""
+        """Each input's schema, with its name."""
         for piece in self.pieces:
-            if piece.schema is not None and not (isinstance(piece, Part) and piece.start):
-                yield piece.schema, piece.name if isinstance(piece, Part) else ""
+            if not (isinstance(piece, Part) and piece.start):
+                yield piece.schema, piece.name
 
     def require_text(self) -> "Source":
         for schema, name in self.schemas():
@@ -48,8 +48,11 @@ class Source:
         return self
 
 
-def open_source(source: Any, texts: Any, reading: Reading) -> Source:
-    """Find the files and read their footers. Files come sorted by name, and data in memory after them."""
+def open_source(source: Any, texts: Any, reading: Reading, own_folder: Location | None = None) -> Source:
+    """Find the files and read their footers. Files come sorted by name, and data in memory after them.
+
+    `own_folder` is where the job writes. If it lies within a source, a second run must not read it as input.
+    """
     if (source is None) == (texts is None):
         raise TokenizerError("Give either a source (paths, Arrow data or word counts) or texts= (Python strings).")
     if texts is not None:
@@ -63,7 +66,9 @@ def open_source(source: Any, texts: Any, reading: Reading) -> Source:
     streams: list[Stream] = []
     for origin, item in enumerate(given):
         if isinstance(item, str | os.PathLike):
-            files += [(file, origin) for file in find_files(item)]
+            found = find_files(item)
+            outside = [file for file in found if not (own_folder and file.name.startswith(f"{own_folder.name}/"))]
+            files += [(file, origin) for file in outside or found]
         else:
             streams.append(replace(open_data(item, reading), origin=origin))
     files.sort(key=lambda pair: pair[0].name)

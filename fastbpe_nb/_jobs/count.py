@@ -1,6 +1,5 @@
 """Count the words of a corpus, for a count table or for training."""
 
-import logging
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import pyarrow as pa
 from .._arrow.locations import File, locate
 from .._arrow.parts import BadRow, require_text
 from .._arrow.sources import open_source
-from .._errors import RowError, TokenizerError, require_int
+from .._errors import TokenizerError, require_int
 from .._kernels.jit import Int64s
 from .._kernels.sorted_counts import Counts
 from .._presets import Preset, as_preset
@@ -24,11 +23,10 @@ from .count_table import Steps, holds_counts, marked, recorded_preset, settle_pr
 from .mixing import plan_mixing, scaled
 from .options import byte_count, reading_from, warn_of
 from .runs import SCHEMA, Batches, added_in_passes, joined, read_run, taken, to_arrow
+from .sharing import Watch
 from .tally import Counting, occurring_bytes
 
 MEMORY_PER_THREAD = 1 << 30
-
-_log = logging.getLogger("fastbpe_nb")
 
 
 class _Default(str):
@@ -143,7 +141,7 @@ def counted_words(
     max_words = None if max_words is None else require_int("max_words", max_words, 1)
     budget = MEMORY_PER_THREAD if memory is None else byte_count("memory", memory) // (1 if cluster else threads)
     asked = None if preset is None else as_preset(preset)
-    opened = open_source(source, texts, reading_from(column, reading))
+    opened = open_source(source, texts, reading_from(column, reading), None if work_dir is None else locate(work_dir))
     if any(file.name == output for file in opened.files):
         raise TokenizerError(f"{output} is one of the inputs. Write the counts to another file.")
     recorded: dict[Preset, str] = {}
@@ -161,16 +159,14 @@ def counted_words(
         scratch = locate(stack.enter_context(tempfile.TemporaryDirectory(prefix="fastbpe_nb-")))
         with progress_bar(progress, "Counting", total=opened.size, unit="B") as advance:
             if work_dir is None and cluster is None:
-                tally = counting(opened.parts(), scratch, threads, advance)
+                tally = counting(opened.parts(), scratch, threads, Watch(advance))
             else:
                 from .count_tasks import count_in_tasks
 
                 job = count_in_tasks(counting, opened, scratch, work_dir, cluster, threads, advance)
                 tally, scratch = stack.enter_context(job)
         tally.bad_rows.sort()
-        for bad in tally.bad_rows:
-            _log.info("Skipped %s", RowError(bad.row, bad.problem, bad.file))
-        warn_of(tally.bad_rows, "The logger fastbpe_nb lists them all, at the level INFO.")
+        warn_of(tally.bad_rows)
         factors = counting.mixing.factors(tally.sizes)
         groups = [
             scaled(added_in_passes(list(map(read_run, tally.runs.pop(group))), scratch), factors[group])

@@ -33,9 +33,9 @@ def marked(schema: pa.Schema, preset: Preset) -> pa.Schema:
     return schema.with_metadata({_KEY: json.dumps({"version": VERSION, "preset": asdict(preset)})})
 
 
-def holds_counts(schema: pa.Schema | None, column: str) -> bool:
+def holds_counts(schema: pa.Schema, column: str) -> bool:
     """A table that has been through a data frame has lost its mark, so its two columns are enough."""
-    if schema is None or not {"word", "count"} <= set(schema.names):
+    if not {"word", "count"} <= set(schema.names):
         return False
     return column not in schema.names or (column == "word" and _KEY in (schema.metadata or {}))
 

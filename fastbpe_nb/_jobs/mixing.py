@@ -36,7 +36,7 @@ class Mixing:
             yield self.group_of.get(part.name) or self.group_of.get(part.origin, _OTHERS), None
             return
         if self.by not in rows.others:
-            names = column_names(part.schema or [])
+            names = column_names(part.schema)
             raise missing_column(self.by, names, rows.name, "Name the right one with by=.")
         values = rows.others[self.by]
         if pa.types.is_nested(values.type):

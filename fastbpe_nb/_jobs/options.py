@@ -1,5 +1,6 @@
 """Options that all jobs over a corpus share."""
 
+import logging
 import re
 import warnings
 from typing import Any
@@ -28,7 +29,9 @@ def byte_count(name: str, value: int | str) -> int:
     return require_int(name, value, 1)
 
 
-def warn_of(bad_rows: list[BadRow], rest: str) -> None:
+def warn_of(bad_rows: list[BadRow], rest: str = "The logger fastbpe_nb lists them all, at the level INFO.") -> None:
+    for bad in bad_rows:
+        logging.getLogger("fastbpe_nb").info("Skipped %s", RowError(bad.row, bad.problem, bad.file))
     if bad_rows:
         listed = "".join(f"\n  {RowError(bad.row, bad.problem, bad.file)}" for bad in bad_rows[:_LISTED])
         more = f"\n  {rest}" if len(bad_rows) > _LISTED else ""

@@ -2,13 +2,14 @@
 
 import uuid
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from .._arrow.buffers import padded, string_array, value_offsets
 from .._arrow.locations import Location
-from .._arrow.store import draft, parent, publish, remove
+from .._arrow.store import draft, publish, remove
 from .._errors import TokenizerError
 from .._kernels.jit import Int64s, read_only
 from .._kernels.sorted_counts import Counts, merge_counts, take_counts
@@ -85,17 +86,18 @@ def read_run(run: Run) -> Batches:
             yield from_arrow(batch["word"], np.frombuffer(batch["count"].buffers()[1], np.int64, len(batch)))
 
 
-def write_run(batches: Iterable[Counts], target: Location, *, durable: bool = False) -> Location:
-    with draft(parent(target)) as path:
-        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, SCHEMA) as writer:
-            for batch in batches:
-                writer.write(to_arrow(batch))
-        publish(path, target, durable=durable)
-    return target
+def write_run(batches: Iterable[Counts], path: Path) -> None:
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, SCHEMA) as writer:
+        for batch in batches:
+            writer.write(to_arrow(batch))
 
 
 def spill(batches: Iterable[Counts], scratch: Location) -> Location:
-    return write_run(batches, scratch / f"{uuid.uuid4().hex}.run")
+    target = scratch / f"{uuid.uuid4().hex}.run"
+    with draft(scratch) as path:
+        write_run(batches, path)
+        publish(path, target, durable=False)
+    return target
 
 
 def added(streams: list[Batches]) -> Batches:

@@ -1,79 +1,144 @@
-"""Let threads share the chunks of a source."""
+"""Share work among threads. Only the calling thread draws from a user's iterator, which may be tied to it."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import count
+from queue import Empty, Full, Queue
 from typing import Any, TypeVar
 
 from .._arrow.parts import Chunk, Part, Reading, Rows
-from .._threads import ordered_map
+from .._progress import Advance
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
+_PATIENCE = 0.05  # seconds between looks at whether the job has stopped
 
 
-class SharedChunks:
-    """Hands out each chunk once, in no order. A thread reads a part of its own while there are parts left,
-    and then helps with another's, so that one huge file keeps all threads busy too."""
+class Stopped(Exception):
+    """Another thread has failed, or the user has interrupted."""
 
-    def __init__(self, parts: Iterable[Part], reading: Reading) -> None:
-        self._parts, self._reading = iter(parts), reading
-        self._lock = threading.Lock()
-        self._open: list[tuple[Part, Iterator[Chunk], Any]] = []
-        self._turn = count()
-        self.stopped = False
+
+@dataclass
+class Watch:
+    """A task reports to its job after each chunk, and so learns when to give up."""
+
+    advance: Advance = lambda _: None
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def did(self, work: int) -> None:
+        if self.stop.is_set():
+            raise Stopped
+        self.advance(work)
+
+
+def unordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, watch: Watch
+) -> list[Result]:
+    """Draw at most one item ahead of the threads. A failure or Ctrl-C stops them all, at their next chunk."""
+    if threads == 1:
+        return list(map(function, items))
+    results: list[Result] = []
+    running: set[Future[Result]] = set()
+
+    def collect(leave: int) -> None:
+        while len(running) > leave:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                results.append(future.result())
+                running.remove(future)
+
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            for item in items:
+                running.add(pool.submit(function, item))
+                collect(threads)
+            collect(0)
+        except BaseException as error:
+            watch.stop.set()
+            pool.shutdown(cancel_futures=True)
+            causes = [error, *(future.exception() for future in running if not future.cancelled())]
+            cause = next((cause for cause in causes if cause and not isinstance(cause, Stopped)), error)
+            raise cause from cause.__cause__
+    return results
+
+
+class _SharedChunks:
+    """Hands out each chunk once. A thread reads a part of its own while there are parts left, and then helps
+    with another's, so that one huge file keeps all threads busy too."""
+
+    def __init__(self, reading: Reading, threads: int, watch: Watch) -> None:
+        self._reading, self._watch = reading, watch
+        self._waiting: Queue[Part | None] = Queue(2 * threads)
+        self._open: dict[int, tuple[Part, Iterator[Chunk], Any]] = {}
+        self._numbers = count()
+        self._taking = threading.Lock()
+        self._ended = False
+
+    def put(self, part: Part | None) -> None:
+        """None ends the parts."""
+        while True:
+            self._watch.did(0)
+            with suppress(Full):
+                return self._waiting.put(part, timeout=_PATIENCE)
 
     def __iter__(self) -> Iterator[tuple[Part, Rows]]:
-        while entry := self._next_part():
-            part, chunks, lock = entry
-            while not self.stopped:
+        while found := self._next_part():
+            number, (part, chunks, lock) = found
+            while True:
                 with lock:
                     chunk = next(chunks, None)
                 if chunk is None:
                     break
-                yield part, chunk()
-            with self._lock:
-                self._open = [other for other in self._open if other is not entry]
+                yield part, chunk.load()
+                self._watch.did(chunk.work)
+            self._open.pop(number, None)
 
-    def _next_part(self) -> tuple[Part, Iterator[Chunk], Any] | None:
-        with self._lock:
-            if self.stopped:
-                return None
-            if part := next(self._parts, None):
-                self._open.append((part, part.chunks(self._reading), threading.Lock()))
-                return self._open[-1]
-            return self._open[next(self._turn) % len(self._open)] if self._open else None
+    def _next_part(self) -> tuple[int, tuple[Part, Iterator[Chunk], Any]] | None:
+        with self._taking:
+            number = next(self._numbers)
+            while not self._ended:
+                self._watch.did(0)
+                with suppress(Empty):
+                    if part := self._waiting.get(timeout=_PATIENCE):
+                        self._open[number] = entry = part, part.chunks(self._reading), threading.Lock()
+                        return number, entry
+                    self._ended = True
+            unfinished = list(self._open.items())
+            return unfinished[number % len(unfinished)] if unfinished else None
 
 
 def on_threads(
-    work: Callable[[Iterable[tuple[Part, Rows]]], Result], parts: Iterable[Part], reading: Reading, threads: int
+    work: Callable[[Iterable[tuple[Part, Rows]]], Result],
+    parts: Iterable[Part],
+    reading: Reading,
+    threads: int,
+    watch: Watch,
 ) -> list[Result]:
-    """Call `work` once a thread, with that thread's share of the rows. A failure or Ctrl-C stops them all."""
-    shared = SharedChunks(parts, reading)
+    """Call `work` once a thread, with that thread's share of the rows."""
 
-    def share() -> Result:
+    def all_rows() -> Iterator[tuple[Part, Rows]]:
+        for part in parts:
+            for chunk in part.chunks(reading):
+                yield part, chunk.load()
+                watch.did(chunk.work)
+
+    if threads == 1:
+        return [work(all_rows())]
+    shared = _SharedChunks(reading, threads, watch)
+
+    def share(_: int) -> Result:
         try:
             return work(shared)
         except BaseException:
-            shared.stopped = True
+            watch.stop.set()
             raise
 
-    if threads == 1:
-        return [share()]
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            futures = [pool.submit(share) for _ in range(threads)]
-            wait(futures)
-        finally:
-            shared.stopped = True
-        return [future.result() for future in futures]
+    def start_then_feed() -> Iterator[int]:
+        yield from range(threads)
+        for part in parts:
+            shared.put(part)
+        shared.put(None)
 
-
-def read_ahead(chunks: Iterable[Chunk], threads: int) -> Iterator[Rows]:
-    """Yield the rows in order. With threads, one reads on while others parse and the caller works."""
-    if threads == 1:
-        yield from (chunk() for chunk in chunks)
-        return
-    with closing(ordered_map(lambda chunk: chunk(), chunks, threads)) as loaded:  # type: ignore[type-var]
-        yield from loaded
+    return unordered_map(share, start_then_feed(), threads, watch)

@@ -12,13 +12,12 @@ from .._arrow.locations import Location
 from .._arrow.parts import BadRow, Chunk, Part, Reading, Rows, text_bytes
 from .._errors import TokenizerError
 from .._kernels.sorted_counts import Counts
-from .._progress import Advance
 from .._text.counter import WordCounter
 from .._text.cuts import safe_cut
 from .count_table import Steps, checked_counts, holds_counts
 from .mixing import MAX_GROUPS, Mixing
 from .runs import Run, read_run, sorted_run, spill
-from .sharing import on_threads
+from .sharing import Watch, on_threads
 
 _SORTING_OVERHEAD = 3  # a table's bytes, against the peak while it grows or is sorted
 
@@ -75,24 +74,23 @@ class Counting:
     mixing: Mixing
     memory: int  # a thread
 
-    def __call__(self, parts: Iterable[Part], scratch: Location, threads: int, advance: Advance) -> Tally:
+    def __call__(self, parts: Iterable[Part], scratch: Location, threads: int, watch: Watch) -> Tally:
         # A file that is skipped for a bad byte must be skipped whole, so it cannot come in pieces.
         cut = partial(safe_cut, *self.steps) if self.reading.on_error == "stop" else None
         reading = replace(self.reading, cut=cut, others=(self.mixing.by,) if self.mixing.by else ())
-        return total(on_threads(partial(self._count, scratch, advance), map(self._marked, parts), reading, threads))
+        return total(on_threads(partial(self._count, scratch), map(self._marked, parts), reading, threads, watch))
 
     def _marked(self, part: Part) -> Part:
         if not holds_counts(part.schema, self.reading.column):
             return part
         return _CountTablePart(file=part.file, size=part.size, schema=part.schema, origin=part.origin, inner=part)
 
-    def _count(self, scratch: Location, advance: Advance, chunks: Iterable[tuple[Part, Rows]]) -> Tally:
+    def _count(self, scratch: Location, chunks: Iterable[tuple[Part, Rows]]) -> Tally:
         tally = Tally()
         counters: dict[str, WordCounter] = {}
         for part, rows in chunks:
             self._add(part, rows, counters)
             tally.add(Tally({}, {}, len(rows.text) - len(rows.refused), text_bytes(rows.text), rows.bad))
-            advance(rows.work)
             while sum(counter.nbytes for counter in counters.values()) * _SORTING_OVERHEAD > self.memory:
                 fullest = max(counters, key=lambda group: counters[group].nbytes)
                 tally.add(self._emptied(fullest, counters.pop(fullest), scratch))

@@ -1,0 +1,123 @@
+"""Write one shard of token ids: as a table, or in a trainer's binary layout."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from .._errors import TokenizerError
+from .._kernels.jit import Int32s, Int64s
+
+SUFFIXES = {
+    "parquet": (".parquet",),
+    "arrow": (".arrow",),
+    "megatron": (".bin", ".idx"),
+    "nanogpt": (".bin",),
+    "llmc": (".bin",),
+}
+TABLE_FORMATS = ("parquet", "arrow")
+BINARY_TYPES = {"megatron": ("uint16", "int32"), "nanogpt": ("uint16",), "llmc": ("uint16", "uint32")}
+
+_ROW_GROUP_BYTES = 32 << 20
+_PAGE_BYTES = 4 << 20
+_MEGATRON_TYPE_CODES = {"uint16": 8, "int32": 4}
+_LLMC_HEADERS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
+
+
+class Documents(NamedTuple):
+    """Document d has ids[offsets[d] : offsets[d + 1]]. The offsets start at 0 and end with the ids."""
+
+    ids: Int32s
+    offsets: Int64s
+    mask: Any = None  # an int8 for each id
+
+
+def write_table(path: Path, format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    with pa.OSFile(str(path), "wb") as file:
+        if format == "arrow":
+            with pa.ipc.new_file(file, schema) as writer:
+                for batch in batches:
+                    writer.write(batch)
+            return
+        with parquet_writer(file, schema) as writer:
+            for table in _row_groups(batches):
+                writer.write_table(table)
+
+
+def parquet_writer(file: Any, schema: pa.Schema) -> Any:
+    """Ids come out larger and slower with a dictionary, and nobody filters by their statistics."""
+    import pyarrow.parquet as pq
+
+    flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
+    return pq.ParquetWriter(
+        file,
+        schema,
+        compression="zstd",
+        use_dictionary=flat,
+        write_statistics=flat,
+        data_page_size=_PAGE_BYTES,
+        write_batch_size=1 << 14,
+    )
+
+
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.nbytes
+        if size >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held)
+
+
+def write_binary(paths: list[Path], format: str, dtype: str, documents: Iterable[Documents]) -> None:
+    lengths = [np.empty(0, np.int64)]
+    tokens = 0
+    with paths[0].open("wb") as file:
+        file.write(bytes(1024 if format == "llmc" else 0))
+        for some in documents:
+            file.write(some.ids.astype(np.dtype(dtype).newbyteorder("<"), copy=False).data)
+            tokens += len(some.ids)
+            if format == "megatron":
+                lengths.append(np.diff(some.offsets))
+        if format == "llmc":
+            if tokens >= 2**31:
+                raise TokenizerError("An llm.c file holds fewer than 2**31 tokens. Choose a smaller shard_size.")
+            file.seek(0)
+            file.write(struct.pack("<3i", *_LLMC_HEADERS[dtype], tokens))
+    if format == "megatron":
+        _write_megatron_index(paths[1], np.concatenate(lengths), dtype)
+
+
+def _write_megatron_index(path: Path, document_lengths: Int64s, dtype: str) -> None:
+    """A document is one sequence, or none if it is empty."""
+    lengths = document_lengths[document_lengths > 0]
+    if lengths.max(initial=0) >= 2**31:
+        raise TokenizerError("A Megatron sequence holds fewer than 2**31 tokens. Cut the document into several rows.")
+    pointers = (np.cumsum(lengths) - lengths) * np.dtype(dtype).itemsize
+    bounds = np.append(0, np.cumsum(document_lengths > 0))
+    with path.open("wb") as file:
+        file.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, _MEGATRON_TYPE_CODES[dtype], len(lengths), len(bounds)))
+        for array, kind in ((lengths, "<i4"), (pointers, "<i8"), (bounds, "<i8")):
+            file.write(array.astype(kind).data)
+
+
+def list_array(values: Any, offsets: Int64s, valid: Any = None) -> pa.LargeListArray:
+    """Hand lists of numbers to Arrow without a copy."""
+    inner = number_array(values)
+    buffers = [_bitmap(valid), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(pa.large_list(inner.type), len(offsets) - 1, buffers, children=[inner])
+
+
+def number_array(values: Any, valid: Any = None) -> pa.Array:
+    """Unlike `pa.array`, this does not import pandas."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), pa.py_buffer(values)])
+
+
+def _bitmap(valid: Any) -> pa.Buffer | None:
+    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
