@@ -22,7 +22,7 @@ _CHATML = r"""
     {%- endfor %}
     {{- 'To use one, write <tool_call>{"name": ..., "arguments": {...}}</tool_call>.<|im_end|>\n' }}
 {%- endif %}
-{%- for message in messages[1:] if tools_take_system else messages %}
+{%- for message in (messages[1:] if tools_take_system else messages) %}
     {%- set content = text_of(message) %}
     {{- '<|im_start|>' + message.role + '\n' }}
 #REASONING

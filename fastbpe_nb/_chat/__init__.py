@@ -1,0 +1,1 @@
+"""Conversations to ids, and generated ids to replies."""

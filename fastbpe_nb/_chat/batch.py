@@ -1,0 +1,116 @@
+"""Many conversations at once, for datasets and the command line."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._errors import RowError, TokenizerError, require_int
+from .._tokenizer import Tokenizer
+from .choice import renderer_for
+from .encoding import Conversations, Parts, cut_into_parts, cut_to, encode_parts
+from .messages import checked_request, checked_variables
+
+
+def is_chat(kind: pa.DataType) -> bool:
+    """Whether a column holds lists of messages, or structs that have them as `messages`."""
+    if pa.types.is_struct(kind):
+        return "messages" in kind.names and is_chat(kind.field("messages").type)
+    return _is_list(kind) and (pa.types.is_struct(kind.value_type) or isinstance(kind.value_type, pa.JsonType))
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(
+        kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+    )
+
+
+def encode_conversations(
+    tokenizer: Tokenizer,
+    column: pa.Array | list[Any],
+    *,
+    template: str | None = None,
+    variables: Mapping[str, Any] | None = None,
+    add_generation_prompt: bool = False,
+    mask: bool = True,
+    max_length: int | None = None,
+    sampling: Any = None,
+    seed: int | None = None,
+    first_row: int = 0,
+) -> Conversations:
+    """Return what `Chat.encode` gives for each row, flat. A null gives no ids. A RowError counts within the column.
+
+    A row is a list of messages, or a mapping of "messages" and variables of its own, such as "tools".
+    """
+    variables = checked_variables(variables or {}) | {"add_generation_prompt": bool(add_generation_prompt)}
+    max_length = None if max_length is None else require_int("max_length", max_length, 1)
+    renderer = renderer_for(tokenizer, template, has_tools=variables.get("tools") is not None)
+    from .forms import Pool, fill_forms
+
+    if isinstance(column, pa.ChunkedArray):
+        column = column.combine_chunks()
+    pool, sizes = Pool(), np.full(len(column), -1, np.int64)
+    forms = list(fill_forms(renderer, column, variables, mask, pool)) if isinstance(column, pa.Array) else []
+    for form in forms:
+        sizes[form.rows] = len(form.flags)
+    others = np.flatnonzero(sizes < 0)
+    other_texts: list[str] = []
+    other_flags: list[int] = []
+    for row in others.tolist():
+        try:
+            texts, row_flags = _render_row(tokenizer, template, variables, _row(column, row), mask)
+        except TokenizerError as error:
+            raise RowError(row, str(error)) from None
+        other_texts += texts
+        other_flags += row_flags
+        sizes[row] = len(texts)
+
+    rows = np.append(0, np.cumsum(sizes))
+    places, flags = np.full(rows[-1], -1, np.int64), np.empty(rows[-1], np.uint8)
+    for form in forms:
+        where = rows[form.rows, None] + np.arange(len(form.flags))
+        places[where], flags[where] = form.places, form.flags
+    where = np.flatnonzero(places < 0)
+    places[where] = pool.add(pa.array(other_texts, pa.large_string())) + np.arange(len(where))
+    flags[where] = other_flags
+    parts = Parts(pa.concat_arrays(pool.arrays).take(places), flags, rows)
+    options = {"mask": mask, "sampling": sampling, "seed": seed, "first_row": first_row}
+    return cut_to(encode_parts(renderer.encoder, renderer.token_sizes, parts, **options), max_length)
+
+
+def _render_row(
+    tokenizer: Tokenizer, template: str | None, variables: dict[str, Any], row: Any, mask: bool
+) -> tuple[list[str], list[int]]:
+    if isinstance(row, Mapping) and "messages" in row:
+        variables, row = variables | {name: value for name, value in row.items() if name != "messages"}, row["messages"]
+    if row is None:
+        return [], []
+    request = checked_request(row, variables, variables["add_generation_prompt"])
+    rendering = renderer_for(tokenizer, template, has_tools=variables.get("tools") is not None)(request)
+    if mask and rendering.no_mask:
+        raise TokenizerError(rendering.no_mask)
+    return cut_into_parts(rendering.text, rendering.controls, rendering.assistant)
+
+
+def _row(column: pa.Array | list[Any], row: int) -> Any:
+    if not isinstance(column, pa.Array):
+        return column[row]
+    try:
+        return _as_written(column[row].as_py(), column.type)
+    except (ValueError, RecursionError) as error:
+        raise TokenizerError(f"the conversation is not valid UTF-8 or JSON ({error}).") from None
+
+
+def _as_written(value: Any, kind: pa.DataType) -> Any:
+    """Undo Arrow's typing. A struct has the keys of all rows, and nulls where a row did not have them."""
+    if isinstance(value, dict):
+        return {name: _as_written(item, kind.field(name).type) for name, item in value.items() if item is not None}
+    if isinstance(value, list):
+        if pa.types.is_map(kind):
+            return {key: _as_written(item, kind.item_type) for key, item in value}
+        return [_as_written(item, kind.value_type) for item in value]
+    if isinstance(value, bytes):
+        return value.decode()
+    return json.loads(value) if value is not None and isinstance(kind, pa.JsonType) else value

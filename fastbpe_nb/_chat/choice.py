@@ -1,0 +1,42 @@
+"""Picks a tokenizer's template, and keeps it compiled for as long as the tokenizer lives."""
+
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from .._errors import TokenizerError, import_extra
+from .._formats.chat_templates import resolve_template
+from .._formats.folder import MORE_TEMPLATES
+from .._tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from .renderer import Renderer
+
+_KEPT_TEMPLATES = 8
+_RENDERERS: WeakKeyDictionary[Tokenizer, dict[str, "Renderer"]] = WeakKeyDictionary()
+
+
+def renderer_for(tokenizer: Tokenizer, template: str | None, *, has_tools: bool = False) -> "Renderer":
+    source = _source(tokenizer, template, has_tools)
+    kept = _RENDERERS.get(tokenizer, {})
+    if source in kept:
+        return kept[source]
+    import_extra("jinja2", "chat")
+    from .renderer import Renderer
+
+    renderer = Renderer(source, tokenizer._spec, tokenizer._encoder)
+    _RENDERERS[tokenizer] = dict([(source, renderer), *kept.items()][:_KEPT_TEMPLATES])
+    return renderer
+
+
+def _source(tokenizer: Tokenizer, template: str | None, has_tools: bool) -> str:
+    """As in transformers, a stored template named `tool_use` takes over when there are tools."""
+    named = tokenizer._spec.carried.get(MORE_TEMPLATES, {})
+    if template is None:
+        template = "tool_use" if has_tools and "tool_use" in named else tokenizer.chat_template
+    if template is None:
+        choices = ", ".join(map(repr, [*named, "chatml", "chatml-think"]))
+        raise TokenizerError(
+            f"The tokenizer has no chat template. Give one as template= to Chat, or as chat_template= to load or "
+            f"train: {choices}, or the text of a Jinja template."
+        )
+    return named[template] if isinstance(template, str) and template in named else resolve_template(template)[0]

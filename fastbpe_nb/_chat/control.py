@@ -1,0 +1,67 @@
+"""Tells the control tokens that a template wrote from the same spellings in the text that it was given.
+
+A twin of the template is rendered, in whose own strings each control token starts with a surrogate.
+No message holds surrogates, so a token is the template's exactly if it comes out marked. This trusts a list
+instead of escaping the messages: nothing that a template does to their text can make a token of it.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from .._errors import TokenizerError
+from .._spec import AddedToken
+
+_FIRST_MARK, _MOST_MARKS = 0xD800, 2000
+_ROLES = frozenset(("system", "developer", "user", "assistant", "tool", "function", "ipython", "observation"))
+_NAME_IN_BRACKETS = re.compile(r"(\W+)(\w+)(\W+)")
+_LOOKS_LIKE_A_MARKER = re.compile(r"<.+>|\[.+\]")
+
+
+def any_of(spellings: Iterable[str]) -> re.Pattern[str]:
+    """Longest first, as added tokens are matched."""
+    return re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
+
+
+class ControlTokens:
+    """The special tokens, and the `markers`: other added tokens in brackets that the template spells, as `<think>`."""
+
+    def __init__(self, added: Iterable[AddedToken], strings: Collection[str]) -> None:
+        """`strings` are all those that stand in the template, and the tokens that it gets as variables."""
+        everything = "\0".join(strings)
+        tokens = [token for token in added if token.special or _LOOKS_LIKE_A_MARKER.fullmatch(token.content)]
+        spelled = [token.content for token in tokens if token.content in everything]
+        self.markers = frozenset(spelled) - {token.content for token in tokens if token.special}
+        # A template may also build a token around a name, as in '<|' + role + '|>'.
+        built = [
+            match
+            for token in tokens
+            if (match := _NAME_IN_BRACKETS.fullmatch(token.content))
+            and (match[2].lower() in _ROLES or match[2] in strings)
+        ]
+        marked = list(dict.fromkeys([*spelled, *(match[side] for match in built for side in (1, 3))]))
+        if len(marked) > _MOST_MARKS:
+            raise TokenizerError(f"The chat template spells over {_MOST_MARKS:,} different special tokens.")
+        self._marked = {text: chr(_FIRST_MARK + n) + text[1:] for n, text in enumerate(marked)}
+        self._firsts = {chr(_FIRST_MARK + n): text[0] for n, text in enumerate(marked)}
+        self._markable, self._marks, self._markers = any_of(marked), any_of(self._firsts), any_of(self.markers)
+        forms = [self._marked[match[1]] + match[2] + self._marked[match[3]] for match in built]
+        self._written = any_of([*forms, *map(self._marked.__getitem__, spelled)])
+
+    def mark(self, text: str) -> str:
+        return self._markable.sub(lambda match: self._marked[match[0]], text)
+
+    def unmark(self, value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(self.unmark, value))
+        if not isinstance(value, str) or value.isascii():
+            return value
+        return self._marks.sub(lambda match: self._firsts[match[0]], value)
+
+    def written(self, marked: str) -> list[tuple[int, int]]:
+        """Where the template wrote control tokens."""
+        return [match.span() for match in self._written.finditer(marked)]
+
+    def markers_in(self, marked: str, begin: int, end: int) -> list[tuple[int, int]]:
+        """Where markers stand that the template did not write."""
+        return [match.span() for match in self._markers.finditer(marked, begin, end)]

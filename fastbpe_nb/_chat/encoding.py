@@ -1,0 +1,124 @@
+"""Rendered conversations to ids and masks, many at a time."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from .._arrow.buffers import string_array, text_buffers, value_offsets
+from .._encoding.encoder import Encoder
+from .._encoding.runs import Encoded
+from .._errors import TokenizerError
+from .._kernels.jit import Bytes, Int32s, Int64s
+from .._models.vocabulary import token_bytes
+from .._spec import ByteLevel, TokenizerSpec, UnicodeForm
+from .._text.segments import Segments
+from .watch import Span
+
+CONTROL, ASSISTANT = 1, 2
+Mask = NDArray[np.int8]
+
+
+class Parts(NamedTuple):
+    """Row r is texts[rows[r] : rows[r + 1]] joined. A part's flags hold for all of it."""
+
+    texts: pa.LargeStringArray
+    flags: Bytes
+    rows: Int64s
+
+
+class Conversations(NamedTuple):
+    ids: Int32s
+    offsets: Int64s
+    mask: Mask | None
+
+
+def cut_into_parts(
+    text: str, controls: list[Span], assistant: list[Span], more: Any = ()
+) -> tuple[list[str], list[int]]:
+    """Cut a text wherever its flags change, and at `more` places."""
+    changes = dict.fromkeys((0, len(text), *more), 0)
+    for flag, spans in ((CONTROL, controls), (ASSISTANT, assistant)):
+        for begin, end in spans:
+            changes[begin] = changes.get(begin, 0) ^ flag
+            changes[end] = changes.get(end, 0) ^ flag
+    texts, flags, current = [], [], 0
+    for begin, end in pairwise(sorted(changes)):
+        current ^= changes[begin]
+        texts.append(text[begin:end])
+        flags.append(current)
+    return texts, flags
+
+
+def token_sizes(spec: TokenizerSpec) -> Int32s | None:
+    """The bytes of each id, if tokens spell out their text and add nothing to it."""
+    if not spec.byte_level or any(
+        isinstance(step, ByteLevel) and step.add_prefix_space for step in spec.pre_tokenizers
+    ):
+        return None
+    if not all(isinstance(step, UnicodeForm) for step in spec.normalizers):
+        return None
+    sizes = np.fromiter(map(len, token_bytes(spec, (token or "" for token in spec.spellings))), np.int32)
+    sizes[[token.id for token in spec.added_tokens]] = [len(token.content.encode()) for token in spec.added_tokens]
+    return sizes
+
+
+def encode_parts(
+    encoder: Encoder, sizes: Int32s | None, parts: Parts, *, mask: bool, sampling: Any = None, **seeding: Any
+) -> Conversations:
+    """`sizes` are the `token_sizes`. A token is the assistant's if any of its text is."""
+    bounds = value_offsets(parts.texts)
+    data = np.frombuffer(parts.texts.buffers()[2] or b"", np.uint8)
+    rows, starts = string_array(data, bounds[parts.rows]), bounds[parts.rows]
+
+    def encode(spans: bool) -> Encoded:
+        literal = _ranges(bounds, parts.flags & CONTROL == 0)
+        options = {"add_special_tokens": False, "parse_special": True, "sampling": sampling, **seeding}
+        return encoder.encode_rows(rows, literal=literal, spans=spans, **options)
+
+    begins, ends = _ranges(bounds, parts.flags & ASSISTANT != 0)
+    if not mask or not len(begins):
+        ids, offsets, _ = encode(spans=False)
+        return Conversations(ids, offsets, np.zeros(len(ids), np.int8) if mask else None)
+    places = None
+    if sizes is not None and _is_normalized(encoder, rows):
+        # Adding up sizes is several times faster than tracing each token. If none is missing, it is exact.
+        ids, offsets, _ = encode(spans=False)
+        reach = np.zeros(len(ids) + 1, np.int64)
+        np.cumsum(sizes.take(ids), out=reach[1:])
+        places = (reach[:-1], reach[1:]) if np.array_equal(reach[offsets], starts) else None
+    if places is None:
+        if sampling is not None:
+            raise TokenizerError("With this tokenizer and text, a sample of ids has no assistant mask. Drop sampling.")
+        ids, offsets, spans = encode(spans=True)
+        places = tuple(np.maximum.accumulate(spans + np.repeat(starts[:-1], np.diff(offsets))[:, None]).T)
+    changes = np.zeros(len(ids) + 1, np.int8)
+    np.add.at(changes, places[1].searchsorted(begins, "right"), 1)
+    np.add.at(changes, places[0].searchsorted(ends), -1)
+    return Conversations(ids, offsets, (np.cumsum(changes[:-1], dtype=np.int8) > 0).view(np.int8))
+
+
+def _is_normalized(encoder: Encoder, rows: pa.LargeStringArray) -> bool:
+    if not encoder.spec.normalizers:
+        return True
+    before = Segments(*text_buffers(rows))
+    after = encoder.find_words.normalizer(before)
+    return after is before or np.array_equal(after.text[: after.size], before.text[: before.size])
+
+
+def _ranges(bounds: Int64s, chosen: NDArray[np.bool_]) -> tuple[Int64s, Int64s]:
+    """The bytes of each run of chosen parts."""
+    edges = bounds[np.flatnonzero(np.diff(chosen, prepend=False, append=False))]
+    return edges[::2], edges[1::2]
+
+
+def cut_to(encoded: Conversations, max_length: int | None) -> Conversations:
+    """Keep each row's first ids."""
+    lengths = np.diff(encoded.offsets)
+    if max_length is None or lengths.max(initial=0) <= max_length:
+        return encoded
+    kept = np.arange(len(encoded.ids)) < np.repeat(encoded.offsets[:-1] + max_length, lengths)
+    offsets = np.append(0, np.cumsum(np.minimum(lengths, max_length)))
+    return Conversations(encoded.ids[kept], offsets, None if encoded.mask is None else encoded.mask[kept])

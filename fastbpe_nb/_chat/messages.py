@@ -1,0 +1,126 @@
+"""Check what a template will see, and copy it into plain JSON values: rich objects have methods that do things."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._arrow.buffers import utf8
+from .._errors import TokenizerError
+
+Message = dict[str, Any]
+
+_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+_MAX_DEPTH = 100
+
+
+class Request(NamedTuple):
+    """Checked messages and variables. `add_generation_prompt` is one of the variables."""
+
+    messages: list[Message]
+    variables: Mapping[str, Any]
+    continues: bool = False
+
+
+def checked_request(messages: Any, variables: Mapping[str, Any], prompted: bool, continues: bool = False) -> Request:
+    if prompted and continues:
+        raise TokenizerError(
+            "add_generation_prompt starts a new turn, and continue_final_message goes on with the last. Set only one."
+        )
+    variables = {**checked_variables(variables), "add_generation_prompt": bool(prompted)}
+    return Request(checked_messages(messages), variables, bool(continues))
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """No string of the copy holds a surrogate, so that surrogates can serve as marks that no text can forge."""
+    if isinstance(value, str):
+        return value if type(value) is str and value.isascii() else utf8(value).decode()
+    if value is None or type(value) in (int, float, bool):
+        return value
+    if depth > _MAX_DEPTH:
+        raise TokenizerError(f"it is nested more than {_MAX_DEPTH} deep, or holds itself.")
+    if isinstance(value, dict | Mapping):
+        return {plain(key, depth + 1): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    if callable(value):
+        raise TokenizerError(f"it holds {value!r:.60}. Describe a tool by its JSON schema.")
+    if dataclasses.is_dataclass(value):
+        return plain({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth + 1)
+    for method in ("model_dump", "tolist"):  # Pydantic, NumPy
+        if hasattr(value, method):
+            return plain(getattr(value, method)(), depth + 1)
+    return plain(str(value))
+
+
+def checked_variables(variables: Mapping[str, Any]) -> dict[str, Any]:
+    checked = {}
+    for name, value in variables.items():
+        try:
+            checked[name] = plain(value)
+        except TokenizerError as error:
+            raise TokenizerError(f"{name} cannot be given to a template: {error}") from None
+    for name in ("tools", "documents"):
+        listed = checked.get(name)
+        if listed is not None and not (isinstance(listed, list) and all(type(item) is dict for item in listed)):
+            raise TokenizerError(f"{name} must be a list of dicts, not {listed!r:.60}.")
+    return checked
+
+
+def checked_messages(messages: Any) -> list[Message]:
+    if getattr(messages, "ndim", None) == 1:  # A cell of a pandas table.
+        messages = list(messages)
+    if not isinstance(messages, list | tuple):
+        raise TokenizerError(
+            f"A conversation is a list of messages such as {{'role': 'user', 'content': 'Hi'}}, not {messages!r:.60}."
+        )
+    if not messages:
+        raise TokenizerError("The conversation is empty. It needs at least one message.")
+    checked = []
+    for index, message in enumerate(messages):
+        try:
+            checked.append(_checked_message(plain(message)))
+        except TokenizerError as error:
+            raise TokenizerError(f"Message {index} (counting from 0) is malformed: {error}") from None
+    return checked
+
+
+def _checked_message(given: Any) -> Message:
+    """As in transformers, a key whose value is None is dropped, and reasoning gets the names that templates read."""
+    if type(given) is not dict:
+        raise TokenizerError(f"it must be a dict with a 'role' and a 'content', not {given!r:.60}.")
+    message = {key: value for key, value in given.items() if value is not None}
+    role, content = message.get("role"), message.get("content")
+    if role is None:
+        raise TokenizerError(f"it has no 'role'. Its keys are {list(message)!r:.80}.")
+    if type(role) is not str or not role:
+        raise TokenizerError(f"its 'role' must be a string such as 'user' or 'assistant', not {role!r:.60}.")
+    if type(content) is str and len(message) == 2:
+        return message
+    if (key := next((key for key in _REASONING_KEYS if key in message), None)) is not None:
+        message = {"thinking": message[key], **message, "reasoning_content": message[key]}
+    calls = message.get("tool_calls", [])
+    if type(calls) is not list or not all(type(call) is dict for call in calls):
+        raise TokenizerError(f"its 'tool_calls' must be a list of dicts, not {calls!r:.60}.")
+    if content is None and not calls and key is None:
+        raise TokenizerError(f"it has no 'content'. Its keys are {list(message)!r:.80}.")
+    if not isinstance(content, str | list | dict | None):
+        raise TokenizerError(f"its 'content' must be a string or a list of parts, not {content!r:.60}.")
+    return message
+
+
+def with_ending(messages: list[Message], ending: str) -> list[Message]:
+    """Append to the last text of the last message: its content or, if it has none yet, its reasoning."""
+    last = dict(messages[-1])
+    content = last.get("content")
+    parts = content if isinstance(content, list) else []
+    texts = [n for n, part in enumerate(parts) if isinstance(part, dict) and isinstance(part.get("text"), str)]
+    if isinstance(content, str):
+        last["content"] += ending
+    elif texts:
+        last["content"] = parts = list(parts)
+        parts[texts[-1]] = {**parts[texts[-1]], "text": parts[texts[-1]]["text"] + ending}
+    elif content is None and isinstance(last.get("reasoning_content"), str):
+        last |= {key: last["reasoning_content"] + ending for key in _REASONING_KEYS if key in last} | {"content": ""}
+    else:
+        raise TokenizerError(f"Message {len(messages) - 1} (counting from 0) has no text to continue.")
+    return [*messages[:-1], last]

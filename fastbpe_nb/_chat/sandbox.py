@@ -1,0 +1,126 @@
+"""Jinja as transformers sets it up for chat templates, with limits, and able to work on drafts."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from functools import wraps
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, ext, nodes, pass_context
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.utils import Namespace
+
+from .draft import Draft, Undecided, joined, printed
+from .limits import bounded, check_call, check_operator, require_size
+from .watch import WATCH
+
+# Filters that `rewrite.py` puts into templates. The spaces keep them apart from a template's own.
+STEP, BLOCK, BOUNDED, JOINED, UNMARK = "loop step", "block edge", "bounded value", "joined values", "without marks"
+
+_FILTERS_FOR_DRAFTS = ("trim", "string", "default", "d")
+
+
+def statement(name: str, value: nodes.Expr, *arguments: Any) -> nodes.Stmt:
+    return nodes.ExprStmt(through(name, value, *arguments))
+
+
+def through(name: str, value: nodes.Expr, *arguments: Any) -> nodes.Expr:
+    return nodes.Filter(value, name, [nodes.Const(argument) for argument in arguments], [], None, None)
+
+
+class _GenerationBlocks(ext.Extension):
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        next(parser.stream)
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return nodes.Scope([statement(BLOCK, nodes.Const(True)), *body, statement(BLOCK, nodes.Const(False))])
+
+
+def _tojson(
+    value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
+) -> str:
+    """Jinja's own escapes for HTML, and sorts."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def refuse_private(name: Any) -> None:
+    if str(name).startswith("_"):
+        raise SecurityError(f"{name!r} reaches for Python's internals, which is unsafe and not allowed.")
+
+
+def _namespace(*arguments: Any, **keywords: Any) -> Namespace:
+    attributes = dict(*arguments, **keywords)
+    for name in attributes:
+        refuse_private(name)
+    return Namespace(attributes)
+
+
+def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    first = int(hasattr(function, "jinja_pass_arg"))  # Some filters get Jinja's context before their subject.
+
+    @wraps(function)
+    def guarded(*arguments: Any, **keywords: Any) -> Any:
+        if any(type(value) is Draft for value in (*arguments, *keywords.values())):
+            if name not in _FILTERS_FOR_DRAFTS:
+                raise Undecided
+            if name in ("trim", "string") and type(draft := arguments[0]) is Draft:
+                return draft.strip(*arguments[1:], **keywords) if name == "trim" else draft
+        check_call(name, arguments[first], arguments[first + 1 :], keywords)
+        return bounded(function(*arguments, **keywords))
+
+    return guarded
+
+
+def _concat(chunks: list[str]) -> Any:
+    """Join what a macro or a block printed."""
+    require_size(sum(map(len, chunks)))
+    return joined(chunks)
+
+
+class Sandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(("*", "**", "%"))
+    concat = staticmethod(_concat)  # type: ignore[assignment]
+
+    def __init__(self) -> None:
+        extensions = [_GenerationBlocks, ext.loopcontrols]
+        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions, finalize=printed)
+        self.globals |= {
+            "raise_exception": _raise_exception,
+            "strftime_now": lambda format: datetime.now().strftime(format),
+            "namespace": _namespace,
+            "dict": lambda *arguments, **keywords: dict(*arguments, **keywords),  # The class's methods mutate.
+        }
+        del self.globals["lipsum"]
+        self.tests["string"] = lambda value: isinstance(value, str | Draft)
+        self.filters = {name: _guarded(name, each) for name, each in (self.filters | {"tojson": _tojson}).items()}
+        # Taking the context keeps Jinja from running a filter while it compiles.
+        self.filters[STEP] = pass_context(lambda _, item, loop: WATCH.get().step(item, loop))
+        self.filters[BLOCK] = pass_context(lambda _, opens: WATCH.get().block(opens))
+        self.filters |= {BOUNDED: bounded, JOINED: joined}
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is dict and not hasattr(dict, attribute):  # As Jinja would, without raising AttributeError.
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        return super().getattr(obj, attribute)
+
+    def unsafe_undefined(self, obj: Any, attribute: str) -> Any:
+        refuse_private(attribute)  # Jinja would print nothing, and go on.
+        return super().unsafe_undefined(obj, attribute)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        check_operator(operator, left, right)
+        return super().call_binop(context, operator, left, right)
+
+    def call(self, context: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+        WATCH.get().check_time()
+        method = getattr(function, "__wrapped__", function)  # The sandbox wraps `format`.
+        if isinstance(subject := getattr(method, "__self__", None), str | int):
+            given = {name: value for name, value in keywords.items() if not name.startswith("_")}
+            check_call(method.__name__, subject, arguments, given)
+        return bounded(super().call(context, function, *map(bounded, arguments), **keywords))

@@ -1,0 +1,80 @@
+"""A compiled chat template."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import jinja2
+
+from .._errors import TokenizerError
+from .._spec import TokenizerSpec
+from .control import ControlTokens
+from .draft import Blank, blanks_in
+from .limits import MAX_CHARS, require_size
+from .messages import Message
+from .rewrite import Marked, Watched, has_placed_blocks, strings_in
+from .sandbox import UNMARK, Sandbox
+from .watch import WATCH, Span, Turn, Watch
+
+_MAX_SOURCE_CHARS = 1 << 20
+
+
+class Output(NamedTuple):
+    text: str
+    turns: list[Turn]
+    generated: list[Span]  # by `generation` blocks
+    blanks: list[Blank]  # one for each BLANK in the text
+
+
+class Template:
+    def __init__(self, source: str, spec: TokenizerSpec) -> None:
+        if len(source) > _MAX_SOURCE_CHARS:
+            raise TokenizerError(f"The chat template is over the limit of {_MAX_SOURCE_CHARS:,} characters.")
+        self.source, self._roles = source, dict(spec.roles)
+        sandbox = Sandbox()
+        with _explained(Watch([])):
+            tree = sandbox.parse(source)
+            self.has_blocks = has_placed_blocks(tree)
+            self.control = ControlTokens(spec.added_tokens, strings_in(tree) | set(spec.roles.values()))
+            sandbox.filters[UNMARK] = self.control.unmark
+            trees = [tree, Marked(self.control.mark).visit(sandbox.parse(source))]
+            self._plain, self._marked = (
+                sandbox.from_string(Watched().visit(each).set_lineno(1).set_environment(sandbox)) for each in trees
+            )
+
+    def render(self, messages: list[Message], variables: Mapping[str, Any]) -> Output:
+        return _run(self._plain, messages, {**self._roles, **variables})
+
+    def render_marked(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
+        """The same text, but for marks on the template's own control tokens. It gets some of these as variables."""
+        tokens = {role: variables.get(role, token) for role, token in self._roles.items()}
+        marked = {role: self.control.mark(token) for role, token in tokens.items() if isinstance(token, str)}
+        return _run(self._marked, messages, {**variables, **marked}).text
+
+
+def _run(template: jinja2.Template, messages: list[Message], variables: dict[str, Any]) -> Output:
+    watch, chunks = Watch(messages), []
+    names = {**template.environment.globals, "tools": None, "documents": None, **variables, "messages": messages}
+    with _explained(watch):
+        for chunk in template.root_render_func(template.new_context(names, shared=True)):
+            chunks.append(chunk)
+            watch.size += len(chunk)
+            if watch.size > MAX_CHARS:
+                require_size(watch.size)
+    return Output("".join(chunks), watch.turns, watch.generated, blanks_in(chunks))
+
+
+@contextmanager
+def _explained(watch: Watch) -> Iterator[None]:
+    """A template is a program that someone else wrote: whatever it raises is bad input."""
+    token = WATCH.set(watch)
+    try:
+        yield
+    except jinja2.TemplateSyntaxError as error:
+        raise TokenizerError(f"The chat template is not valid Jinja: line {error.lineno}: {error.message}") from None
+    except Exception as error:
+        where = "" if watch.message is None else f" at message {watch.message} (counting from 0)"
+        kind = "" if isinstance(error, TokenizerError | jinja2.TemplateError) else f"{type(error).__name__}: "
+        raise TokenizerError(f"The chat template failed{where}: {kind}{error!s:.1000}") from None
+    finally:
+        WATCH.reset(token)
