@@ -1,6 +1,6 @@
 """Compare tokenizers on a corpus: what each costs, who pays more, and how evenly it uses its vocabulary.
 
-  fastbpe-nb evaluate corpus/*.parquet -t ours=tokenizer.json -t openai-community/gpt2 --by language --report report.html
+fastbpe-nb evaluate corpus/*.parquet -t ours=tokenizer.json -t openai-community/gpt2 --by language --report report.html
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """Audit a vocabulary, or show how a text or a word is split.
 
-  fastbpe-nb inspect -t tokenizer.json --corpus corpus/*.parquet
-  fastbpe-nb inspect -t tokenizer.json --text "Born in 1961"
-  fastbpe-nb inspect -t tokenizer.json --word pickles --dropout 0.1 --plot pickles.png
+fastbpe-nb inspect -t tokenizer.json --corpus corpus/*.parquet
+fastbpe-nb inspect -t tokenizer.json --text "Born in 1961"
+fastbpe-nb inspect -t tokenizer.json --word pickles --dropout 0.1 --plot pickles.png
 """
 
 import argparse
@@ -42,9 +42,8 @@ def run(args: argparse.Namespace) -> None:
         raise TokenizerError("Name one tokenizer, as in: fastbpe-nb inspect -t tokenizer.json")
     if args.word is None and (args.plot, args.limit) != (None, None):
         raise TokenizerError("--plot and --limit show the splits of a word. Give one with --word.")
-    options = flags.keywords(args)
-    if args.corpus is None:
-        flags.refuse_with("no --corpus", options, *(options.keys() - {"seed"}))
+    if args.corpus is None and (idle := sorted(flags.keywords(args).keys() - {"seed"})):
+        raise TokenizerError(f"--{idle[0].replace('_', '-')} is for reading a corpus. Name one with --corpus.")
     tokenizer = flags.load_tokenizer(args, args.path)
     show = _show_word if args.word is not None else _show_text if args.text is not None else _show_audit
     show(tokenizer, args)
@@ -54,15 +53,15 @@ def _show_audit(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
     from .._report.audit import audit
     from .._report.terminal import audit_text
 
-    counts = None
+    used = None
     if args.corpus is not None:
         from .._jobs.evaluate import measure
 
         measured = measure(tokenizer, args.corpus, sampling=flags.sampling_from(args), **flags.keywords(args))
-        counts = measured.total_counts(*measured.tokenizers)
+        used = measured.histograms["tokenizer"][0].ids
     elif flags.sampling_from(args) is not None:
         raise TokenizerError("A sampler needs something to split. Give --word, --text or --corpus.")
-    found = audit(tokenizer, counts)
+    found = audit(tokenizer, used)
     print_json(found) if args.json else write(audit_text(found))
 
 

@@ -1,6 +1,6 @@
 """Score text that is already tokenized, as tokenization-scorer does. Higher is better.
 
-  fastbpe-nb score tokenized.txt --metric renyi_efficiency --power 2.5
+fastbpe-nb score tokenized.txt --metric renyi_efficiency --power 2.5
 """
 
 import argparse

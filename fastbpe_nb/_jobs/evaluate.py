@@ -61,9 +61,18 @@ def evaluate(
     options = {"column": column, "by": by, "sampling": sampling, "seed": seed, "threads": threads}
     excerpts = report is not None and sample is None
     measured = measure(
-        tokenizers, source, texts=texts, with_excerpts=excerpts, progress=progress, cluster=cluster, **options, **reading
+        tokenizers,
+        source,
+        texts=texts,
+        with_excerpts=excerpts,
+        progress=progress,
+        cluster=cluster,
+        **options,
+        **reading,
     )
-    table = comparison_table(measured, power=power, reference=reference_group(measured, reference), parity_per=parity_per)
+    table = comparison_table(
+        measured, power=power, reference=reference_group(measured, reference), parity_per=parity_per
+    )
     if report is not None:
         from .._report.page import Settings, write_page
 

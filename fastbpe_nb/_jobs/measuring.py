@@ -89,13 +89,12 @@ class Measuring:
         values = totals.values
         if len(totals.kinds - {type(None)}) > 1:  # as when a CSV file and a Parquet file hold the same years
             values = [value if value is None else str(value) for value in values]
-        groups = pa.array(values, None if totals.kinds - {type(None)} else pa.string())
-        order = groups.sort_indices().tolist() if len(groups) > 1 else list(range(len(groups)))
-        histograms = [each.by_group(len(groups)) for each in totals.histograms]
+        order = sorted(range(len(values)), key=lambda g: (values[g] is None, values[g] != values[g], values[g]))
+        histograms = [each.by_group(len(values)) for each in totals.histograms]
         return Measured(
             self.tokenizers,
             self.by,
-            pa.array([values[g] for g in order], groups.type),
+            pa.array([values[g] for g in order], None if totals.kinds - {type(None)} else pa.string()),
             [Sizes(int(totals.documents[g]), *totals.text_sizes[g].tolist()) for g in order],
             {name: [each[g] for g in order] for name, each in zip(self.tokenizers, histograms, strict=True)},
             [totals.excerpts.get(g, (0, ""))[1] for g in order],
@@ -148,7 +147,9 @@ class Measuring:
         for low, chunk in text_chunks(array):
             try:
                 text = Segments(*text_buffers(chunk))
-                encodings = [self._ids(each, chunk, text, first_row + low, threads) for each in self.tokenizers.values()]
+                encodings = [
+                    self._ids(each, chunk, text, first_row + low, threads) for each in self.tokenizers.values()
+                ]
             except RowError as error:
                 raise error.located(low) from None
             results.append((low, text, encodings))

@@ -14,7 +14,9 @@ def _wide_spaces(text: Bytes, at: int) -> tuple[int, int]:
     """The whitespace of `str.split` that takes two bytes, and that which takes three."""
     two = _is(text, at, 0xC2) & (_is(text, at + 1, 0x85) | _is(text, at + 1, 0xA0))
     second_80, third_80 = _is(text, at + 1, 0x80), _is(text, at + 2, 0x80)
-    in_2000 = bytes_between(text, at + 2, 0x80, 0x8A) | bytes_between(text, at + 2, 0xA8, 0xA9) | _is(text, at + 2, 0xAF)
+    in_2000 = (
+        bytes_between(text, at + 2, 0x80, 0x8A) | bytes_between(text, at + 2, 0xA8, 0xA9) | _is(text, at + 2, 0xAF)
+    )
     three = _is(text, at, 0xE2) & (second_80 & in_2000 | _is(text, at + 1, 0x81) & _is(text, at + 2, 0x9F))
     three |= third_80 & (_is(text, at, 0xE1) & _is(text, at + 1, 0x9A) | _is(text, at, 0xE3) & second_80)
     return two, three

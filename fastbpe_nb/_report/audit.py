@@ -24,8 +24,8 @@ _NUMBER = re.compile(rb" ?[0-9]{2,} ?")
 _DIGIT = re.compile(rb"[0-9]")
 
 
-def audit(tokenizer: Tokenizer, counts: Int64s | None = None) -> dict[str, Any]:
-    """`counts` says how often a corpus holds each id. Tokens are spelled as in `vocab`."""
+def audit(tokenizer: Tokenizer, used: Int64s | None = None) -> dict[str, Any]:
+    """`used` lists the ids that a corpus holds. Tokens are spelled as in `vocab`."""
     spec, texts = tokenizer._spec, token_texts(tokenizer._spec)
     tokens = {number: token for number, token in enumerate(spec.spellings) if token is not None}
 
@@ -36,7 +36,7 @@ def audit(tokenizer: Tokenizer, counts: Int64s | None = None) -> dict[str, Any]:
     long = sum(len(token) > LONG_TOKEN for token in tokens.values())
     longest = [{**entry, "length": len(entry["token"])} for entry in listed(by_length[: max(long, _LONGEST_LISTED)])]
     reasons = unreachable_ids(spec)
-    unused = None if counts is None else [n for n in tokens if not counts[n] and n not in spec.special_ids]
+    unused = None if used is None else sorted(tokens.keys() - used.tolist() - spec.special_ids)
     return {
         "pipeline": _pipeline(spec),
         "vocab_size": tokenizer.vocab_size,

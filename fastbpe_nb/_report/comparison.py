@@ -13,7 +13,7 @@ from .._errors import TokenizerError
 from .._kernels.jit import Int64s
 from .._models.vocabulary import unknown_id
 from .._tokenizer import Tokenizer
-from .histograms import Histogram
+from .histograms import Histogram, added
 from .metrics import efficiency, percentile_freq, renyi_efficiency, renyi_entropy
 from .token_texts import folded, originals
 
@@ -63,12 +63,11 @@ class Measured:
     histograms: Mapping[str, list[Histogram]]  # by tokenizer
     excerpts: list[str]  # the start of the group's first text
 
-    def total_counts(self, name: str) -> Int64s:
-        """Return how often the whole corpus holds each id of a tokenizer."""
-        counts = np.zeros(self.tokenizers[name].vocab_size, np.int64)
-        for histogram in self.histograms[name]:
-            counts[histogram.ids] += histogram.counts
-        return counts
+    def whole(self) -> "Measured":
+        """Return the corpus as one group."""
+        sizes = Sizes(*map(sum, zip(Sizes(0, 0, 0, 0), *self.sizes, strict=True)))
+        histograms = {name: [added(self.histograms[name], each.vocab_size)] for name, each in self.tokenizers.items()}
+        return Measured(self.tokenizers, None, pa.nulls(1), [sizes], histograms, [""])
 
 
 def reference_group(measured: Measured, reference: Any) -> int:

@@ -15,10 +15,13 @@ class Histogram(NamedTuple):
     ids: Int64s
     counts: Int64s
 
-    def dense(self, vocab_size: int) -> Int64s:
-        counts = np.zeros(vocab_size, np.int64)
-        counts[self.ids] = self.counts
-        return counts
+
+def added(histograms: list[Histogram], vocab_size: int) -> Histogram:
+    counts = np.zeros(vocab_size, np.int64)
+    for histogram in histograms:
+        counts[histogram.ids] += histogram.counts
+    ids = np.flatnonzero(counts)
+    return Histogram(ids, counts[ids])
 
 
 class Histograms:

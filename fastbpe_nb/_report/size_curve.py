@@ -4,16 +4,16 @@ BPE applies its merges in order, so each token stands where the two halves of it
 Undoing the merges from the last one back therefore gives the counts at every smaller size, without encoding again.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.jit import Int64s
 from .._models.bpe import merge_ids
 from .._spec import Bpe
 from .._tokenizer import Tokenizer
+from .histograms import Histogram
 from .metrics import renyi_efficiency
 
 
@@ -24,25 +24,28 @@ class Point(NamedTuple):
     renyi_efficiency: float
 
 
-def size_curve(tokenizer: Tokenizer, counts: Int64s, power: float) -> list[Point]:
+def size_curve(tokenizer: Tokenizer, histogram: Histogram, power: float) -> list[Point]:
     """Return points from no merges to all, with each power of two and one size between. Other models have none."""
     model = tokenizer._spec.model
-    if not isinstance(model, Bpe) or not model.merges or not counts.any():
+    if not isinstance(model, Bpe) or not model.merges or not len(histogram.ids):
         return []
-    steps, left_over = _last_merges(model), counts.tolist()
+    steps, counts = (
+        _last_merges(model),
+        Counter(dict(zip(histogram.ids.tolist(), histogram.counts.tolist(), strict=True))),
+    )
     size, smallest = tokenizer.vocab_size, tokenizer.vocab_size - len(steps)
     wanted = {size, smallest, *(factor << shift for factor in (2, 3) for shift in range(size.bit_length()))}
     points = []
     while True:
         if size in wanted:
-            used = np.array([count for count in left_over if count])
+            used = np.array([count for count in counts.values() if count])
             points.append(Point(size, int(used.sum()), len(used), renyi_efficiency(used, power)))
         if not steps:
             return points[::-1]
         left, right, merged = steps.pop()
-        count, left_over[merged] = left_over[merged], 0
-        left_over[left] += count
-        left_over[right] += count
+        count = counts.pop(merged, 0)
+        counts[left] += count
+        counts[right] += count
         size -= 1
 
 

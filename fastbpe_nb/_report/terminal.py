@@ -94,7 +94,9 @@ def _bytes(found: Found) -> Iterator[str]:
 
 
 def _duplicates(found: Found) -> Iterator[str]:
-    yield from _counted("Duplicates (texts with several ids)", found["duplicates"], lambda ids: " = ".join(map(_token, ids)))
+    yield from _counted(
+        "Duplicates (texts with several ids)", found["duplicates"], lambda ids: " = ".join(map(_token, ids))
+    )
 
 
 def _unused(found: Found) -> Iterator[str]:

@@ -23,15 +23,22 @@ def token_texts(spec: TokenizerSpec) -> list[bytes]:
     A gap gives none. Where the decoders work on more than a token at a time, the spelling stands in.
     """
     # The clean-up would take the space from "." and make it a duplicate of "##.".
-    steps = [replace(step, cleanup=False) if isinstance(step, WordPieceDecoder) else step for step in spec.decoders or ()]
+    steps = [
+        replace(step, cleanup=False) if isinstance(step, WordPieceDecoder) else step for step in spec.decoders or ()
+    ]
     spellings = [token or "" for token in spec.spellings]
     match plan_of(tuple(steps)):
         case Plan((), ByteLevel()) if spec.byte_level:  # The same bytes as below, several times as fast.
-            texts = [text or spelled_bytes(token) for text, token in zip(token_bytes(spec, spellings), spellings, strict=True)]
+            texts = [
+                text or spelled_bytes(token)
+                for text, token in zip(token_bytes(spec, spellings), spellings, strict=True)
+            ]
         case Plan() as plan if steps:
             texts = plan.token_bytes(spellings, 0)
         case _:
-            texts = [text or token.encode() for text, token in zip(token_bytes(spec, spellings), spellings, strict=True)]
+            texts = [
+                text or token.encode() for text, token in zip(token_bytes(spec, spellings), spellings, strict=True)
+            ]
     for token in spec.added_tokens:
         if spec.byte_level and token.content not in spec.model.vocab:
             texts[token.id] = token.content.encode()

@@ -60,5 +60,7 @@ def _merges(tokenizer: Tokenizer, word: bytes) -> dict[str, Any]:
     for step in steps:
         left, right = ids[step.place : step.place + 2]
         ids = step.applied_to(ids)
-        merges.append({"rank": step.rank, "left": spelled[left], "right": spelled[right], "tokens": [spelled[n] for n in ids]})
+        merges.append(
+            {"rank": step.rank, "left": spelled[left], "right": spelled[right], "tokens": [spelled[n] for n in ids]}
+        )
     return {"word": word.decode(), "units": [spelled[token] for token in units], "merges": merges}

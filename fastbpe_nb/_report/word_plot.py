@@ -1,0 +1,106 @@
+"""A word's lattice, and how soon each sampler finds its splits."""
+
+import os
+from collections.abc import Iterator
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from .._errors import TokenizerError
+from .._models.sampling import Dropout, Sampling, Uniform, UnigramSampling
+from .._models.word_views import Edge, lattice_edges, plain_ids
+from .._spec import Unigram, WordLevel
+from .._tokenizer import Tokenizer
+from . import canvas
+from .escaping import shortened, visible
+
+MAX_PLOTTED_BYTES = 64
+SAMPLES = 10_000
+
+
+def plot_word(
+    path: str | os.PathLike[str], tokenizer: Tokenizer, word: str, sampling: Sampling | None, seed: int
+) -> None:
+    canvas.picture_format(path)
+    words = tokenizer._words_of(word)
+    if not 0 < sum(map(len, words)) <= MAX_PLOTTED_BYTES:
+        raise TokenizerError(f"A lattice is drawn for 1 to {MAX_PLOTTED_BYTES} bytes of text. Give such a word.")
+    if isinstance(tokenizer._spec.model, WordLevel):
+        raise TokenizerError("A WordLevel model never splits a word, so there is no lattice. Leave out --plot.")
+    arcs = list(_arcs(tokenizer, words))
+    nodes = sorted({node for start, edge, _ in arcs for node in (start, edge.stop)})
+    levels = _levels([(start, edge.stop) for start, edge, _ in arcs])
+    lattice_height = 0.75 + 0.27 * max(levels)
+    with canvas.drawing(max(7.5, 0.62 * len(nodes)), lattice_height + 3.3) as figure:
+        lattice, growth = figure.subfigures(2, 1, height_ratios=(lattice_height, 3.3))
+        panel = lattice.subplots()
+        panel.set_title(f"Lattice of “{shortened(visible(word), 40)}”, with the usual split in blue")
+        for (start, edge, usual), level in zip(arcs, levels, strict=True):
+            token = visible(tokenizer._spec.spellings[edge.token] or "")
+            _draw_edge(panel, nodes.index(start), nodes.index(edge.stop), level, token, usual)
+        panel.plot(range(len(nodes)), [0] * len(nodes), "o", color=canvas.INK, zorder=5)
+        panel.set(xlim=(-0.3, len(nodes) - 0.7), ylim=(-0.6, max(levels) + 0.6))
+        panel.set_axis_off()
+        _draw_growth(growth.subplots(), tokenizer, word, sampling, seed)
+        canvas.save(figure, path)
+
+
+def _arcs(tokenizer: Tokenizer, words: list[bytes]) -> Iterator[tuple[int, Edge, bool]]:
+    """Yield each edge of the words' lattices, laid end to end, with its start and whether plain encoding takes it."""
+    model, first = tokenizer._encoder.words.model, 0
+    for word in words:
+        edges, usual = lattice_edges(tokenizer._spec, model, word), iter(plain_ids(model, word))
+        reached, usual_at = {0}, 0
+        for node, leaving in enumerate(edges):
+            taken = next(usual) if node == usual_at else None
+            for edge in leaving if node in reached else ():
+                reached.add(edge.stop)
+                usual_at = edge.stop if edge.token == taken else usual_at
+                yield first + node, Edge(edge.token, first + edge.stop), edge.token == taken
+        first += len(edges)
+
+
+def _levels(spans: list[tuple[int, int]]) -> list[int]:
+    """Lay each edge on the lowest level where it overlaps no other, the short ones first."""
+    levels, taken = [0] * len(spans), set[tuple[int, int]]()
+    for k in sorted(range(len(spans)), key=lambda k: spans[k][1] - spans[k][0]):
+        while not taken.isdisjoint(cells := {(levels[k], node) for node in range(*spans[k])}):
+            levels[k] += 1
+        taken |= cells
+    return levels
+
+
+def _draw_edge(panel: Any, left: int, right: int, level: int, token: str, usual: bool) -> None:
+    color = canvas.COLORS[0] if usual else "#9aa5b1"
+    turn = np.linspace(0, np.pi / 2, 12)
+    inward, up = 0.3 * (1 - np.cos(turn)), level * np.sin(turn)
+    xs, ys = [*(left + inward), *(right - inward[::-1])], [*up, *up[::-1]]
+    panel.plot(xs, ys, color=color, linewidth=2 if usual else 0.8, zorder=3 if usual else 2)
+    box = {"boxstyle": "round,pad=0.22", "facecolor": color if usual else "white", "edgecolor": color, "linewidth": 0.6}
+    ink = "white" if usual else canvas.INK
+    panel.text((left + right) / 2, level, token, ha="center", va="center", color=ink, bbox=box, zorder=4)
+
+
+def distinct_splits(tokenizer: Tokenizer, word: str, sampling: Sampling, seed: int) -> list[int]:
+    """Return how many distinct splits have come after each of SAMPLES samples."""
+    samples = tokenizer.encode_batch([word] * SAMPLES, add_special_tokens=False, sampling=sampling, seed=seed)
+    numbers: dict[tuple[int, ...], int] = {}
+    return list(accumulate((numbers.setdefault(tuple(ids), len(numbers) + 1) for ids in samples.to_pylist()), max))
+
+
+def _draw_growth(panel: Any, tokenizer: Tokenizer, word: str, sampling: Sampling | None, seed: int) -> None:
+    """Unigram has no dropout, so its own sampler takes that place."""
+    usual = UnigramSampling(0.2) if isinstance(tokenizer._spec.model, Unigram) else Dropout(0.1)
+    samplers = {type(each): each for each in (usual, Uniform(), sampling) if each is not None}
+    for k, sampler in enumerate(samplers.values()):
+        found = distinct_splits(tokenizer, word, sampler, seed)
+        name = f"{sampler!r}: {found[-1]:,}"
+        panel.step(range(1, SAMPLES + 1), found, where="post", color=canvas.COLORS[k + 1], label=name)
+    count = tokenizer.count_segmentations(word)
+    if count <= SAMPLES:
+        panel.axhline(count, color=canvas.INK, linewidth=0.7, linestyle=":")
+    panel.set(title=f"Distinct splits found, of {count:,}", xscale="log", xlabel="samples", ylim=(0, None))
+    panel.yaxis.get_major_locator().set_params(integer=True)
+    canvas.plain_log_axis(panel.xaxis)
+    panel.legend(loc="upper left", borderaxespad=1.4)
