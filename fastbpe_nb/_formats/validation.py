@@ -11,7 +11,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from .. import _spec as spec
 from .._errors import TokenizerError
-from .._presets import PATTERNS
+from .._text import pattern_syntax
 from .charsmap import check_charsmap
 from .reading import shown
 
@@ -120,7 +120,7 @@ def _check_steps(tokenizer: spec.TokenizerSpec) -> None:
         if isinstance(step, spec.Precompiled) or (isinstance(step, spec.SentencePieceNormalizer) and step.charsmap):
             check_charsmap(step.charsmap)
         if isinstance(step, spec.Split | spec.Replace) and isinstance(step.pattern, spec.Regex):
-            _check_pattern(step.pattern.source)
+            pattern_syntax.parse(step.pattern.source)
     if spec.ByteLevel in map(type, tokenizer.pre_tokenizers[:-1]):
         raise TokenizerError(
             f"the pre_tokenizer {type(tokenizer.pre_tokenizers[-1]).__name__} after ByteLevel is not supported."
@@ -130,13 +130,6 @@ def _check_steps(tokenizer: spec.TokenizerSpec) -> None:
         raise TokenizerError("a post_processor with more than one template is not supported.")
     for template in templates:
         _check_template(template, tokenizer.spellings)
-
-
-def _check_pattern(source: str) -> None:
-    from .._text.pattern_syntax import parse
-
-    if source not in PATTERNS.values():  # These have kernels of their own, and are never parsed.
-        parse(source)
 
 
 def _check_template(template: spec.Template, spellings: list[str | None]) -> None:

@@ -1,0 +1,133 @@
+"""Any file gives a working tokenizer or a TokenizerError. Set FUZZ_ROUNDS for a longer run."""
+
+import base64
+import copy
+import json
+import os
+import random
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from fastbpe_nb import Dropout, TokenizerError, Uniform, load
+from fastbpe_nb._formats.charsmap_building import build_charsmap
+from fastbpe_nb._formats.detection import FORMATS
+from fastbpe_nb._formats.sentencepiece_schema import parse
+
+pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore")]
+
+FIXTURES = Path(__file__).parents[1] / "fixtures" / "tokenizers"
+ROUNDS = range(int(os.environ.get("FUZZ_FIRST", 0)), int(os.environ.get("FUZZ_ROUNDS", 25)))
+ROWS = ["", " ", "The lowest  fox, 12 ﬁne é\u0323🦊\0<s> [SEP]<x>▁##</w>\n", "a" * 70 + " ab" * 30]
+VALUES = [None, True, False, 0, 1, -1, 7, 300, 2**22 - 1, 2**31, 2**64, 0.5, -1e30, 1e308, [], {}, [[]], ["a", "b"]]
+VALUES += ["", " ", "a", "▁", "##", "</w>", "<0x41>", "\0", "\ud800", "🦊", "a" * 300, "(", "a*", r"\b", "Sequence"]
+
+
+def exercise(path, scratch, **options):
+    try:
+        tokenizer = load(path, **options)
+    except (TokenizerError, FileNotFoundError):
+        return False
+    for use in (
+        lambda: tokenizer.decode_batch(tokenizer.encode_batch(ROWS, parse_special=True, threads=1), threads=1),
+        lambda: tokenizer.decode(tokenizer.encode(ROWS[2], pair=ROWS[3]), skip_special_tokens=True),
+        lambda: tokenizer.decode(sorted(tokenizer.vocab.values())),
+        lambda: tokenizer.tokenize(ROWS[2]),
+        lambda: tokenizer.offsets(ROWS[2], parse_special=True),
+        lambda: tokenizer(ROWS, padding=True),
+        lambda: tokenizer.encode(ROWS[2], sampling=Dropout(0.5), seed=0),
+        lambda: tokenizer.encode(ROWS[2], sampling=Uniform(), seed=0),
+    ):
+        with suppress(TokenizerError):
+            use()
+    for format in FORMATS[1:] if tokenizer.vocab_size < 1000 else ():
+        shutil.rmtree(scratch, ignore_errors=True)
+        if format != "sentencepiece" or path.suffix == ".model":  # Others may need a character map, which is slow.
+            with suppress(TokenizerError):
+                tokenizer.save(scratch, format=format)
+    return True
+
+
+def places(node):
+    """Each (parent, key) of a document, but only a few of a long list's."""
+    keys = list(node) if isinstance(node, dict) else list(range(len(node))) if isinstance(node, list) else []
+    for key in keys if len(keys) < 15 else keys[:2] + keys[-2:]:
+        yield node, key
+        yield from places(node[key])
+
+
+def mutated_json(data, others, rng):
+    document = json.loads(data)
+    for _ in range(rng.choice([1, 1, 2, 3])):
+        parent, key = rng.choice(list(places(document)) or [([0], 0)])
+        namesakes = [p[k] for other in others for p, k in places(other) if k == key]
+        match rng.randrange(6):
+            case 0:
+                del parent[key]
+            case 1 if isinstance(parent, dict):
+                parent[rng.choice([value for value in VALUES if isinstance(value, str)])] = parent.pop(key)
+            case 2 | 3 if namesakes:
+                parent[key] = copy.deepcopy(rng.choice(namesakes))
+            case 4:
+                parent[key] = rng.choice([value for value in VALUES if type(value) is type(parent[key])])
+            case _:
+                parent[key] = copy.deepcopy(rng.choice(VALUES))
+    return json.dumps(document).encode()
+
+
+def mutated_bytes(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
+        pieces = [b"", b" ", b"\n", b"\0", b"9999999", rng.randbytes(1), data[other : other + 9]]
+        data[at : at + rng.choice([0, 1, 1, 1, 4, len(data)])] = rng.choice(pieces)
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "victim", "preset"),
+    [
+        *((f"{name}.json", "", None) for name in ("bytes", "bert", "unigram", "end-of-word", "max-match", "model")),
+        ("folder", "tokenizer_config.json", None),
+        ("pair", "tokenizer_config.json", None),
+        ("pair", "vocab.json", "gpt2"),
+        ("pair", "merges.txt", "gpt2"),
+        ("ranks.tiktoken", "", "gpt2"),
+        ("vocab.txt", "", "bert"),
+        ("words.codes", "", None),
+        ("bpe.model", "", None),
+        ("unigram.model", "", None),
+    ],
+)
+def test_a_mutated_file_works_or_is_refused(tmp_path, name, victim, preset):
+    shutil.copytree(FIXTURES, tmp_path / "files")
+    path = tmp_path / "files" / name
+    assert exercise(path, tmp_path / "out", preset=preset)
+    original, others = (path / victim).read_bytes(), [json.loads(p.read_bytes()) for p in sorted(FIXTURES.glob("*.json"))]
+    for seed in ROUNDS:
+        rng = random.Random(f"{name}{victim}{seed}")
+        is_json = (path / victim).suffix == ".json" and rng.random() < 0.9
+        (path / victim).write_bytes(mutated_json(original, others, rng) if is_json else mutated_bytes(original, rng))
+        print("round", seed)
+        exercise(path, tmp_path / "out", preset=preset)
+
+
+def test_a_mutated_character_map_works_or_is_refused(tmp_path):
+    stored = parse((FIXTURES / "unigram.model").read_bytes())
+    document = json.loads((FIXTURES / "unigram.json").read_bytes())
+    original = build_charsmap({"ﬁ": "fi", "é\u0323": "ẹ\u0301", "a": "", "ab": " x ", "🦊": "fox", "T": "t"})
+    used = [at for at in range(4, 1028, 4) if original[at : at + 4] != b"\0\0\0\x80"]
+    loaded = 0
+    for seed in ROUNDS:
+        rng, charsmap = random.Random(seed), bytearray(original)
+        for _ in range(rng.choice([1, 2, 4])):
+            charsmap[rng.choice(used) + rng.choice([0, 1, 1, 2, 3])] ^= 1 << rng.randrange(8)
+        stored.normalizer.charsmap = bytes(charsmap)
+        document["normalizer"] = {"type": "Precompiled", "precompiled_charsmap": base64.b64encode(charsmap).decode()}
+        (tmp_path / "a.model").write_bytes(stored.SerializeToString())
+        (tmp_path / "a.json").write_text(json.dumps(document))
+        print("round", seed)
+        loaded += exercise(tmp_path / "a.model", tmp_path / "out") + exercise(tmp_path / "a.json", tmp_path / "out")
+    assert 0 < loaded < 2 * len(ROUNDS)
