@@ -1,26 +1,26 @@
 """Compare tokenizers on a corpus, in one pass over it."""
 
-import logging
 import os
 import secrets
 from collections.abc import Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from .._arrow.sources import open_source
-from .._errors import RowError, TokenizerError, import_extra, require_choice
+from .._errors import TokenizerError, import_extra, require_choice
 from .._models.sampling import Sampling
 from .._progress import progress_bar
 from .._report.comparison import COLUMNS, PARITY_UNITS, Measured, comparison_table, reference_group
 from .._report.metrics import checked_number
 from .._threads import thread_count
 from .._tokenizer import Tokenizer
-from .measuring import Measuring
+from .measuring import Measuring, number_rows, total
 from .options import reading_from, warn_of
-
-_log = logging.getLogger("fastbpe_nb")
+from .sharing import Watch
+from .tasks import Task, default_task_size, plan_tasks, runner
 
 
 def evaluate(
@@ -109,17 +109,20 @@ def measure(
             tokenizer._encoder.options(False, sampling, seed)
         except TokenizerError as error:
             raise TokenizerError(f"{name}: {error}" if len(named) > 1 else str(error)) from None
-    opened = open_source(source, texts, reading_from(column, reading)).require_text()
-    files = {file.name: place for place, file in enumerate(opened.files)}
-    measuring = Measuring(named, opened.reading, by, sampling, seed, files, with_excerpts)
-    if opened.size is not None and opened.size < opened.reading.chunk_bytes and not any(f.codec for f in opened.files):
-        threads = 1
+    opened = open_source(
+        source, texts, reading_from(column, reading, others=() if by is None else (by,))
+    ).require_text()
+    measuring = Measuring(named, opened.reading, by, sampling, seed, number_rows(opened), with_excerpts)
     with progress_bar(progress, "Evaluating", total=opened.size, unit="B") as advance:
-        totals = measuring(opened.parts(), threads, advance)
-    totals.bad_rows.sort()
-    for bad in totals.bad_rows:
-        _log.info("Skipped %s", RowError(bad.row, bad.problem, bad.file))
-    warn_of(totals.bad_rows, "The logger fastbpe_nb lists them all, at the level INFO.")
+        if cluster is None:
+            shares = [measuring.run(opened.parts(), threads, Watch(advance))]
+        else:
+            with runner(cluster, threads) as workers:
+                # The empty task gives an empty corpus its totals.
+                tasks = chain(plan_tasks(opened, default_task_size(opened)), [Task(-1, (), 0)])
+                shares = workers.reduce(measuring, tasks, advance, total)
+    totals = total(shares)
+    warn_of(sorted(totals.bad_rows))
     return measuring.result(totals)
 
 

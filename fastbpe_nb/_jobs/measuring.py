@@ -1,7 +1,8 @@
 """Measure some parts of a source under several tokenizers: the task that threads and a cluster's workers both run."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
@@ -10,22 +11,23 @@ import pyarrow as pa
 
 from .._arrow.buffers import CHUNK_BYTES, text_buffers, text_chunks, valid_rows
 from .._arrow.parts import BadRow, Part, Reading, Rows, column_names, missing_column, require_text
+from .._arrow.sources import Source
 from .._encoding import batch
 from .._encoding.runs import Encoded
 from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int64s
 from .._kernels.text_sizes import add_text_sizes
 from .._models.sampling import Sampling
-from .._progress import Advance
 from .._report.comparison import Measured, Sizes
 from .._report.histograms import Histograms
 from .._text.segments import Segments
 from .._tokenizer import Tokenizer
 from .mixing import MAX_GROUPS
-from .sharing import on_threads
+from .sharing import Watch, on_threads
+from .tasks import Task
 
 _EXCERPT_BYTES = 1200
-_ROW_BITS = 40
+_MOST_ROWS = 1 << 36
 
 
 class Totals:
@@ -56,6 +58,7 @@ class Totals:
         self.excerpts[group] = min(excerpt, self.excerpts.get(group, excerpt))
 
     def add(self, other: "Totals") -> "Totals":
+        """Exact, so the order in which threads and workers finish does not matter."""
         ours = self.numbers(other.values)
         self.kinds |= other.kinds
         self.documents[ours] += other.documents[: len(ours)]
@@ -68,6 +71,24 @@ class Totals:
         return self
 
 
+def total(shares: list[Totals]) -> Totals:
+    """The shares stay as they are: a cluster may add them up again after a failure."""
+    return reduce(Totals.add, shares[1:], deepcopy(shares[0])) if len(shares) > 1 else shares[0]
+
+
+def number_rows(source: Source) -> dict[tuple[str, int], int]:
+    """Give the first row of each file or stream its number in the source, which samples follow from.
+
+    After one whose rows only reading would count, the numbers skip ahead.
+    """
+    first_rows: dict[tuple[str, int], int] = {}
+    row = 0
+    for piece in source.pieces:
+        first_rows.setdefault((getattr(piece, "name", ""), piece.origin), row)
+        row += _MOST_ROWS if (rows := getattr(piece, "rows", None)) is None else rows
+    return first_rows
+
+
 @dataclass(frozen=True)
 class Measuring:
     tokenizers: Mapping[str, Tokenizer]
@@ -75,12 +96,14 @@ class Measuring:
     by: str | None
     sampling: Sampling | None
     seed: int
-    files: Mapping[str, int]  # each file's place in the source
+    first_rows: Mapping[tuple[str, int], int]  # from `number_rows`
     with_excerpts: bool
 
-    def __call__(self, parts: Iterable[Part], threads: int, advance: Advance) -> Totals:
-        reading = replace(self.reading, others=() if self.by is None else (self.by,))
-        return reduce(Totals.add, on_threads(partial(self._measure, threads, advance), parts, reading, threads))
+    def __call__(self, task: Task, threads: int, watch: Watch) -> Totals:
+        return self.run(task.parts, threads, watch)
+
+    def run(self, parts: Iterable[Part], threads: int, watch: Watch) -> Totals:
+        return total(on_threads(partial(self._measure, threads), parts, self.reading, threads, watch))
 
     def result(self, totals: Totals) -> Measured:
         """Sort the groups, the null one last."""
@@ -100,21 +123,24 @@ class Measuring:
             [totals.excerpts.get(g, (0, ""))[1] for g in order],
         )
 
-    def _measure(self, threads: int, advance: Advance, chunks: Iterable[tuple[Part, Rows]]) -> Totals:
+    def _measure(self, threads: int, chunks: Iterable[tuple[Part, Rows]]) -> Totals:
         totals = Totals(self.tokenizers.values())
         for part, rows in chunks:
             if len(rows.text):
                 self._add(totals, part, rows, threads)
             totals.bad_rows += rows.bad
-            advance(rows.work)
         return totals
 
     def _add(self, totals: Totals, part: Part, rows: Rows, threads: int) -> None:
         require_text(pa.schema({self.reading.column: rows.text.type}), self.reading, rows.name)
-        groups = self._groups(totals, part, rows)
-        first_row = self._row_number(part, rows) if self.sampling or self.with_excerpts else 0
+        numbered = self.sampling or self.with_excerpts
+        first_row = self.first_rows[part.name, part.origin] + rows.place(0) if numbered else 0
         # All is encoded before anything is counted, so a row that one tokenizer refuses is left out for all.
-        for low, text, encodings in rows.attempt(partial(self._encode, first_row, threads), self.reading):
+        chunks = rows.attempt(partial(self._encode, first_row, threads), self.reading)
+        if len(rows.refused) == len(rows.text):
+            return
+        groups = self._groups(totals, part, rows)
+        for low, text, encodings in chunks:
             own = groups[low : low + len(text.offsets) - 1]
             add_text_sizes(text.text, text.offsets, own, totals.text_sizes)
             for histograms, encoded in zip(totals.histograms, encodings, strict=True):
@@ -126,21 +152,25 @@ class Measuring:
         totals.documents[: len(documents)] += documents
 
     def _groups(self, totals: Totals, part: Part, rows: Rows) -> Int64s:
-        if self.by is None:
-            return totals.numbers([None]).repeat(len(rows.text))
         if self.by not in rows.others:
-            names = column_names(part.schema) if part.schema else [self.reading.column]
-            raise missing_column(self.by, names, rows.name, "Name the right one with by=.")
+            # Past its start, a JSON Lines file may have a stretch of rows that leave the key out.
+            if self.by is None or (part.schema is None and (part.start or rows.place(0))):
+                return totals.numbers([None]).repeat(len(rows.text))
+            hint = "Name the right one with by=."
+            if part.schema is None:
+                raise TokenizerError(f"{rows.name} has no column {self.by!r} in its first rows. {hint}")
+            raise missing_column(self.by, column_names(part.schema), rows.name, hint)
         values = rows.others[self.by]
         if pa.types.is_nested(values.type):
             raise TokenizerError(f"by={self.by!r} holds {values.type}. It must hold plain values, such as languages.")
         values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
         coded = values.dictionary_encode(null_encoding="encode")
-        return totals.numbers(coded.dictionary.to_pylist())[coded.indices.to_numpy()]
-
-    def _row_number(self, part: Part, rows: Rows) -> int:
-        """A number that follows from the source alone. In the first file, it is the row's number there."""
-        return (self.files.get(part.name, len(self.files) + part.origin) << _ROW_BITS) + rows.place(0)
+        codes = np.from_dlpack(coded.indices)
+        # A blank line or a skipped row starts no group. It has no text, so any other group can have it.
+        present = np.flatnonzero(np.bincount(np.delete(codes, rows.refused)))
+        numbers, distinct = np.zeros(len(coded.dictionary), np.int64), coded.dictionary.to_pylist()
+        numbers[present] = totals.numbers([distinct[code] for code in present])
+        return numbers[codes]
 
     def _encode(self, first_row: int, threads: int, array: pa.Array) -> list[tuple[int, Segments, list[Encoded]]]:
         results = []
