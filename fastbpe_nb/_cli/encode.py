@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_sampling(parser)
     chat = parser.add_argument_group("with --chat")
     keyword(chat, "column", "the field that holds the messages (default: messages)", of="chat")
+    keyword(chat, "max_length", "cut each conversation to this many tokens", of="chat", type=whole_number)
     keyword(chat, "add_generation_prompt", "open the assistant's next turn", of="chat", action=SWITCH)
 
 
@@ -111,14 +112,14 @@ def _encoding(tokenizer: "Tokenizer", args: argparse.Namespace, options: dict[st
 
 def _chat_filter(tokenizer: "Tokenizer", args: argparse.Namespace, options: dict[str, Any], start: int) -> Filter:
     from .._chat.batch import encode_conversations
-    from .rows import id_lines, json_rows
+    from .rows import id_lines, json_records
 
     options = {**options, **flags.keywords(args, "chat")}
     field = options.pop("column", "messages")
     spell = _spelling(tokenizer, args)
 
     def convert(lines: bytes, done: int) -> bytes:
-        rows = json_rows(lines, field)
+        rows = [record and record | {"messages": record[field]} for record in json_records(lines, field)]
         ids, offsets, mask = encode_conversations(tokenizer, rows, mask=args.json, first_row=start + done, **options)
         text = spell(ids, offsets)
         if mask is None:

@@ -5,7 +5,9 @@ It imports the library inside `run`, so that `--help` loads neither Numba nor Ar
 """
 
 import argparse
+import atexit
 import difflib
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -77,7 +79,7 @@ def _without_command(words: Sequence[str]) -> NoReturn:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = sys.argv[1:] if argv is None else list(argv)
+    words = _own_process() if argv is None else list(argv)
     if not words or words[0] not in COMMANDS:
         _without_command(words)
     parser = command_parser(words[0])
@@ -94,10 +96,21 @@ def main(argv: Sequence[str] | None = None) -> int:
             return INTERRUPTED
         except (TokenizerError, OSError, MemoryError) as error:
             notices.error(error)
+            try:
+                sys.stdout.flush()
+            except OSError:
+                _drop_output()
             return BAD_INPUT
     return 0
 
 
+def _own_process() -> list[str]:
+    """Return the process's arguments. Much of a short run would go to collecting garbage among Numba's modules."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    return sys.argv[1:]
+
+
 def _drop_output() -> None:
-    """The reader has left, as `head` does. Python flushes once more at exit, which must not fail."""
+    """The reader has left, as `head` does, or the disk is full. Python's last flush at exit must not fail."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -65,7 +65,7 @@ def id_rows(lines: bytes) -> Any:
     """Read what `id_lines` writes, in either form."""
     lines = lines.removeprefix(codecs.BOM_UTF8)
     if re.match(rb"\s*{", lines):
-        return [[] if row is None else row for row in json_rows(lines, "ids", "input_ids")]
+        return [record["ids"] if record else [] for record in json_records(lines, "ids", "input_ids")]
     ids, offsets = np.empty(len(lines) // 2, np.int32), np.zeros(lines.count(b"\n") + 1, np.int64)
     if (at := read_decimals(np.frombuffer(lines, np.uint8), ids, offsets)) >= 0:
         before, after = (re.split(rb"[\s,]", part) for part in (lines[max(at - 20, 0) : at], lines[at : at + 20]))
@@ -74,9 +74,12 @@ def id_rows(lines: bytes) -> Any:
     return id_lists(ids[: offsets[-1]], offsets)
 
 
-def json_rows(lines: bytes, *fields: str) -> list[list[Any] | None]:
-    """Each line is a JSON list, or an object that has one in one of `fields`. A blank line gives None."""
-    rows: list[list[Any] | None] = []
+def json_records(lines: bytes, *fields: str) -> list[dict[str, Any] | None]:
+    """Each line is a JSON list, or an object that has one in one of `fields`. A blank line gives None.
+
+    A record has that list under the first of `fields`.
+    """
+    rows: list[dict[str, Any] | None] = []
     for number, line in enumerate(lines.split(b"\n")[:-1]):
         if not line.removeprefix(codecs.BOM_UTF8).strip():
             rows.append(None)
@@ -90,5 +93,5 @@ def json_rows(lines: bytes, *fields: str) -> list[list[Any] | None]:
         if not isinstance(found, list):
             has = f" Its fields are {', '.join(map(repr, row)):.200}." if isinstance(row, dict) and row else ""
             raise RowError(number, f"expected a list, or an object with a list in {fields[0]!r}.{has}")
-        rows.append(found)
+        rows.append((row if isinstance(row, dict) else {}) | {fields[0]: found})
     return rows

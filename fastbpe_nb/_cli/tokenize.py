@@ -19,7 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     keyword(group, "keep", "the columns to carry over (default: all but the text)", nargs="*", action="extend")
     keyword(group, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=SWITCH)
     keyword(group, "append_eos", "end each document with EOS (default: when packing or binary)", action=SWITCH)
+    keyword(group, "parse_special", "read the spelling of a special token as that token", action=SWITCH)
     keyword(group, "pack", "write rows of exactly N tokens", type=whole_number)
+    keyword(group, "dtype", "the type of an id, such as uint16 or int32 (default: the format's own)")
+    keyword(group, "counts_only", "write each row's number of tokens instead of its ids", action=SWITCH)
+    keyword(group, "shard_size", "the text that goes into one file, such as 500MB", metavar="SIZE")
     flags.add_sampling(parser)
     flags.add_source(parser)
     flags.add_running(parser)
@@ -32,8 +36,8 @@ def run(args: argparse.Namespace) -> None:
     started = time.perf_counter()
     result = tokenize_dataset(args.source, args.output, tokenizer, sampling=sampling, **flags.keywords(args))
     speed, in_words = throughput(result.text_bytes, started)
-    facts = {"rows": result.rows, "tokens": result.tokens, "skipped": result.skipped, "files": list(result.files)}
-    skipped = f", {result.skipped:,} rows skipped" * bool(result.skipped)
+    facts = {name: getattr(result, name) for name in ("rows", "tokens", "documents", "skipped", "files")}
+    skipped = f", {result.skipped:,} skipped" * bool(result.skipped)
     print_summary(
         {"output": args.output, **facts, **speed},
         f"{args.output}: {result.rows:,} rows, {result.tokens:,} tokens{skipped}; {in_words}",
