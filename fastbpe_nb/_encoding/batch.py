@@ -32,10 +32,10 @@ class Rows:
     """Arrow text, anything that exports it, or Python strings."""
 
     def __init__(self, texts: Any) -> None:
-        if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
-            raise TokenizerError(f"Expected a list or an Arrow array of texts, not {type(texts).__name__}.")
         if isinstance(texts, pa.Table | pa.RecordBatch | dict) or getattr(texts, "columns", None) is not None:
             raise TokenizerError("Expected one column of texts, not a table. Pick the column, as in table['text'].")
+        if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
+            raise TokenizerError(f"Expected a list or an Arrow array of texts, not {type(texts).__name__}.")
         if not isinstance(texts, pa.Array | pa.ChunkedArray) and hasattr(texts, "__arrow_c_stream__"):
             texts = pa.chunked_array(texts)
         self._texts = texts if isinstance(texts, pa.Array | pa.ChunkedArray | list) else list(texts)

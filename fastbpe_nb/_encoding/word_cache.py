@@ -36,7 +36,7 @@ class WordCache:
         if overflow > MAX_OVERFLOW_BYTES or (slots >= MAX_SLOTS and not self._table.has_room(words)):
             self._table.clear()
             self._spilled = 0
-        elif not self._table.has_room(words):
+        if not self._table.has_room(words):
             self._table.resize(min(8 * (self._table.used + words), MAX_SLOTS))
 
     def __call__(self, words: Words) -> WordIds:

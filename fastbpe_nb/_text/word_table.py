@@ -55,6 +55,7 @@ class WordTable:
     def find(self, words: Words) -> tuple[Int32s, Int32s]:
         """Return the number of each word's entry, and which words are new. The words are in order and have room."""
         count, extent = len(words.begins), int(words.ends[-1] - words.begins[0])
+        assert self.has_room(count), "a full table would be probed for ever"
         entries = grown(self.arrays.entries, ENTRY * (self.used + 1), ENTRY * (self.used + 1 + count))
         arena = grown(self.arrays.arena, self.arena_used, self.arena_used + extent * 3 // 2 + 32)
         if entries is not self.arrays.entries or arena is not self.arrays.arena:

@@ -63,6 +63,14 @@ def test_tiny_caches_and_chunks_change_nothing(kind, threads, monkeypatch):
     assert [row.tolist() for row in np.split(ids, offsets[1:-1])] == [row or [] for row in expected]
 
 
+def test_a_small_cache_that_one_long_word_filled_still_grows(monkeypatch):
+    monkeypatch.setattr(word_cache, "MAX_OVERFLOW_BYTES", 4_000)
+    oracle = trained("bytes")
+    tokenizer = ours(oracle)
+    for row in ["q" * 1_000, " ".join(map(str, range(500)))]:
+        assert tokenizer.encode_batch([row]).to_pylist() == [oracle.encode(row).ids]
+
+
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view(), pa.binary(), "dictionary"])
 def test_every_kind_of_arrow_text_and_any_slice(kind):
     rows, tokenizer = ["skipped", "one", None, "", "two é"], ours(trained("bytes"))

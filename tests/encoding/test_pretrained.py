@@ -25,7 +25,8 @@ def both(pretrained):
         oracle = tokenizers.Tokenizer.from_file(str(pretrained(name) / "tokenizer.json"))
         oracle.no_padding()
         oracle.no_truncation()
-        return fastbpe_nb.load(pretrained(name)), oracle
+        pad_token = next((token for token in ("[PAD]", "<pad>") if oracle.token_to_id(token) is not None), None)
+        return fastbpe_nb.load(pretrained(name), pad_token=pad_token), oracle
 
     return load
 
