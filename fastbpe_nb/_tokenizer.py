@@ -258,6 +258,7 @@ def load(
     *,
     preset: str | Preset | None = None,
     revision: str | None = None,
+    special_tokens: Mapping[str, int] | None = None,
     bos_token: str | None = None,
     eos_token: str | None = None,
     pad_token: str | None = None,
@@ -266,7 +267,8 @@ def load(
     """Load a tokenizer from a file, a folder or the Hugging Face Hub. A local path wins.
 
     `preset` says how to normalize and split text, for formats that do not hold that themselves.
+    `special_tokens` maps tokens to ids, for formats that hold none.
     """
-    loaded = load_spec(path_or_hub_name, preset=preset, revision=revision)
+    loaded = load_spec(path_or_hub_name, preset=preset, revision=revision, special_tokens=special_tokens)
     roles = {"bos_token": bos_token, "eos_token": eos_token, "pad_token": pad_token}
     return Tokenizer(with_roles(loaded, chat_template=chat_template, **roles))
