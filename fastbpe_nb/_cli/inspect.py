@@ -75,15 +75,14 @@ def _show_text(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
 
 
 def _show_word(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
-    sampling = flags.sampling_from(args)
-    limit = _LISTED_SPLITS if args.limit is None else args.limit
-    splits = tokenizer.segmentations(args.word, sampling=sampling, limit=limit).to_pylist()
-    count = tokenizer.count_segmentations(args.word)
-    if args.plot is not None:
-        from .._report.word_plot import plot_word
+    from .._report.trace import splits
+    from .._report.word_plot import plot_word
 
+    sampling = flags.sampling_from(args)
+    found = splits(tokenizer, args.word, sampling=sampling, limit=_LISTED_SPLITS if args.limit is None else args.limit)
+    if args.plot is not None:
         plot_word(args.plot, tokenizer, args.word, sampling, flags.keywords(args).get("seed", 0))
     if args.json:
-        return print_json({"word": args.word, "segmentations": count, "splits": splits})
-    print_table([{"probability": split["probability"], "tokens": " ".join(split["tokens"])} for split in splits])
-    write(f"\n{len(splits):,} of the {count:,} splits that the vocabulary can spell.\n")
+        return print_json(found)
+    print_table([{"probability": row["probability"], "tokens": " ".join(row["tokens"])} for row in found["splits"]])
+    write(f"\n{len(found['splits']):,} of the {found['segmentations']:,} splits that the vocabulary can spell.\n")

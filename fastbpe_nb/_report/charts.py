@@ -19,18 +19,23 @@ def label(name: str) -> str:
     return name if len(name) <= 36 else shortened(name, 12) + name[-24:]  # Paths differ at their ends.
 
 
-def draw_costs(figure: Any, groups: list[str], panels: Mapping[str, Series]) -> None:
+def _bar_text(value: float | None, unknown_rate: float | None) -> str:
+    """Unknown tokens make a group look cheap."""
+    text = "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.2f}"
+    return f"{text}  ({unknown_rate:.0%} unknown)" if unknown_rate and unknown_rate >= 0.01 else text
+
+
+def draw_costs(figure: Any, groups: list[str], panels: Mapping[str, Series], unknown: Series) -> None:
     """A row of bars for each group, and a panel for each measure. The last is a ratio, with a line at 1."""
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     for panel, (title, series) in zip(axes, panels.items(), strict=True):
         height, handles = 0.78 / len(series), []
-        for k, values in enumerate(series.values()):
+        for k, (name, values) in enumerate(series.items()):
             places = np.arange(len(groups)) + (k + 0.5) * height - 0.39
             bars = panel.barh(places, [value or 0 for value in values], height * 0.9, color=look(k)["color"])
-            texts = ["" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.2f}" for value in values]
-            panel.bar_label(bars, texts, padding=3, fontsize=7.5)
+            panel.bar_label(bars, list(map(_bar_text, values, unknown[name])), padding=3, fontsize=7.5)
             handles.append(bars)
-        panel.set(title=title, ylim=(len(groups) - 0.5, -0.5), xmargin=0.12)
+        panel.set(title=title, ylim=(len(groups) - 0.5, -0.5), xmargin=0.25)
         panel.set_yticks(range(len(groups)), list(map(label, groups)))
         panel.tick_params(axis="y", length=0)
         panel.grid(False, axis="y")

@@ -6,9 +6,8 @@ import re
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def visible(text: str | bytes) -> str:
-    r"""Spell out control characters, and bytes that are not UTF-8: ESC becomes `\x1b`."""
-    text = text.decode(errors="backslashreplace") if isinstance(text, bytes) else text
+def visible(text: str) -> str:
+    r"""Spell out control characters: ESC becomes `\x1b`."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

@@ -20,7 +20,7 @@ from .escaping import visible
 from .size_curve import size_curve
 from .trace import Piece, pieces
 
-_CHARTED_GROUPS, _SAMPLED_GROUPS, _EXCERPT_CHARACTERS = 30, 12, 160
+_CHARTED_GROUPS, _SAMPLED_GROUPS, _EXCERPT_CHARACTERS = 30, 16, 160
 _WIDTH = 10.0  # of a picture, in inches
 _SUMMARY = {
     "tokens": "The length of the whole corpus.",
@@ -137,8 +137,9 @@ def _costs(measured: Measured, table: pa.Table, settings: Settings) -> Iterator[
     note += f" These are the {len(shown)} largest groups with text." * (len(shown) < count)
     yield _heading(f"Cost by {measured.by}", note)
     names = [_group_name(measured.groups[g].as_py()) for g in shown]
+    unknown = {name: [own[g]["unknown_rate"] for g in shown] for name, own in rows.items()}
     height = 1.1 + len(shown) * (0.09 + 0.15 * len(rows))
-    yield _picture(height, lambda figure: charts.draw_costs(figure, names, panels))
+    yield _picture(height, lambda figure: charts.draw_costs(figure, names, panels, unknown))
 
 
 def _ranks(whole: Measured) -> Iterator[str]:

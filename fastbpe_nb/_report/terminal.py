@@ -1,5 +1,6 @@
 """An audit and a trace as text for people."""
 
+import codecs
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle, groupby
@@ -106,6 +107,7 @@ def _unused(found: Found) -> Iterator[str]:
 
 def trace_text(tokenizer: Tokenizer, traced: Found, *, color: bool) -> str:
     texts, ids = token_texts(tokenizer._spec), traced["ids"]
+    completed = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode  # A character shows in its last token.
 
     def painted(cells: Iterable[str], gap: str) -> str:
         if not color:
@@ -114,7 +116,7 @@ def trace_text(tokenizer: Tokenizer, traced: Found, *, color: bool) -> str:
 
     lines = [
         f"{len(ids):,} token{'s' * (len(ids) != 1)}",
-        "text    " + painted((visible(texts[token]) for token in ids), ""),
+        "text    " + painted((visible(completed(texts[token])) for token in ids), ""),
         "tokens  " + painted(map(visible, traced["tokens"]), " "),
         "ids     " + painted(map(str, ids), " "),
     ]

@@ -1,5 +1,6 @@
 """How one text is split: its tokens, the merges that made them, and its other splits."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 from .._errors import TokenizerError
@@ -9,7 +10,7 @@ from .._spec import Bpe
 from .._tokenizer import Tokenizer
 
 MAX_TRACED_WORD = 1000
-"""In bytes. Listing a word's merges is quadratic."""
+"""In bytes. Listing a word's merges is quadratic, and the number of its splits has a digit for every few bytes."""
 
 
 class Piece(NamedTuple):
@@ -24,7 +25,11 @@ def pieces(tokenizer: Tokenizer, text: str) -> list[Piece]:
     ids = tokenizer.encode(text, add_special_tokens=False)
     spans: list[tuple[int, int, list[int]]] = []
     for token, (begin, end) in zip(ids, tokenizer.offsets(text), strict=True):
-        if spans and (begin < spans[-1][1] or spans[-1][0] == spans[-1][1]):
+        # A combining mark stays with a letter that has several ids: their number is shown after the piece.
+        clings = (
+            bool(spans) and len(spans[-1][2]) > 1 and unicodedata.category(text[begin : begin + 1] or " ")[0] == "M"
+        )
+        if spans and (begin < spans[-1][1] or spans[-1][0] == spans[-1][1] or clings):
             spans[-1] = (spans[-1][0], max(end, spans[-1][1]), spans[-1][2])
         else:
             spans.append((begin, end, []))
@@ -48,12 +53,19 @@ def trace(tokenizer: Tokenizer, text: str, *, sampling: Sampling | None = None, 
     }
 
 
+def splits(tokenizer: Tokenizer, word: str, *, sampling: Sampling | None, limit: int) -> dict[str, Any]:
+    _require_short(sum(map(len, tokenizer._words_of(word))))
+    likeliest = tokenizer.segmentations(word, sampling=sampling, limit=limit).to_pylist()
+    return {"word": word, "segmentations": tokenizer.count_segmentations(word), "splits": likeliest}
+
+
+def _require_short(size: int) -> None:
+    if size > MAX_TRACED_WORD:
+        raise TokenizerError(f"A word of {size:,} bytes is past the limit of {MAX_TRACED_WORD:,}. Give a shorter one.")
+
+
 def _merges(tokenizer: Tokenizer, word: bytes) -> dict[str, Any]:
-    if len(word) > MAX_TRACED_WORD:
-        raise TokenizerError(
-            f"The text has a word of {len(word):,} bytes, and merges are listed for up to {MAX_TRACED_WORD:,}. "
-            "Give a shorter text."
-        )
+    _require_short(len(word))
     spelled = tokenizer._spec.spellings
     units, steps = merge_steps(tokenizer._encoder.words.model, word)
     ids, merges = units, []

@@ -95,12 +95,14 @@ def _draw_growth(panel: Any, tokenizer: Tokenizer, word: str, sampling: Sampling
     samplers = {type(each): each for each in (usual, Uniform(), sampling) if each is not None}
     for k, sampler in enumerate(samplers.values()):
         found = distinct_splits(tokenizer, word, sampler, seed)
-        name = f"{sampler!r}: {found[-1]:,}"
+        name = f"{sampler!r} finds {found[-1]:,}"
         panel.step(range(1, SAMPLES + 1), found, where="post", color=canvas.COLORS[k + 1], label=name)
     count = tokenizer.count_segmentations(word)
     if count <= SAMPLES:
         panel.axhline(count, color=canvas.INK, linewidth=0.7, linestyle=":")
-    panel.set(title=f"Distinct splits found, of {count:,}", xscale="log", xlabel="samples", ylim=(0, None))
-    panel.yaxis.get_major_locator().set_params(integer=True)
-    canvas.plain_log_axis(panel.xaxis)
-    panel.legend(loc="upper left", borderaxespad=1.4)
+    panel.set(title=f"Distinct splits found, of {count:,}", xscale="log", yscale="log", xlabel="samples")
+    panel.set_ylim(0.9, 1.3 * min(count, SAMPLES))
+    panel.yaxis.get_major_locator().set_params(subs=(1, 2, 5))
+    for axis in (panel.xaxis, panel.yaxis):
+        canvas.plain_log_axis(axis)
+    panel.figure.legend(loc="outside lower center", ncols=len(samplers))
