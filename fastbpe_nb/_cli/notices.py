@@ -54,7 +54,8 @@ class Notices(logging.Handler):
         elif isinstance(error, OSError) and error.strerror:
             name = error.filename2 or error.filename
             message = f"{name}: {error.strerror}" if name else error.strerror
-        say(f"{PROGRAM}: error: {self._with_flags(' '.join(map(str.strip, message.split(chr(10)))))}")
+        lines = [*message.split("\n"), *getattr(error, "__notes__", ())]
+        say(f"{PROGRAM}: error: {self._with_flags(' '.join(map(str.strip, lines)))}")
 
     def _warn(self, message: Any, *_: Any, **__: Any) -> None:
         for line in f"{PROGRAM}: warning: {message}".split("\n"):
