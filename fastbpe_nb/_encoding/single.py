@@ -7,8 +7,8 @@ import numpy as np
 
 from .._arrow.buffers import pack, utf8
 from .._errors import RowError, TokenizerError
-from .._kernels.encoding import encode_sentence
 from .._kernels.dispatch import specialized
+from .._kernels.encoding import encode_sentence
 from .._kernels.utf8 import PADDING
 from .._spec import MAX_DOCUMENT_BYTES, ByteLevel
 from .._text.pattern import matcher
@@ -66,8 +66,7 @@ class SentenceEncoder:
         if (heads := self._added_heads[bool(parse_special)]) and not heads.isdisjoint(text):
             return None
         data, model = utf8(text), self._model
-        ids = np.empty(2 * (len(data) + 8) * model.ids_per_byte, np.int32)
-        work = np.empty((len(data) + 8) * model.work_per_byte, np.int64)
+        ids, work = np.empty(4 * model.room(len(data)), np.int32), model.work(len(data))
         arguments = self._automaton, model.tables, np.frombuffer(data + _PADDING, np.uint8), len(data), ids, work
         if self._kernel is None:
             self._kernel = specialized(encode_sentence, *arguments)

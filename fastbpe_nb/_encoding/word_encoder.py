@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._errors import TokenizerError
-from .._kernels.encoding import JOIN_BITS, JOIN_FACTOR, Joins, cut_words, encode_words
+from .._kernels.encoding import JOIN_BITS, JOIN_FACTOR, Joins, cut_words
 from .._kernels.jit import Int32s
 from .._kernels.word_cache import COPY_MARGIN
 from .._kernels.word_table import SHORT
@@ -52,13 +52,11 @@ class WordEncoder:
 
     def uncached(self, words: Words) -> tuple[Int32s, Int32s, Int32s]:
         """Also return, for each id, how many bytes of its word are covered after it."""
-        sizes = words.ends - words.begins
-        room = (int(sizes.sum()) + 8 * len(sizes)) * self.model.ids_per_byte + COPY_MARGIN
-        ids, ends, id_ends = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(len(sizes), np.int32)
-        work = np.empty((int(sizes.max(initial=0)) + 8) * self.model.work_per_byte, np.int64)
-        if (failed := encode_words(self.model.tables, words, ids, ends, work, id_ends)) >= 0:
+        ids, ends, id_ends, failed = self.model.encode(words)
+        if failed >= 0:
             raise UnknownWord(words, failed)
         if self._may_drop:
+            sizes = words.ends - words.begins
             self._warn_of_dropped(words, np.where(np.diff(id_ends, prepend=0), ends[id_ends - 1], 0) < sizes)
         return ids[: (id_ends[-1] if len(id_ends) else 0) + COPY_MARGIN], id_ends, ends
 

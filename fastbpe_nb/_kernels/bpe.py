@@ -4,19 +4,13 @@ from typing import NamedTuple
 
 from .intrinsics import select
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
-from .merging import (
-    SHORT_WORD,
-    best_after,
-    close_gaps,
-    close_list,
-    list_candidates,
-    merge_in_list,
-    merge_in_place,
-    plant_tree,
-)
-from .pairs import NO_MERGE, Pairs
+from .lanes import LANES
+from .long_merges import merge_long
+from .pairs import Pairs
+from .short_merges import GAP, SHORT_WORD, SLOTS, WORDS, block_in, empty_block, merge_block
 from .trie import Trie, descend, token_at
 from .utf8 import read_char
+from .words import Words
 
 
 class BpeTables(NamedTuple):
@@ -34,8 +28,9 @@ class BpeTables(NamedTuple):
     unknown: int  # -1 drops an unknown unit, as tokenizers does
     fuse_unknown: bool
     end_of_word: int  # or -1
+    ids_per_byte: int
     ignore_merges: bool
-    whole_words: Trie  # empty unless `ignore_merges`
+    whole_words: Trie  # the tokens that only `ignore_merges` reaches
 
 
 @inline
@@ -99,34 +94,55 @@ def spell_units(bpe: BpeTables, text: Bytes, begin: int, end: int, ids: Int32s, 
 
 
 @inline
-def _merge_short(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, candidates: Int64s) -> int:
-    alive = list_candidates(pairs, ids, n, candidates)
-    while True:
-        best = best_after(candidates, n, -1)
-        if best == NO_MERGE:
-            return close_gaps(ids, ends, alive)
-        alive = merge_in_place(pairs, ids, ends, candidates, alive, best)
+def _stays_whole(bpe: BpeTables, ids: Int32s, ends: Int32s, n: int, size: int, log_keep: float) -> bool:
+    """As in tokenizers, dropout does not ignore merges. But it must not lose a word whose units are unknown."""
+    lost = n == 0 or ends[n - 1] < size
+    for k in range(n):
+        lost |= ids[k] == bpe.unknown
+    return lost or log_keep == 0
 
 
 @kernel
-def _merge_long(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, work: Int64s) -> int:
-    tree = plant_tree(pairs, ids, n, work)
-    while tree.nodes[0] != NO_MERGE:
-        merge_in_list(pairs, ids, ends, tree, tree.nodes[0] & 0xFFFFFFFF)
-    return close_list(ids, ends, tree)
+def merge_words(
+    bpe: BpeTables,
+    words: Words,
+    ids: Int32s,
+    ends: Int32s,
+    work: Int64s,
+    id_ends: Int32s,
+    keys: Int64s,
+    log_keep: float,
+) -> None:
+    """`log_keep` is log(1 - p) for dropout, which takes a key for each word, and otherwise 0."""
+    block, count, w = block_in(work), 0, 0
+    while w < len(id_ends):
+        first, slots = w, 1
+        block.ids[0] = GAP
+        while w < min(first + WORDS, len(id_ends)) and slots + SHORT_WORD + LANES < SLOTS:
+            begin, end = i64(words.begins[w]), i64(words.ends[w])
+            long = (end - begin) * bpe.ids_per_byte > SHORT_WORD
+            if long and w > first:
+                break
+            units, unit_ends = (ids[count:], ends[count:]) if long else (block.ids[slots:], block.ends[slots:])
+            n, key = spell_units(bpe, words.text, begin, end, units, unit_ends), keys[w] if log_keep < 0 else 0
+            if bpe.ignore_merges:
+                token = token_at(descend(bpe.whole_words, bpe.whole_words.cells[0], words.text, begin, end))
+                if token >= 0 and _stays_whole(bpe, units, unit_ends, n, end - begin, log_keep):
+                    units[0], unit_ends[0], n = token, end - begin, 1
+            if long:
+                id_ends[w] = count = count + merge_long(bpe.pairs, units, unit_ends, n, work, key, log_keep)
+                first = w = w + 1
+                break
+            block.starts[w - first], block.sizes[w - first], block.seeds[w - first] = slots, n, key
+            units[n], slots, w = GAP, slots + n + 1, w + 1
+        merge_block(bpe.pairs, work, slots, w - first, log_keep)
+        count = empty_block(block, slots, ids, ends, count, id_ends[first:])
 
 
 @inline
-def encode_bpe(bpe: BpeTables, text: Bytes, begin: int, end: int, ids: Int32s, ends: Int32s, work: Int64s) -> int:
-    if bpe.ignore_merges:
-        token = token_at(descend(bpe.whole_words, bpe.whole_words.cells[0], text, begin, end))
-        if token >= 0:
-            ids[0], ends[0] = token, end - begin
-            return 1
-    n = spell_units(bpe, text, begin, end, ids, ends)
-    if n <= SHORT_WORD:
-        return _merge_short(bpe.pairs, ids, ends, n, work)
-    return _merge_long(bpe.pairs, ids, ends, n, work)
+def encode_bpe(bpe: BpeTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
+    merge_words(bpe, words, ids, ends, work, id_ends, work, 0.0)
+    return -1
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from .automaton import Automaton, match_at
 from .intrinsics import shift_right
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
-from .models import encode_word
+from .models import encode_words
 from .utf8 import read_char
 from .words import Words
 
@@ -13,32 +13,26 @@ JOIN_BITS, JOIN_FACTOR = 20, 0x2545F4914F6CDD1D
 
 
 @kernel
-def encode_words(tables: Any, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
-    """Encode the words one after another. Return -1, or the first word that the model cannot encode."""
-    count = 0
-    for w in range(len(words.begins)):
-        more = encode_word(
-            tables, words.text, i64(words.begins[w]), i64(words.ends[w]), ids[count:], ends[count:], work
-        )
-        if more < 0:
-            return w
-        id_ends[w] = count = count + more
-    return -1
-
-
-@kernel
 def encode_sentence(automaton: Automaton, tables: Any, text: Bytes, size: int, ids: Int32s, work: Int64s) -> int:
     """Split by a pattern that matches everywhere, and encode, in one call. Return the number of ids, or -1.
 
-    The second half of `ids` is scratch space. Text that the ids do not cover gives -1 too.
+    All but the first quarter of `ids` is scratch space. Text that the ids do not cover gives -1 too.
     """
-    count, at, ends = 0, 0, ids[len(ids) // 2 :]
+    ends, cuts, id_ends = ids[len(ids) // 4 :], ids[len(ids) // 4 * 2 :], ids[len(ids) // 4 * 3 :]
+    cuts[0] = words = at = 0
     while at < size:
         end = match_at(automaton, text, 0, at, size)[0]
-        more = encode_word(tables, text, at, end, ids[count:], ends, work) if end > at else -1
-        if more <= 0 or ends[more - 1] != end - at:
+        if end <= at:
             return -1
-        count, at = count + more, end
+        words += 1
+        cuts[words] = at = end
+    if encode_words(tables, Words(text, cuts[:words], cuts[1 : words + 1]), ids, ends, work, id_ends[:words]) >= 0:
+        return -1
+    count = 0
+    for w in range(words):
+        if id_ends[w] == count or ends[id_ends[w] - 1] != cuts[w + 1] - cuts[w]:
+            return -1
+        count = i64(id_ends[w])
     return count
 
 

@@ -11,37 +11,33 @@ from typing import NamedTuple
 import numpy as np
 
 from .draws import IdRuns, draw, run_start
-from .intrinsics import select
+from .intrinsics import prefetch, select
 from .jit import Bytes, Floats, Int32s, Int64s, i64, inline, kernel
-from .trie import Trie, child_cell, is_child, shorter_token, token_at, token_size
+from .lattice import CHUNK, SEPARATOR, Edges, edge, fill_chunk
 from .utf8 import PADDING, copy_bytes
 
-NO_PATH = -(1 << 61)
-"""The exponent of a sum of no paths, and of the weight of a node that is no token."""
+MANTISSA_BITS = 30
+"""A token's number in `Edges` is its weight: exponent << 32 | mantissa * 2 ** MANTISSA_BITS."""
+_NO_PATH = -(1 << 61)  # the exponent of a sum of no paths
+_AHEAD = 8
 
 
-class Vocabulary(NamedTuple):
-    """Token t has the key keys[offsets[t] : offsets[t + 1]]: see `_models.vocabulary.marked_keys`."""
+class Keys(NamedTuple):
+    """Token t has the key text[offsets[t] : offsets[t + 1]]: see `_models.vocabulary.marked_keys`."""
 
-    trie: Trie
-    keys: Bytes
+    text: Bytes
     offsets: Int64s
 
 
-class Weights(NamedTuple):
-    """Token t weighs mantissas[t + 1] * 2 ** exponents[t + 1]. The last entry serves all later tokens."""
-
-    mantissas: Floats
-    exponents: Int64s
-
-
 class Lattice(NamedTuple):
-    """Scratch space with an entry for each byte of a stretch, and PADDING more."""
+    """Scratch space for a block of words. A SEPARATOR stands for a token that stays, and after each word."""
 
     text: Bytes
-    longest: Int32s  # as in `lattice.py`
-    mantissas: Floats  # the weights of all paths from here to the end, summed
+    longest: Int32s  # as in `lattice.py`; at a SEPARATOR, the token that stays or -1
+    mantissas: Floats  # the weights of all paths from here to the next SEPARATOR, summed
     exponents: Int64s
+    starts: Int32s  # these two for `fill_chunk`
+    walkers: Int64s
 
 
 @inline
@@ -51,33 +47,33 @@ def _power_of_two(exponent: int) -> float:
 
 
 @inline
-def _paths_through(weights: Weights, lattice: Lattice, token: int, after: int) -> tuple[float, int]:
-    entry = min(token + 1, len(weights.mantissas) - 1)
-    return weights.mantissas[entry] * lattice.mantissas[after], weights.exponents[entry] + lattice.exponents[after]
+def _paths_through(edges: Edges, lattice: Lattice, at: int, token: int) -> tuple[float, int, int]:
+    """Return the mantissa and exponent of all paths that start with a token, and the next shorter token."""
+    size, shorter, weight = edge(edges, token)
+    mantissa = (weight & 0xFFFFFFFF) * 2.0**-MANTISSA_BITS * lattice.mantissas[at + size]
+    return mantissa, (weight >> 32) + lattice.exponents[at + size], shorter
 
 
 @inline
-def _sum_paths(trie: Trie, weights: Weights, lattice: Lattice, size: int) -> None:
-    lattice.mantissas[size], lattice.exponents[size] = 1.0, 0
-    for start in range(size - 1, -1, -1):
-        node, longest, total, scale = trie.cells[0], -1, 0.0, NO_PATH
-        for at in range(start, size):
-            byte = i64(lattice.text[at])
-            node = trie.cells[child_cell(node, byte)]
-            if not is_child(node, byte):
-                break
-            longest = select(token_at(node) + 1, token_at(node), longest)
-            mantissa, exponent = _paths_through(weights, lattice, token_at(node), at + 1)
-            higher = max(scale, exponent)
-            total, scale = total * _power_of_two(scale - higher) + mantissa * _power_of_two(exponent - higher), higher
-        excess = (i64(np.float64(total).view(np.int64)) >> 52) - 1023
-        lattice.longest[start] = longest
-        lattice.mantissas[start] = total * _power_of_two(-excess)
-        lattice.exponents[start] = select(total > 0, scale + excess, NO_PATH)
+def _sum_paths(edges: Edges, lattice: Lattice, size: int) -> None:
+    for chunk in range((size - 1) // CHUNK * CHUNK, -1, -CHUNK):
+        text, longest = lattice.text[chunk:], lattice.longest[chunk:]
+        count = fill_chunk(edges, text, min(size - chunk, CHUNK), longest, lattice.starts, lattice.walkers)
+        for k in range(count - 1, -1, -1):
+            at = chunk + lattice.starts[k]
+            token, total, scale = i64(lattice.longest[at]), 0.0, _NO_PATH
+            while token >= 0:
+                mantissa, exponent, token = _paths_through(edges, lattice, at, token)
+                higher = max(scale, exponent)
+                total = total * _power_of_two(scale - higher) + mantissa * _power_of_two(exponent - higher)
+                scale = higher
+            excess = (i64(np.float64(total).view(np.int64)) >> 52) - 1023
+            lattice.mantissas[at] = total * _power_of_two(-excess)
+            lattice.exponents[at] = select(total > 0, scale + excess, _NO_PATH)
 
 
 @inline
-def _pick(trie: Trie, weights: Weights, lattice: Lattice, at: int, skip: float, chance: float) -> int:
+def _pick(edges: Edges, lattice: Lattice, at: int, skip: float, chance: float) -> int:
     """Pick the next token by a draw, `chance`. With `skip` >= 0, skip each with that chance; otherwise by weight.
 
     Only tokens from which the end can be reached count, and the shortest of them takes what the others leave.
@@ -85,48 +81,57 @@ def _pick(trie: Trie, weights: Weights, lattice: Lattice, at: int, skip: float, 
     left = chance if skip >= 0 else chance * lattice.mantissas[at]
     token, picked, share = i64(lattice.longest[at]), -1, 1.0 - skip
     while token >= 0 and left >= 0:
-        mantissa, exponent = _paths_through(weights, lattice, token, at + token_size(trie, token))
+        mantissa, exponent, shorter = _paths_through(edges, lattice, at, token)
         if mantissa > 0:
             left -= share if skip >= 0 else mantissa * _power_of_two(exponent - lattice.exponents[at])
             picked, share = token, share * skip
-        token = shorter_token(trie, token)
+        token = shorter
     return picked
+
+
+@inline
+def _separate(lattice: Lattice, at: int, token: int) -> int:
+    lattice.text[at], lattice.longest[at], lattice.mantissas[at], lattice.exponents[at] = SEPARATOR, token, 1.0, 0
+    return at + 1
+
+
+@inline
+def _respell(keys: Keys, plain: IdRuns, w: int, lattice: Lattice, size: int) -> int:
+    """Append a word. Return the new size, or -1 if there is no room."""
+    for k in range(run_start(plain.ends, w), plain.ends[w]):
+        token = plain.ids[k]
+        begin, end = keys.offsets[token], keys.offsets[token + 1]
+        if size + end - begin + PADDING > len(lattice.text):
+            return -1
+        size = copy_bytes(lattice.text, size, keys.text, begin, end) if end > begin else _separate(lattice, size, token)
+    return _separate(lattice, size, -1)
 
 
 @kernel
 def sample_lattices(
-    vocabulary: Vocabulary,
-    weights: Weights,
-    skip: float,
-    plain: IdRuns,
-    chosen: Int32s,
-    keys: Int64s,
-    lattice: Lattice,
-    out: IdRuns,
+    edges: Edges, keys: Keys, skip: float, plain: IdRuns, chosen: Int32s, seeds: Int64s, lattice: Lattice, out: IdRuns
 ) -> bool:
     """Sample the chosen words. Return False if `lattice` or `out` is too small."""
-    trie, offsets = vocabulary.trie, vocabulary.offsets
-    count = 0
-    for c in range(len(chosen)):
-        w, draws = chosen[c], 0
-        k, last = run_start(plain.ends, w), plain.ends[w]
-        while k < last:
-            size = 0
-            while k < last and offsets[plain.ids[k]] < offsets[plain.ids[k] + 1]:
-                begin, end = offsets[plain.ids[k]], offsets[plain.ids[k] + 1]
-                if size + end - begin + PADDING > len(lattice.text):
-                    return False
-                size, k = copy_bytes(lattice.text, size, vocabulary.keys, begin, end), k + 1
-            if count + size >= len(out.ids):
+    count = c = 0
+    while c < len(chosen):
+        first, size = c, 0
+        while c < len(chosen) and size < CHUNK - 64:
+            if c + 2 * _AHEAD < len(chosen):
+                prefetch(keys.offsets, plain.ids[run_start(plain.ends, chosen[c + 2 * _AHEAD])])
+            size, c = _respell(keys, plain, chosen[c], lattice, size), c + 1
+            if size < 0 or count + size > len(out.ids):
                 return False
-            _sum_paths(trie, weights, lattice, size)
-            at = 0
-            while at < size:
-                draws += 1
-                out.ids[count] = token = _pick(trie, weights, lattice, at, skip, draw(keys[w], draws))
-                at, count = at + token_size(trie, token), count + 1
-            if k < last:
-                out.ids[count] = plain.ids[k]
-                k, count = k + 1, count + 1
-        out.ends[c] = count
+        _sum_paths(edges, lattice, size)
+        at = 0
+        for word in range(first, c):
+            seed, draws = seeds[chosen[word]], 0
+            while lattice.longest[at] >= 0:
+                if lattice.text[at] == SEPARATOR:
+                    out.ids[count], at = lattice.longest[at], at + 1
+                else:
+                    draws += 1
+                    out.ids[count] = token = _pick(edges, lattice, at, skip, draw(seed, draws))
+                    at += edge(edges, token)[0]
+                count += 1
+            out.ends[word], at = count, at + 1
     return True

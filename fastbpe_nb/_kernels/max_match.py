@@ -1,18 +1,22 @@
 """Longest match first, in one pass over the word (LinMaxMatch: Song et al. 2021, Fast WordPiece Tokenization).
 
 Where the trie ends, the node's failure says which tokens greedy matching would have taken from the bytes read
-so far, and at which node the rest of them stands. Every byte is a key, if only as NO_TOKEN, so matching never
-gets stuck. Marks are bytes of the keys that UTF-8 never uses: see `_models.vocabulary.marked_keys`.
+so far, and at which node the rest of them stands. Every byte of text is a key, if only as NO_TOKEN, so matching
+never fails. Marks are bytes of the keys that UTF-8 never uses: see `_models.vocabulary.marked_keys`.
 """
 
 from typing import NamedTuple
 
-from .intrinsics import select
-from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
-from .trie import Trie, child_cell, is_child, token_at
-from .utf8 import char_size, starts_char
+import numpy as np
 
-WORD_START, WORD_END = 0xFF, 0xFE
+from .intrinsics import prefetch, select
+from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from .lattice import SEPARATOR, WORD_END, WORD_START
+from .trie import Trie, child_cell, is_child, token_at
+from .utf8 import char_size, copy_bytes, starts_char
+from .words import Words
+
+_WORDS, _BYTES = 128, 4096  # of a block
 NO_TOKEN = -1
 # A run of tokens is a list linked from its last token. A row of `runs` has these columns:
 ID, BYTES_SO_FAR, TOKENS_SO_FAR, PREVIOUS = range(4)
@@ -109,38 +113,90 @@ def _too_long(model: MaxMatchTables, text: Bytes, begin: int, end: int) -> bool:
 
 
 @inline
-def encode_max_match(
-    model: MaxMatchTables, text: Bytes, begin: int, end: int, ids: Int32s, ends: Int32s, work: Int64s
-) -> int:
-    cells, runs = model.trie.cells, model.runs
-    mark = end - i64(model.marks_last_unit)
-    while model.marks_last_unit and not (model.byte_level or starts_char(text[mark])):
-        mark -= 1
-    stop = end + i64(model.marks_last_unit | model.marks_end)
-    cell = child_cell(cells[0], WORD_START) if model.marks_start else 0
-    at, n, covered, all_ids = begin, 0, 0, 0
-    if _too_long(model, text, begin, end):
-        at, cell, all_ids = stop, 0, NO_TOKEN
-    node = cells[cell]
-    while at < stop or cell != 0:
-        if at < stop:
-            byte = select(at == mark, WORD_END, text[at - i64(at > mark)])
-            below = child_cell(node, byte)
-            if is_child(cells[below], byte):
-                at, cell, node = at + 1, below, cells[below]
-                continue
-        run, cell = (token_at(node), 0) if token_at(node) >= 0 else divmod(model.failures[cell], 1 << 32)
-        node = cells[cell]
+def _copy_marked(model: MaxMatchTables, words: Words, w: int, text: Bytes, size: int) -> int:
+    """Append a word with its marks and a SEPARATOR, and return the new size. A word that is too long is left empty."""
+    begin, end = i64(words.begins[w]), i64(words.ends[w])
+    if not _too_long(model, words.text, begin, end):
+        last = end - i64(model.marks_last_unit)
+        while model.marks_last_unit and not (model.byte_level or starts_char(words.text[last])):
+            last -= 1
+        text[size] = WORD_START
+        size = copy_bytes(text, size + i64(model.marks_start), words.text, begin, last)
+        if model.marks_last_unit or model.marks_end:
+            text[size] = WORD_END
+            size = copy_bytes(text, size + 1, words.text, last, end)
+    text[size] = SEPARATOR
+    return size + 1
+
+
+@inline
+def _walk(model: MaxMatchTables, text: Bytes, found: Int32s, walkers: Int64s, walking: int) -> None:
+    """Walk all words together, so that their cache misses overlap. List each word's runs in `found`, and then -1.
+
+    A walker is two numbers: the cell to try << 32 | its place in `text`, and its cell << 32 | its place in `found`.
+    """
+    cells, stuck = model.trie.cells, walkers[2 * _WORDS :]
+    while walking:
+        kept = failed = 0
+        for k in range(0, walking, 2):
+            below, at, state = walkers[k] >> 32, walkers[k] & 0xFFFFFFFF, walkers[k + 1]
+            goes_on, following = i64(is_child(cells[below], text[at])), child_cell(cells[below], text[at + 1])
+            prefetch(cells, following * goes_on)
+            prefetch(model.failures, (state >> 32) * (1 - goes_on))
+            walkers[kept], walkers[kept + 1] = following << 32 | at + 1, below << 32 | state & 0xFFFFFFFF
+            stuck[failed], stuck[failed + 1] = at, state
+            kept, failed = kept + 2 * goes_on, failed + 2 - 2 * goes_on
+        for k in range(0, failed, 2):
+            at, cell, out = stuck[k], stuck[k + 1] >> 32, stuck[k + 1] & 0xFFFFFFFF
+            run, rest = model.failures[cell] >> 32, model.failures[cell] & 0xFFFFFFFF
+            found[out] = select(cell, run, -1)  # Only a SEPARATOR stops a walker at the root.
+            following = child_cell(cells[rest], text[at])
+            prefetch(cells, following)
+            prefetch(model.runs, 4 * run)
+            walkers[kept], walkers[kept + 1] = following << 32 | at, rest << 32 | out + 1
+            kept += 2 * i64(cell != 0)
+        walking = kept
+
+
+@inline
+def _spell_runs(model: MaxMatchTables, words: Words, w: int, found: Int32s, ids: Int32s, ends: Int32s) -> int:
+    """Write a word's ids and return their number, or -1."""
+    runs, k, n, covered, all_ids = model.runs, 0, 0, 0, 0
+    while found[k] >= 0:
+        run = i64(found[k])
         count, size = runs[run, TOKENS_SO_FAR], runs[run, BYTES_SO_FAR]
-        for back in range(count):
-            place = n + count - 1 - back
+        place = n + count
+        while place > n:
+            place -= 1
             ids[place], ends[place] = runs[run, ID], covered + runs[run, BYTES_SO_FAR]
             all_ids |= runs[run, ID]
-            run = runs[run, PREVIOUS]
-        n, covered = n + count, covered + size
-    if all_ids >= 0:
+            run = i64(runs[run, PREVIOUS])
+        k, n, covered = k + 1, n + count, covered + size
+    if n and all_ids >= 0:
         return n
     if not model.whole_word_unknown:
-        return _replace_unknown(model, text, begin, ids, ends, n)
-    ids[0], ends[0] = model.unknown, end - begin
+        return _replace_unknown(model, words.text, i64(words.begins[w]), ids, ends, n)
+    ids[0], ends[0] = model.unknown, words.ends[w] - words.begins[w]
     return 1 if model.unknown >= 0 else -1
+
+
+@inline
+def encode_max_match(
+    model: MaxMatchTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s
+) -> int:
+    walkers, starts, rest = work, work[4 * _WORDS :], work[5 * _WORDS :]
+    found, text = rest.view(np.int32), rest[len(rest) // 5 * 4 :].view(np.uint8)
+    count = w = 0
+    while w < len(id_ends):
+        first, size = w, 0
+        while w < min(first + _WORDS, len(id_ends)) and size < _BYTES:
+            k, start, size = w - first, size, _copy_marked(model, words, w, text, size)
+            walkers[2 * k] = child_cell(model.trie.cells[0], text[start]) << 32 | start
+            walkers[2 * k + 1], starts[k], w = start, start, w + 1
+        _walk(model, text, found, walkers, 2 * (w - first))
+        for word in range(first, w):
+            more = _spell_runs(model, words, word, found[starts[word - first] :], ids[count:], ends[count:])
+            if more < 0:
+                return word
+            id_ends[word] = count = count + more
+    return -1

@@ -1,64 +1,100 @@
-"""BPE's merges by their pair of ids, in a cuckoo table: a look-up is two loads and no branch."""
+"""BPE's merges by their pair of ids, under a perfect hash: a look-up has no branch and reads one entry.
+
+A pair's hash picks a bucket, whose pilot sends the bucket's few pairs to free slots (Pibiri and Trani 2021, PTHash).
+Beside the pilot stands a bit for each of them, which turns most other pairs away before they touch a cold entry.
+"""
 
 from typing import NamedTuple
 
 from .intrinsics import select, shift_right
 from .jit import Int32s, Int64s, i64, inline, kernel
 
-NO_MERGE = (1 << 63) - 1
+MAX_RANK = (1 << 23) - 1
 RANK_SHIFT = 32
 MERGED_ID = (1 << 24) - 1
+NO_MERGE = MAX_RANK << RANK_SHIFT
+_SLOT_FACTOR = 0x5851F42D4C957F2D
+_PILOTS, _FILTER_BITS = 1 << 15, 16
 
 
 class Pairs(NamedTuple):
     """Slot s is entries[2s], its pair or -1, and entries[2s + 1], its merge: rank << RANK_SHIFT | merged id."""
 
-    entries: Int64s
-    shift: int  # 64 - log2(slots)
-    first_factor: int
-    second_factor: int
+    entries: Int64s  # slot 0 stays empty
+    buckets: Int32s  # pilot << _FILTER_BITS | filter
+    factor: int
 
 
 @inline
-def _places(pairs: Pairs, key: int) -> tuple[int, int]:
-    mixed = key * pairs.first_factor
-    other = (mixed ^ shift_right(mixed, 32)) * pairs.second_factor
-    return 2 * shift_right(mixed, pairs.shift), 2 * shift_right(other, pairs.shift)
+def pair_key(left: int, right: int) -> int:
+    return i64(left) << 24 | right
 
 
 @inline
+def _hash(pairs: Pairs, key: int) -> tuple[int, int, int]:
+    """Return the mixed key, its bucket and its bit in the filter."""
+    mixed = key * pairs.factor
+    mixed = (mixed ^ shift_right(mixed, 29)) * _SLOT_FACTOR
+    return mixed, shift_right(mixed, 32) * len(pairs.buckets) >> 32, 1 << (mixed >> 28 & _FILTER_BITS - 1)
+
+
+@inline
+def _place(pairs: Pairs, mixed: int, pilot: int) -> int:
+    return 2 + 2 * (shift_right(mixed * (2 * pilot + 1) * _SLOT_FACTOR, 32) * (len(pairs.entries) // 2 - 1) >> 32)
+
+
+@inline
+def place_of(pairs: Pairs, key: int) -> int:
+    """The only place in `entries` at which a pair can stand."""
+    mixed, bucket, bit = _hash(pairs, key)
+    found = i64(pairs.buckets[bucket])
+    return select(found & bit, _place(pairs, mixed, found >> _FILTER_BITS), 0)
+
+
+@inline
+def merge_at(pairs: Pairs, place: int, key: int) -> int:
+    return select(pairs.entries[place] == key, pairs.entries[place + 1], NO_MERGE)
+
+
+@kernel
 def find_merge(pairs: Pairs, left: int, right: int) -> int:
     """Return a pair's merge, or NO_MERGE. Merges compare as their ranks do."""
-    key, entries = i64(left) << 24 | right, pairs.entries
-    first, second = _places(pairs, key)
-    return select(
-        entries[first] == key, entries[first + 1], select(entries[second] == key, entries[second + 1], NO_MERGE)
-    )
+    key = pair_key(left, right)
+    return merge_at(pairs, place_of(pairs, key), key)
 
 
 @kernel
-def fill_pairs(pairs: Pairs, lefts: Int32s, rights: Int32s, merges: Int64s) -> bool:
-    """Insert the merges; of a repeated pair the last counts. Return False if these factors cannot place them all."""
-    entries = pairs.entries
-    for m in range(len(merges)):
-        key, merge = i64(lefts[m]) << 24 | rights[m], merges[m]
-        place, second = _places(pairs, key)
-        if entries[second] == key:
-            place = second
-        evictions = 0
-        while entries[place] != key and entries[place] >= 0:
-            entries[place], key = key, entries[place]
-            entries[place + 1], merge = merge, entries[place + 1]
-            first, second = _places(pairs, key)
-            place = first + second - place
-            evictions += 1
-            if evictions > 500:
-                return False
-        entries[place], entries[place + 1] = key, merge
+def fill_pairs(pairs: Pairs, keys: Int64s, merges: Int64s, lists: Int32s) -> bool:
+    """Insert the merges, the fullest buckets first. Of a repeated pair the last counts. Return False if one finds no room.
+
+    `lists` starts as -1. It holds each merge's next in its bucket, then each bucket's first, then each bucket's size - 1.
+    """
+    entries, firsts, sizes = pairs.entries, lists[len(keys) :], lists[len(keys) + len(pairs.buckets) :]
+    fullest = 0
+    for m in range(len(keys) - 1, -1, -1):
+        _, bucket, bit = _hash(pairs, keys[m])
+        other = i64(firsts[bucket])
+        while other >= 0 and keys[other] != keys[m]:
+            other = i64(lists[other])
+        if other < 0:
+            lists[m], firsts[bucket] = firsts[bucket], m
+            sizes[bucket] += 1
+            pairs.buckets[bucket] |= bit
+            fullest = max(fullest, sizes[bucket])
+    for size in range(fullest, -1, -1):
+        for bucket in range(len(pairs.buckets)):
+            pilot, m = 0, i64(firsts[bucket]) if sizes[bucket] == size else -1
+            while m >= 0:
+                place = _place(pairs, _hash(pairs, keys[m])[0], pilot)
+                if entries[place] < 0:
+                    entries[place], entries[place + 1], m = keys[m], merges[m], i64(lists[m])
+                    continue
+                placed = i64(firsts[bucket])
+                while placed != m:
+                    entries[_place(pairs, _hash(pairs, keys[placed])[0], pilot)] = -1
+                    placed = i64(lists[placed])
+                pilot, m = pilot + 1, i64(firsts[bucket])
+                if pilot == _PILOTS:
+                    return False
+            pairs.buckets[bucket] |= pilot << _FILTER_BITS
     return True
-
-
-@kernel
-def merge_of(pairs: Pairs, left: int, right: int) -> int:
-    """`find_merge` for Python."""
-    return find_merge(pairs, left, right)

@@ -39,6 +39,11 @@ def is_child(cell: int, byte: int) -> bool:
 
 
 @inline
+def has_children(node: int) -> bool:
+    return child_cell(node, 0) != 0
+
+
+@inline
 def child(trie: Trie, node: int, byte: int) -> int:
     cell = trie.cells[child_cell(node, byte)]
     return cell if is_child(cell, byte) else NO_NODE

@@ -1,4 +1,4 @@
-"""Encode a word with Unigram: the segmentation of the highest score. Of equals, the longest last piece wins."""
+"""Encode words with Unigram: the segmentation of the highest score. Of equals, the longest last piece wins."""
 
 from typing import NamedTuple
 
@@ -6,20 +6,28 @@ import numpy as np
 
 from .intrinsics import select
 from .jit import Bytes, Floats, Int32s, Int64s, i64, inline
-from .trie import Trie, child_cell, descend, is_child, token_at
-from .utf8 import char_size
+from .lattice import CHUNK, SEPARATOR, Edges, edge, fill_chunk
+from .utf8 import char_size, copy_bytes, starts_char
+from .words import Words
 
 _RESCALE_BEYOND = 100_000.0  # where sentencepiece moves its float32 scores back to 0
+_UNKNOWN_UNIT = -1
 
 
 class UnigramTables(NamedTuple):
-    trie: Trie
-    scores: Floats  # by id + 1, after -inf for a node that is no piece
+    edges: Edges  # with the bits of each piece's float64 score
     unknown: int  # or -1
     unknown_score: float
     fallback: Int32s  # the piece of each byte, or -1
-    byte_level: bool
     single_precision: bool
+
+
+class Paths(NamedTuple):
+    """The best path from the start of its word to byte i of `text` has scores[i], and ends with pieces[i]."""
+
+    text: Bytes
+    scores: Floats
+    pieces: Int32s
 
 
 @inline
@@ -28,64 +36,102 @@ def _rounded(model: UnigramTables, score: float) -> float:
 
 
 @inline
-def _find_best(model: UnigramTables, word: Bytes, size: int, ids: Int32s, starts: Int32s, best: Floats) -> None:
-    """The best path over word[: i + 1] has the score best[i], and ends with the piece ids[i] from starts[i]."""
-    cells = model.trie.cells
-    for i in range(size):
-        best[i] = -np.inf
-    start, so_far, frontier = 0, 0.0, 0
-    while start < size:
-        if model.single_precision and abs(so_far) > _RESCALE_BEYOND:
-            for i in range(start, frontier):
-                best[i] = _rounded(model, best[i] - so_far)
-            so_far = 0.0
-        last = start if model.byte_level else start + char_size(word[start]) - 1
-        node, i, single = cells[0], start, -1
-        while i < size:
-            byte = i64(word[i])
-            node = cells[child_cell(node, byte)]
-            if not is_child(node, byte):
-                break
-            piece = token_at(node)
-            score = _rounded(model, so_far + model.scores[piece + 1])
-            better = i64(score > best[i])
-            best[i] = max(best[i], score)
-            ids[i], starts[i] = select(better, piece, ids[i]), select(better, start, starts[i])
-            single = select(i == last, piece, single)
-            i += 1
-        if single < 0 and _rounded(model, so_far + model.unknown_score) > best[last]:
-            best[last], ids[last], starts[last] = _rounded(model, so_far + model.unknown_score), model.unknown, start
-        start, so_far, frontier = last + 1, best[last], max(frontier, i)
+def _offer(paths: Paths, stop: int, piece: int, score: float) -> None:
+    paths.pieces[stop] = select(score > paths.scores[stop], piece, paths.pieces[stop])
+    paths.scores[stop] = max(paths.scores[stop], score)
 
 
 @inline
-def encode_unigram(
-    model: UnigramTables, text: Bytes, begin: int, end: int, ids: Int32s, ends: Int32s, work: Int64s
-) -> int:
-    word, size = text[begin:], end - begin
-    _find_best(model, word, size, ids, ends, work.view(np.float64))
-    # Walk back, writing from the arrays' end. No piece is under a byte, so no unread entry is overwritten.
-    stop = first = size
-    while stop:
-        piece, start = i64(ids[stop - 1]), i64(ends[stop - 1])
-        if piece == model.unknown:
-            if piece < 0:
+def _find_best(model: UnigramTables, paths: Paths, size: int, work: Int64s) -> None:
+    lattice, scores, frontier = work[CHUNK : 2 * CHUNK].view(np.int32), paths.scores, 0
+    starts = lattice[CHUNK:]
+    for chunk in range(0, size, CHUNK):
+        for k in range(fill_chunk(model.edges, paths.text[chunk:], min(size - chunk, CHUNK), lattice, starts, work)):
+            start, piece = chunk + starts[k], i64(lattice[starts[k]])
+            if model.single_precision and abs(scores[start]) > _RESCALE_BEYOND:
+                for at in range(max(frontier, start), start, -1):
+                    scores[at] = _rounded(model, scores[at] - scores[start])
+                so_far = 0.0
+            else:
+                so_far = scores[start]
+            length = 0
+            while piece >= 0:
+                length, shorter, score = edge(model.edges, piece)
+                _offer(paths, start + length, piece, _rounded(model, so_far + np.int64(score).view(np.float64)))
+                piece, frontier = shorter, max(frontier, start + length)
+            unit = 1 if model.edges.byte_level else char_size(paths.text[start])
+            if length != unit:
+                _offer(paths, start + unit, _UNKNOWN_UNIT, _rounded(model, so_far + model.unknown_score))
+
+
+@inline
+def _start_of(model: UnigramTables, paths: Paths, stop: int) -> int:
+    """Where the best path's last piece starts."""
+    if paths.pieces[stop] >= 0:
+        return stop - edge(model.edges, paths.pieces[stop])[0]
+    start = stop - 1
+    while not (model.edges.byte_level or starts_char(paths.text[start])):
+        start -= 1
+    return start
+
+
+@inline
+def _is_unknown(model: UnigramTables, piece: int) -> bool:
+    return piece == _UNKNOWN_UNIT or piece == model.unknown
+
+
+@inline
+def _read_back(model: UnigramTables, paths: Paths, begin: int, size: int, ids: Int32s, ends: Int32s) -> int:
+    """Write a word's best path and return its length, or -1. A run of unknown text becomes one token, or its bytes."""
+    stop, first = begin + size, size
+    while stop > begin:
+        piece, start = i64(paths.pieces[stop]), _start_of(model, paths, stop)
+        if _is_unknown(model, piece):
+            if model.unknown < 0:
                 return -1
-            while start and ids[start - 1] == piece:
-                start = ends[start - 1]
-            spelled = token_at(descend(model.trie, model.trie.cells[0], word, start, stop))
-            missing = 0
+            last_start = start
+            while start > begin and _is_unknown(model, paths.pieces[start]):
+                start = _start_of(model, paths, start)
+            # Text that is just the unknown token's spelling is that token.
+            missing = -i64(piece >= 0 and start == last_start)
             for at in range(start, stop):
-                missing |= model.fallback[word[at]]
-            if spelled >= 0:
-                piece = spelled
-            elif missing >= 0:
+                missing |= model.fallback[paths.text[at]]
+            piece = model.unknown
+            if missing >= 0:
                 for at in range(stop - 1, start, -1):
                     first -= 1
-                    ids[first], ends[first] = model.fallback[word[at]], stop
-                piece = model.fallback[word[start]]
+                    ids[first], ends[first] = model.fallback[paths.text[at]], stop - begin
+                piece = model.fallback[paths.text[start]]
         first -= 1
-        ids[first], ends[first], stop = piece, stop, start
-    for k in range(size - first):
+        ids[first], ends[first], stop = piece, stop - begin, start
+    k = 0
+    while first + k < size:
         ids[k], ends[k] = ids[first + k], ends[first + k]
-    return size - first
+        k += 1
+    return k
+
+
+@inline
+def encode_unigram(model: UnigramTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
+    eighth = (len(work) - 2 * CHUNK) // 13  # of the bytes that there is room for
+    rest = work[2 * CHUNK :]
+    paths = Paths(rest[12 * eighth :].view(np.uint8), rest.view(np.float64), rest[8 * eighth :].view(np.int32))
+    count = w = 0
+    while w < len(id_ends):
+        first, size = w, 0
+        while w < len(id_ends) and (w == first or size + words.ends[w] - words.begins[w] < CHUNK):
+            size = copy_bytes(paths.text, size, words.text, i64(words.begins[w]), i64(words.ends[w]))
+            paths.text[size], size, w = SEPARATOR, size + 1, w + 1
+        for at in range(size):
+            paths.scores[at + 1] = 0.0 if paths.text[at] == SEPARATOR else -np.inf
+        paths.scores[0] = 0.0
+        _find_best(model, paths, size, work)
+        begin = 0
+        for word in range(first, w):
+            size = words.ends[word] - words.begins[word]
+            more = _read_back(model, paths, begin, size, ids[count:], ends[count:])
+            if more < 0:
+                return word
+            id_ends[word] = count = count + more
+            begin += size + 1
+    return -1

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from .jit import Bytes, Int32s, Int64s, inline
+from .jit import Int32s, Int64s, i64, inline
 from .trie import Trie, descend, token_at
+from .words import Words
 
 
 class WordLevelTables(NamedTuple):
@@ -13,8 +14,12 @@ class WordLevelTables(NamedTuple):
 
 @inline
 def encode_word_level(
-    model: WordLevelTables, text: Bytes, begin: int, end: int, ids: Int32s, ends: Int32s, work: Int64s
+    model: WordLevelTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s
 ) -> int:
-    token = token_at(descend(model.trie, model.trie.cells[0], text, begin, end))
-    ids[0], ends[0] = token if token >= 0 else model.unknown, end - begin
-    return 1 if ids[0] >= 0 else -1
+    for w in range(len(id_ends)):
+        begin, end = i64(words.begins[w]), i64(words.ends[w])
+        token = token_at(descend(model.trie, model.trie.cells[0], words.text, begin, end))
+        ids[w], ends[w], id_ends[w] = token if token >= 0 else model.unknown, end - begin, w + 1
+        if ids[w] < 0:
+            return w
+    return -1

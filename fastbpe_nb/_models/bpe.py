@@ -6,12 +6,15 @@ from operator import add, itemgetter
 import numpy as np
 
 from .._arrow.buffers import pack
+from .._errors import TokenizerError
 from .._kernels.bpe import BpeTables
 from .._kernels.jit import Int32s
-from .._kernels.pairs import RANK_SHIFT, Pairs, fill_pairs
+from .._kernels.pairs import MAX_RANK, RANK_SHIFT, Pairs, fill_pairs
+from .._kernels.trie import Trie
+from .._kernels.words import Words
 from .._spec import Bpe, TokenizerSpec
 from .trie import build_trie
-from .vocabulary import barred_ids, fallback_ids, unit_of, unknown_id, vocabulary_trie
+from .vocabulary import barred_ids, fallback_ids, reachable_ids, token_bytes, unit_of, unknown_id
 from .word_model import WordModel
 
 
@@ -23,6 +26,7 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
     units, unit_count = _units(spec, model)
     fallback = fallback_ids(spec)[[*range(256), *(prefix + suffix).encode()]]
     unknown = unknown_id(spec)
+    ids_per_byte = 1 + (len(fallback) - 256 if model.byte_fallback else 0) + bool(model.end_of_word_symbol)
     tables = BpeTables(
         pairs=_pairs(spec, model, lefts, rights, merged),
         units=units,
@@ -35,14 +39,29 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
         unknown=unknown,
         fuse_unknown=model.fuse_unk,
         end_of_word=model.vocab[model.end_of_word_symbol] if model.end_of_word_symbol else -1,
-        ignore_merges=model.ignore_merges,
-        whole_words=vocabulary_trie(spec) if model.ignore_merges else build_trie(*pack([])),
+        ids_per_byte=ids_per_byte,
+        ignore_merges=False,
+        whole_words=build_trie(*pack([])),
     )
-    ids_per_byte = 1 + (len(fallback) - 256 if model.byte_fallback else 0) + bool(model.end_of_word_symbol)
     # A token made from stand-ins for unknown text covers other units than those that it spells.
     merges_stand_ins = np.isin([unknown, *fallback], np.append(lefts, rights)).any()
-    position_free = not (prefix or suffix or model.end_of_word_symbol or model.ignore_merges)
-    return WordModel(tables, ids_per_byte, 3 * ids_per_byte, position_free and not merges_stand_ins)
+    position_free = not (prefix or suffix or model.end_of_word_symbol)
+    built = WordModel(tables, ids_per_byte, 3 * ids_per_byte, position_free and not merges_stand_ins)
+    if model.ignore_merges and len((whole_words := _beyond_merges(spec, built)).links):
+        built.tables, built.cuttable = tables._replace(ignore_merges=True, whole_words=whole_words), False
+    return built
+
+
+def _beyond_merges(spec: TokenizerSpec, model: WordModel) -> Trie:
+    """Return the tokens whose own text does not merge into them. They are few, so their trie stays in the cache."""
+    ids = reachable_ids(spec)
+    text, offsets = pack(token_bytes(spec, spec.model.vocab))
+    kept = np.flatnonzero((ids >= 0) & (np.diff(offsets) > 0))
+    merged, _, id_ends, _ = model.encode(
+        Words(text, offsets[kept].astype(np.int32), offsets[kept + 1].astype(np.int32))
+    )
+    ids[kept[(np.diff(id_ends, prepend=0) == 1) & (merged[id_ends - 1] == ids[kept])]] = -1
+    return build_trie(text, offsets, ids)
 
 
 def merge_ids(model: Bpe) -> tuple[Int32s, Int32s, Int32s]:
@@ -57,15 +76,16 @@ def merge_ids(model: Bpe) -> tuple[Int32s, Int32s, Int32s]:
 
 
 def _pairs(spec: TokenizerSpec, model: Bpe, lefts: Int32s, rights: Int32s, merged: Int32s) -> Pairs:
+    if len(merged) >= MAX_RANK:
+        raise TokenizerError(f"The model has {len(merged):,} merges. The limit is {MAX_RANK - 1:,}.")
     ranks = np.arange(len(merged)) if model.ranks is None else np.unique(model.ranks, return_inverse=True)[1]
     keep = ~np.isin(merged, barred_ids(spec))
     merges = (ranks.astype(np.int64) << RANK_SHIFT | merged)[keep]
-    bits = (5 * len(merges) // 2 + 8).bit_length()  # Two choices place almost any set that fills under half.
-    factors = random.Random(0)
+    keys, factors = (lefts.astype(np.int64) << 24 | rights)[keep], random.Random(0)
+    slots, buckets = len(keys) * 9 // 8 + 8, len(keys) // 3 + 1
     while True:
-        entries = np.full(2 << bits, -1, np.int64)
-        pairs = Pairs(entries, 64 - bits, factors.getrandbits(63) | 1, factors.getrandbits(63) | 1)
-        if fill_pairs(pairs, lefts[keep], rights[keep], merges):
+        pairs = Pairs(np.full(2 * slots, -1, np.int64), np.zeros(buckets, np.int32), factors.getrandbits(63) | 1)
+        if fill_pairs(pairs, keys, merges, np.full(len(keys) + 2 * buckets, -1, np.int32)):
             return pairs
 
 

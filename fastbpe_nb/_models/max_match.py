@@ -4,6 +4,7 @@ import numpy as np
 
 from .._arrow.buffers import pack
 from .._kernels.jit import Int32s
+from .._kernels.lattice import SEPARATOR
 from .._kernels.max_match import BYTES_SO_FAR, ID, NO_TOKEN, TOKENS_SO_FAR, MaxMatchTables, link_failures
 from .._spec import MAX_DOCUMENT_BYTES, Bpe, TokenizerSpec, WordLevel, WordPiece
 from .trie import build_trie
@@ -48,7 +49,7 @@ def max_match_model(spec: TokenizerSpec) -> WordModel:
         fuse_unknown=not isinstance(model, Bpe) or model.fuse_unk,
         drop_unknown=isinstance(model, Bpe),
     )
-    return WordModel(tables, 1 + bool(symbol), 0, not (prefix or suffix or symbol or tables.whole_word_unknown))
+    return WordModel(tables, 1 + bool(symbol), 1, not (prefix or suffix or symbol or tables.whole_word_unknown))
 
 
 def _keys(spec: TokenizerSpec) -> tuple[list[bytes], Int32s]:
@@ -65,6 +66,6 @@ def _keys(spec: TokenizerSpec) -> tuple[list[bytes], Int32s]:
         ids = np.append(ids, ids[later])
     ids[[k for k, key in enumerate(keys) if not key]] = -1
     marks = {start + end for start in (b"", START_MARK * bool(prefix)) for end in (b"", END_MARK * bool(suffix))}
-    unknown = [mark + bytes([byte]) for mark in sorted(marks) for byte in range(256)]
+    unknown = [mark + bytes([byte]) for mark in sorted(marks) for byte in range(256) if byte != SEPARATOR]
     kept = np.flatnonzero(ids >= 0)
     return [*unknown, *map(keys.__getitem__, kept.tolist())], np.append([NO_TOKEN] * len(unknown), ids[kept])

@@ -1,21 +1,24 @@
 """Samplers: they choose the words that may change, sample those, and leave the rest to the word cache."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
+from .._kernels.bpe import merge_words
 from .._kernels.draws import IdRuns, choose_words, splice
-from .._kernels.dropout import sample_dropout
 from .._kernels.jit import Floats, Int32s, Int64s
-from .._kernels.lattice_sampling import NO_PATH, Lattice, Vocabulary, Weights, sample_lattices
+from .._kernels.lattice import CHUNK
+from .._kernels.lattice_sampling import MANTISSA_BITS, Keys, Lattice, sample_lattices
+from .._kernels.trie import Trie
 from .._kernels.utf8 import PADDING
 from .._kernels.words import Words
 from .._spec import Bpe, MaxMatch, TokenizerSpec, Unigram, WordPiece
 from .sampling import Dropout, Sampling, Uniform, UnigramSampling
 from .trie import build_trie
-from .vocabulary import marked_keys, reachable_ids, unknown_id
+from .vocabulary import build_edges, marked_keys, reachable_ids, unknown_id
 from .word_model import WordModel
 
 _SAMPLERS_FOR: dict[type, tuple[type, ...]] = {
@@ -24,7 +27,7 @@ _SAMPLERS_FOR: dict[type, tuple[type, ...]] = {
     MaxMatch: (Dropout, Uniform),
     Unigram: (UnigramSampling, Uniform),
 }
-_MAX_LOG_WEIGHT = 2.0**29  # The exponents of a whole document then sum to well above NO_PATH.
+_MAX_LOG_WEIGHT = 2.0**29  # The exponents of a whole document then sum to far less than an int64 holds.
 
 
 class Sampler:
@@ -52,39 +55,38 @@ class Sampler:
 
 class MergeSampler(Sampler):
     def __init__(self, model: WordModel, p: float) -> None:
-        self._model, self._keep = model, 1 - p
+        self._model, self._log_keep = model, math.log1p(-p) if p < 1 else -math.inf
         # A word has at most bytes - ids merges, one more with an end-of-word symbol. Too high a count only costs time.
         # With `ignore_merges`, or with marks spelled in bytes, the plain ids say nothing of the merges.
         symbol = model.tables.end_of_word >= 0
         countable = not model.tables.ignore_merges and model.ids_per_byte == 1 + symbol
-        odds = np.cumprod([1.0] * (2 - symbol) + [self._keep] * 62)
+        odds = np.cumprod([1.0] * (2 - symbol) + [1 - p] * 62)
         self._stays = np.array([1.0] if p == 0 else [*odds, 0.0] if countable else [0.0])
 
     def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
-        model, sizes = self._model, words.ends[chosen] - words.begins[chosen]
-        longest = int(sizes.max()) + 8
-        ends, work = np.empty(longest * model.ids_per_byte, np.int32), np.empty(longest * model.work_per_byte, np.int64)
-        out = IdRuns(np.empty((int(sizes.sum()) + 8) * model.ids_per_byte, np.int32), np.empty(len(chosen), np.int32))
-        sample_dropout(model.tables, self._keep, words, plain, chosen, keys, ends, work, out)
-        return out
+        some = Words(words.text, words.begins[chosen], words.ends[chosen])
+        ids, ends, work, id_ends = self._model.arrays(some)
+        merge_words(self._model.tables, some, ids, ends, work, id_ends, keys[chosen], self._log_keep)
+        return IdRuns(ids, id_ends)
 
 
 class LatticeSampler(Sampler):
     def __init__(self, spec: TokenizerSpec, model: WordModel, sampling: Sampling) -> None:
-        self._vocabulary = lattice_vocabulary(spec, model)
+        trie, self._keys = lattice_vocabulary(spec, model)
         self._skip = sampling.p if isinstance(sampling, Dropout) else -1.0
         self._stays = np.array([1 - sampling.p if isinstance(sampling, Uniform) else float(self._skip == 0)])
-        logs = log_weights(spec, sampling) if isinstance(sampling, UnigramSampling) else np.zeros(1)
-        fractions, exponents = logs % 1, logs // 1
-        self._weights = Weights(np.append(0.0, np.exp2(fractions)), np.append(NO_PATH, exponents.astype(np.int64)))
+        logs = log_weights(spec, sampling) if isinstance(sampling, UnigramSampling) else np.zeros(len(trie.links))
+        mantissas = np.round(np.exp2(logs % 1 + MANTISSA_BITS)).astype(np.int64)
+        self._edges = build_edges(spec, trie, (logs // 1).astype(np.int64) << 32 | mantissas)
 
     def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
-        sizes = words.ends[chosen] - words.begins[chosen] + 2  # with both marks
-        room, longest = int(sizes.sum()) + 1, int(sizes.max()) + PADDING
+        sizes = words.ends[chosen] - words.begins[chosen] + 3  # with two marks and a separator
+        room, longest = int(sizes.sum()), int(sizes.max()) + CHUNK + PADDING
         while True:
-            lattice = Lattice(*(np.empty(longest, kind) for kind in (np.uint8, np.int32, np.float64, np.int64)))
+            kinds = [(longest, kind) for kind in (np.uint8, np.int32, np.float64, np.int64)]
+            lattice = Lattice(*(np.empty(*kind) for kind in [*kinds, (CHUNK, np.int32), (CHUNK, np.int64)]))
             out = IdRuns(np.empty(room, np.int32), np.empty(len(chosen), np.int32))
-            if sample_lattices(self._vocabulary, self._weights, self._skip, plain, chosen, keys, lattice, out):
+            if sample_lattices(self._edges, self._keys, self._skip, plain, chosen, keys, lattice, out):
                 return out
             # Only a token that was merged from stand-ins for unknown text spells more than it covers.
             room, longest = 2 * room, 2 * longest
@@ -115,16 +117,16 @@ def log_weights(spec: TokenizerSpec, sampling: UnigramSampling) -> Floats:
     return logs * min(sampling.alpha, _MAX_LOG_WEIGHT / max(np.abs(logs).max(), 1e-9))
 
 
-def lattice_vocabulary(spec: TokenizerSpec, model: WordModel) -> Vocabulary:
+def lattice_vocabulary(spec: TokenizerSpec, model: WordModel) -> tuple[Trie, Keys]:
     """Built once, since a schedule may ask for a new sampler at every step."""
     if model.lattice_vocabulary is None:
         model.lattice_vocabulary = _build_vocabulary(spec)
     return model.lattice_vocabulary
 
 
-def _build_vocabulary(spec: TokenizerSpec) -> Vocabulary:
+def _build_vocabulary(spec: TokenizerSpec) -> tuple[Trie, Keys]:
     ids = reachable_ids(spec)
     ids[ids == unknown_id(spec)] = -1
     by_id = dict(zip(ids.tolist(), marked_keys(spec), strict=True))
     keys, offsets = pack(by_id.get(token, b"") for token in range(len(spec.spellings)))
-    return Vocabulary(build_trie(keys, offsets), keys, offsets)
+    return build_trie(keys, offsets), Keys(keys, offsets)

@@ -6,7 +6,7 @@ from .._arrow.buffers import pack
 from .._kernels.viterbi import UnigramTables
 from .._spec import TokenizerSpec, Unigram
 from .trie import build_trie
-from .vocabulary import barred_ids, fallback_ids, token_bytes, unknown_id
+from .vocabulary import build_edges, fallback_ids, marked_keys, reachable_ids, unknown_id
 from .word_model import WordModel
 
 UNKNOWN_PENALTY = 10.0  # below the lowest score, in tokenizers and in sentencepiece
@@ -16,19 +16,18 @@ def unigram_model(spec: TokenizerSpec) -> WordModel:
     model = spec.model
     assert isinstance(model, Unigram)
     unknown, single = unknown_id(spec), model.sentencepiece_arithmetic
-    ids = np.arange(len(model.pieces), dtype=np.int32)
-    ids[np.isin(ids, [*barred_ids(spec), unknown if single else -1])] = -1
+    ids = reachable_ids(spec)
+    if single:
+        ids[ids == unknown] = -1
     scores = np.array(model.scores, np.float32 if single else np.float64)
     # sentencepiece takes the lowest score of the ordinary pieces alone.
-    lowest = scores[ids >= 0].min() if single and ids.max() >= 0 else scores.min()
+    lowest = scores[ids[ids >= 0]].min() if single and ids.max() >= 0 else scores.min()
     tables = UnigramTables(
-        trie=build_trie(*pack(token_bytes(spec, model.pieces)), ids),
-        scores=np.append(-np.inf, scores.astype(np.float64)),
+        edges=build_edges(spec, build_trie(*pack(marked_keys(spec)), ids), scores.astype(np.float64).view(np.int64)),
         unknown=unknown,
         unknown_score=float(lowest - UNKNOWN_PENALTY),
         fallback=fallback_ids(spec),
-        byte_level=spec.byte_level,
         single_precision=single,
     )
     # A cut would change how the sums round, and that decides between `a aa` and `aa a`.
-    return WordModel(tables, 1, 1, cuttable=False)
+    return WordModel(tables, 1, 2, cuttable=False)

@@ -5,12 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._arrow.buffers import pack
-from .._kernels.jit import Int32s
-from .._kernels.max_match import WORD_END, WORD_START
+from .._kernels.jit import Int32s, Int64s
+from .._kernels.lattice import SEPARATOR, WORD_END, WORD_START, Edges
 from .._kernels.trie import Trie
 from .._spec import BYTE_SPELLINGS, Bpe, MaxMatch, TokenizerSpec, Unigram, WordLevel, WordPiece
-from .trie import build_trie
 
 START_MARK, END_MARK = bytes([WORD_START]), bytes([WORD_END])
 
@@ -69,8 +67,9 @@ def reachable_ids(spec: TokenizerSpec) -> Int32s:
     return ids
 
 
-def vocabulary_trie(spec: TokenizerSpec) -> Trie:
-    return build_trie(*pack(token_bytes(spec, spec.model.vocab)), reachable_ids(spec))
+def build_edges(spec: TokenizerSpec, trie: Trie, numbers: Int64s) -> Edges:
+    """Join a trie whose tokens are ids with a number for each id."""
+    return Edges(trie.cells, np.column_stack([trie.links, numbers[: len(trie.links)]]).ravel(), spec.byte_level)
 
 
 def word_marks(spec: TokenizerSpec) -> tuple[str, str, str]:
@@ -94,7 +93,7 @@ def marked_keys(spec: TokenizerSpec) -> list[bytes]:
     bodies = [token.removeprefix(prefix).removesuffix(ending) for token in tokens] if prefix or ending else tokens
     keys = token_bytes(spec, bodies)
     if spec.byte_level:
-        keys = [b"" if WORD_START in key or WORD_END in key else key for key in keys]
+        keys = [b"" if SEPARATOR in key or WORD_START in key or WORD_END in key else key for key in keys]
     if ending:
         for k, (token, body, key) in enumerate(zip(tokens, bodies, keys, strict=True)):
             if ending in body:  # A decoder would take it for the mark.

@@ -10,10 +10,8 @@ import numpy as np
 from .._arrow.buffers import padded
 from .._errors import TokenizerError
 from .._kernels.bpe import units_of
-from .._kernels.encoding import encode_words
-from .._kernels.jit import Int32s
 from .._kernels.lattice import fill_lattice
-from .._kernels.pairs import MERGED_ID, NO_MERGE, RANK_SHIFT, merge_of
+from .._kernels.pairs import MERGED_ID, NO_MERGE, RANK_SHIFT, find_merge
 from .._kernels.words import Words
 from .._spec import TokenizerSpec
 from .samplers import lattice_vocabulary
@@ -38,15 +36,9 @@ class Edge(NamedTuple):
     stop: int
 
 
-def _room(model: WordModel, word: bytes) -> Int32s:
-    return np.empty((len(word) + 8) * model.ids_per_byte, np.int32)
-
-
 def plain_ids(model: WordModel, word: bytes) -> Ids:
-    words = Words(padded(word), np.zeros(1, np.int32), np.array([len(word)], np.int32))
-    ids, count = _room(model, word), np.empty(1, np.int32)
-    work = np.empty((len(word) + 8) * model.work_per_byte, np.int64)
-    if encode_words(model.tables, words, ids, _room(model, word), work, count) >= 0:
+    ids, _, count, failed = model.encode(Words(padded(word), np.zeros(1, np.int32), np.array([len(word)], np.int32)))
+    if failed >= 0:
         shown = word[:80].decode(errors="ignore")
         raise TokenizerError(f"The vocabulary cannot spell {shown!r}, and has no unknown token.")
     return tuple(ids[: count[0]].tolist())
@@ -54,14 +46,14 @@ def plain_ids(model: WordModel, word: bytes) -> Ids:
 
 def unit_ids(model: WordModel, word: bytes) -> tuple[Ids, bool]:
     """Return what BPE starts from, and whether that spells all of the word without an unknown token."""
-    ids, ends = _room(model, word), _room(model, word)
+    ids, ends = np.empty((2, model.room(len(word))), np.int32)
     units = tuple(ids[: units_of(model.tables, padded(word), len(word), ids, ends)].tolist())
     return units, bool(units) and ends[len(units) - 1] >= len(word) and model.tables.unknown not in units
 
 
 def merge_finder(model: WordModel) -> Callable[[Ids], list[Merge]]:
     """Return a function that lists the merges that some ids allow, the best first."""
-    look_up = cache(lambda left, right: merge_of(model.tables.pairs, left, right))
+    look_up = cache(lambda left, right: find_merge(model.tables.pairs, left, right))
 
     def possible(ids: Ids) -> list[Merge]:
         found = enumerate(map(look_up, ids, ids[1:]))
@@ -91,7 +83,7 @@ def lattice_edges(spec: TokenizerSpec, model: WordModel, word: bytes) -> list[li
     Nodes are the bytes of the word's marked keys. Only edges from which the end can be reached are listed.
     A token that samplers leave in place, such as the unknown token, is one node with one edge.
     """
-    trie, keys, offsets = lattice_vocabulary(spec, model)
+    trie, (keys, offsets) = lattice_vocabulary(spec, model)
     edges: list[list[Edge]] = []
     for has_key, tokens in groupby(plain_ids(model, word), lambda token: offsets[token] < offsets[token + 1]):
         first = len(edges)

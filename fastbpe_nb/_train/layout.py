@@ -13,6 +13,7 @@ from .._formats.validation import MAX_TOKEN_CHARACTERS
 from .._kernels.jit import Bytes, Int64s
 from .._kernels.merge_corpus import HEAVY, Corpus, Units, spell_words
 from .._kernels.merge_tokens import RESERVED, Tokens, index_tokens
+from .._kernels.words import Words
 from .._models.vocabulary import token_bytes, unit_of
 from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec
 from .words import BYTES_A_CALL, CountedWords
@@ -78,7 +79,7 @@ def lay_out(
     spec: TokenizerSpec, words: CountedWords, gap: int, *, keep_order: bool, from_units: bool
 ) -> tuple[Corpus, int]:
     """Return the corpus and its number of cells. `from_units` promises a model that only spells words unit by unit."""
-    write, model, cells_per_byte = _speller(spec, gap) if from_units else _encoder(spec, words)
+    write, model, cells_per_byte = _speller(spec, gap) if from_units else _encoder(spec)
     room = np.diff(words.offsets) * cells_per_byte + 1 + bool(bpe_of(spec).end_of_word_symbol)
     if (total := int(room.sum()) + 1) > MAX_CELLS:
         raise TokenizerError(
@@ -103,18 +104,24 @@ def _speller(spec: TokenizerSpec, gap: int) -> tuple[Callable[..., int], Any, in
     tables = np.full((2, 256 if spec.byte_level else sys.maxunicode + 1), gap, np.int32)
     for table, mark in zip(tables, ("", model.continuing_subword_prefix), strict=True):
         for token, token_id in model.vocab.items():
-            if token[:-1] == mark and token_id not in spec.special_ids and (unit := unit_of(spec, token[-1])) is not None:
+            if (
+                token[:-1] == mark
+                and token_id not in spec.special_ids
+                and (unit := unit_of(spec, token[-1])) is not None
+            ):
                 table[unit] = token_id
     end_of_word = model.vocab[model.end_of_word_symbol] if model.end_of_word_symbol else -1
     return spell_words, Units(tables[0], tables[1], spec.byte_level, end_of_word), 1
 
 
-def _encoder(spec: TokenizerSpec, words: CountedWords) -> tuple[Callable[..., int], Any, int]:
-    from .._kernels.merge_extend import encode_words
+def _encoder(spec: TokenizerSpec) -> tuple[Callable[..., int], Any, int]:
+    from .._kernels.merge_extend import append_words
     from .._models.bpe import bpe_model
 
+    def write(corpus: Corpus, at: int, model: Any, text: Bytes, offsets: Int64s, counts: Int64s, chosen: Int64s) -> int:
+        words = Words(text, offsets[chosen].astype(np.int32), offsets[chosen + 1].astype(np.int32))
+        ids, _, id_ends, _ = model.encode(words)
+        return append_words(corpus, at, ids, id_ends, counts[chosen])
+
     model = bpe_model(spec)
-    longest = int(np.diff(words.offsets).max()) + 8
-    ids, ends = np.empty((2, longest * model.ids_per_byte), np.int32)
-    scratch = (model.tables, ids, ends, np.empty(longest * model.work_per_byte, np.int64))
-    return encode_words, scratch, model.ids_per_byte
+    return write, model, model.ids_per_byte

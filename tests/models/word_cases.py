@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastbpe_nb._arrow.buffers import pack
-from fastbpe_nb._kernels.encoding import encode_words
+from fastbpe_nb._kernels.models import encode_words
 from fastbpe_nb._kernels.words import Words
 from fastbpe_nb._models.build import word_model
 from fastbpe_nb._spec import Bpe, TokenizerSpec, Unigram, WordPiece
@@ -60,9 +60,8 @@ def as_words(words):
 def encoded(spec, words):
     """Each word's ids and their ends in bytes, or None if a word cannot be encoded. Scratch space starts dirty."""
     model = word_model(spec if isinstance(spec, TokenizerSpec) else TokenizerSpec(spec))
-    sizes = [len(word.encode()) + 8 for word in words]
-    ids, ends = np.full((2, sum(sizes) * model.ids_per_byte), -7, np.int32)
-    work, id_ends = np.full(max(sizes) * model.work_per_byte, -7), np.empty(len(words), np.int32)
+    ids, ends, work, id_ends = model.arrays(as_words(words))
+    ids[:] = ends[:] = work[:] = -7
     if encode_words(model.tables, as_words(words), ids, ends, work, id_ends) >= 0:
         return None
     return [(ids[low:high].tolist(), ends[low:high].tolist()) for low, high in pairwise([0, *id_ends])]
