@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from .._errors import RowError, TokenizerError
 from .buffers import as_text, is_text, text_array, value_offsets
-from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, nested_column, find_column
+from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, find_column, nested_column
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,7 @@ from .locations import FORMATS, File
 CHUNK_BYTES = 2 << 20
 MAX_CHUNK_ROWS = 1 << 15
 MAX_PARTS_PER_FILE = 1024
+_VIEWS = (pa.string_view(), pa.binary_view())  # which many of Arrow's functions do not take
 _SKIP_HINT = ' on_error="skip" leaves such rows out and lists them.'
 
 Result = TypeVar("Result")
@@ -39,7 +40,6 @@ class Reading:
     on_error: str = "stop"
 
     others: tuple[str, ...] | None = ()  # further columns to read; None means all
-    types: pa.Schema | None = None  # of the further columns, where a file does not say
     conversations: bool = False  # the column may hold lists of messages
     chunk_bytes: int = CHUNK_BYTES
     cut: Callable[[Any, int], tuple[int, int] | None] | None = None  # lets a text file come in pieces
@@ -92,7 +92,9 @@ class Rows:
             except RowError as error:
                 self.bad.append(bad_row(self.name, self.place(error.row), error.problem, reading))
                 self.refused.append(error.row)
-                self.text = self.text.take(pa.array(every := np.arange(len(self.text)), mask=every == error.row))
+                rest = pa.array(every := np.arange(len(self.text)), mask=every == error.row)
+                self.text = self.text.take(rest)
+                self.others = {name: values.take(rest) for name, values in self.others.items()}
 
 
 class Chunk(NamedTuple):
@@ -139,6 +141,7 @@ class Part:
                 others[name] = nested_column(batch, path)
             elif name in partition:
                 others[name] = pa.repeat(partition[name], len(batch))
+        others = {name: as_text(values) if values.type in _VIEWS else values for name, values in others.items()}
         return Rows(as_text(text) if is_text(text.type) else text, others, self.name, place)
 
 

@@ -88,7 +88,7 @@ def line_parts(kind: type, file: File, reading: Reading, schema: pa.Schema) -> l
     return [kind(file=file, size=stop - start, start=start, stop=stop, schema=schema) for start, stop in bounds]
 
 
-def _after_last_line(data: bytes) -> tuple[int, int] | None:
+def after_last_line(data: bytes) -> tuple[int, int] | None:
     end = data.rfind(b"\n") + 1
     return (end, end) if end else None
 
@@ -136,7 +136,7 @@ class LinesPart(Part):
                 line, left = line + lines, left - work
 
     def _whole(self, reading: Reading) -> Iterator[bytes]:
-        return cut_blocks(self.file, read_blocks(self.file, reading, reading.chunk_bytes), _after_last_line)
+        return cut_blocks(self.file, read_blocks(self.file, reading, reading.chunk_bytes), after_last_line)
 
     def _range(self, reading: Reading) -> Iterator[bytes]:
         with self.file.open() as handle:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._arrow.locations import locate
-from .._arrow.parts import CHUNK_BYTES, BadRow, Part
+from .._arrow.parts import BadRow, Part
 from .._arrow.sinks import TABLE_FORMATS
 from .._arrow.sources import Source, open_source
 from .._errors import TokenizerError
@@ -72,7 +72,7 @@ def tokenize_dataset(
     place, threads = locate(dest), thread_count(threads)
     size = None if shard_size is None else byte_count("shard_size", shard_size)
     others = kept_names(keep, format in TABLE_FORMATS and pack is None)
-    chunk_bytes = min(CHUNK_BYTES, max((size or 1 << 62) // 2, 16))
+    chunk_bytes = size and max(size // 2, 16)
     how = reading_from(column, reading, others=others, conversations=True, chunk_bytes=chunk_bytes)
     opened = open_source(source, texts, how, place)
     layout = plan_layout(
@@ -128,7 +128,7 @@ def _write_shards(
     types = unified((schema, task.parts[0].name) for task, (_, _, schema) in zip(unknown, found, strict=True))
     kept = kept_schema(source, types, layout.format)
     layout.schema(kept)
-    job = Tokenizing(tokenizer, replace(source.reading, types=types), layout, kept, size, folder.place)
+    job = Tokenizing(tokenizer, source.reading, layout, kept, size, folder.place)
     tasks = folder.resumed(numbered(plan_tasks(source, size), {number: rows for number, rows, _ in found}))
     with progress_bar(progress, "Tokenizing", total=source.size, unit="B") as advance:
         receipts = [receipt for some in workers.map(job, tasks, advance) for receipt in some]

@@ -5,19 +5,19 @@ import re
 import warnings
 from typing import Any
 
-from .._arrow.parts import BadRow, Reading
+from .._arrow.parts import CHUNK_BYTES, BadRow, Reading
 from .._errors import RowError, TokenizerError, require_int
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _LISTED = 10
 
 
-def reading_from(column: str, options: dict[str, Any], **fixed: Any) -> Reading:
+def reading_from(column: str, options: dict[str, Any], chunk_bytes: int | None = None, **fixed: Any) -> Reading:
     """Check the reading options that a job passes on for its caller."""
     known = Reading().user_options()
     if unknown := sorted(set(options) - set(known)):
         raise TypeError(f"Unexpected keyword argument {unknown[0]!r}. The options for reading are {', '.join(known)}.")
-    return Reading(column=column, **options, **fixed)
+    return Reading(column=column, chunk_bytes=min(chunk_bytes or CHUNK_BYTES, CHUNK_BYTES), **options, **fixed)
 
 
 def byte_count(name: str, value: int | str) -> int:

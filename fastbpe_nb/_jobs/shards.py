@@ -1,5 +1,6 @@
 """Tokenize some parts of a source into shards: the task that threads and a cluster's workers both run."""
 
+import json
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
@@ -11,12 +12,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrow.buffers import is_text, valid_rows
+from .._arrow.buffers import is_text, text_buffers, valid_rows
 from .._arrow.locations import Location
 from .._arrow.parts import BadRow, Chunk, Reading, Rows, text_bytes
 from .._arrow.sinks import SUFFIXES, TABLE_FORMATS, Documents, list_array, number_array, write_binary, write_table
 from .._arrow.store import draft
-from .._errors import TokenizerError
+from .._errors import RowError, TokenizerError
 from .._tokenizer import Tokenizer
 from .folder import Receipt, commit, is_intact, scratch_of
 from .layout import Layout
@@ -107,7 +108,8 @@ class Tokenizing:
         for chunk in shard.chunks:
             rows = chunk.load()
             first_row = shard.first_row + shard.figures["input_rows"]
-            documents = rows.attempt(partial(self._encode, rows, first_row), self.reading)
+            rows.attempt(partial(_require_utf8_in_others, rows), self.reading)
+            documents = rows.attempt(partial(self._encode, first_row), self.reading)
             valid = valid_rows(rows.text)
             valid = np.ones(len(rows.text), bool) if valid is None else valid
             ending = valid
@@ -124,16 +126,15 @@ class Tokenizing:
             yield rows, documents, valid
             watch.did(chunk.work)
 
-    def _encode(self, rows: Rows, first_row: int, text: pa.Array) -> Documents:
+    def _encode(self, first_row: int, text: pa.Array) -> Documents:
         layout = self.layout
         options = {"sampling": layout.sampling, "seed": layout.seed, "first_row": first_row}
         if layout.conversations:
             from .._chat.batch import encode_conversations
 
-            ids, offsets, mask = encode_conversations(self.tokenizer, text, mask=not layout.counts_only, **options)
+            column = [row and json.loads(row) for row in text.to_pylist()] if is_text(text.type) else text
+            ids, offsets, mask = encode_conversations(self.tokenizer, column, mask=not layout.counts_only, **options)
             return Documents(ids[: offsets[-1]], offsets, mask)
-        if not is_text(text.type):
-            raise TokenizerError(f"{rows.name}: the column {self.reading.column!r} holds {text.type}, not text.")
         ids, offsets, _ = self.tokenizer._encoder.encode_rows(
             text, add_special_tokens=layout.add_special_tokens, parse_special=layout.parse_special, **options
         )
@@ -195,6 +196,16 @@ def _drained(chunks: list[Chunk]) -> Iterator[Chunk]:
     chunks.reverse()
     while chunks:
         yield chunks.pop()
+
+
+def _require_utf8_in_others(rows: Rows, _: pa.Array) -> None:
+    """Readers of the output would refuse the whole file."""
+    for name, values in rows.others.items():
+        if values.type in (pa.string(), pa.large_string()):
+            try:
+                text_buffers(values)
+            except RowError as error:
+                raise RowError(error.row, f"in the column {name!r}, {error.problem}") from None
 
 
 def _conformed(rows: Rows, column: pa.Field) -> pa.Array:

@@ -1,0 +1,140 @@
+"""CSV and TSV. All columns are read as strings, so that `007` and `NA` stay what they are.
+
+We find the rows, and Arrow parses them. So threads can share one file, and a stray quote, which Arrow would
+drop or let swallow the following rows without a word, is reported.
+"""
+
+import csv
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from .._errors import RowError, TokenizerError
+from .._kernels.delimited import BEGIN, END, FIELDS, ROW, STRAY_QUOTE, find_rows
+from .._spec import MAX_DOCUMENT_BYTES
+from .locations import File
+from .parts import Chunk, Part, Reading, Rows, bad_row, missing_column
+from .plain import read_blocks, text_size
+
+_DELIMITERS = ",;\t|"
+_HEADER_BYTES, _TITLE_ROWS = 1 << 17, 20
+_QUOTES_HINT = "If quotes are plain text in this file, pass quoting=False."
+
+
+def _rows_in(data: bytes, delimiter: str, reading: Reading) -> tuple[Any, int]:
+    array = np.frombuffer(data, np.uint8)
+    rows = np.empty(ROW * np.count_nonzero(array <= ord("\r")), np.int64)
+    count, rest = find_rows(array, ord(delimiter), ord('"') if reading.quoting else -1, rows)
+    return rows[: ROW * count].reshape(count, ROW), rest
+
+
+def delimited_parts(file: File, reading: Reading) -> list[Part]:
+    """The header is the first row that names the column, with the usual delimiter or else another."""
+    head = next(read_blocks(file, reading, _HEADER_BYTES), b"")[: _HEADER_BYTES - 1] + b"\n"
+    if not head.strip():
+        return []
+    usual = "\t" if (reading.input_format or file.format) == "tsv" else ","
+    first_rows = []
+    for delimiter in reading.delimiter or dict.fromkeys(usual + _DELIMITERS):
+        above: list[list[str]] = []
+        for begin, end, _ in _rows_in(head, delimiter, reading)[0][:_TITLE_ROWS]:
+            quoting = csv.QUOTE_MINIMAL if reading.quoting else csv.QUOTE_NONE
+            line = head[begin:end].decode(errors="replace")
+            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, quoting=quoting))]
+            first_rows += [] if above else [cells]
+            names = _column_names(cells, reading.column)
+            # Only a row narrower than the header can be a title: any other may be data.
+            if names and all(sum(map(bool, title)) < sum(map(bool, cells)) for title in above):
+                if above:
+                    warnings.warn(
+                        f"{file.name}: took the {len(above)} row(s) above the header for a title.", stacklevel=2
+                    )
+                schema = pa.schema([(name, pa.large_string()) for name in names])
+                return [
+                    DelimitedPart(
+                        file=file, size=text_size(file), schema=schema, delimiter=delimiter, header=len(above) + 1
+                    )
+                ]
+            above.append(cells)
+    hint = "The file needs a header row. Name the right column with column=, or give its delimiter= or encoding=."
+    raise missing_column(reading.column, max(first_rows, key=len, default=[]), file.name, hint)
+
+
+def _column_names(cells: list[str], column: str) -> list[str] | None:
+    """Return the names in a header, with the wanted one spelled as it was asked for. None if it is not there."""
+    if column not in cells:
+        cells = [column if cell.casefold() == column.strip().casefold() else cell for cell in cells]
+    return [cell or f"column_{number}" for number, cell in enumerate(cells)] if column in cells else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DelimitedPart(Part):
+    file: File
+    delimiter: str
+    header: int  # rows before the data
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        held: list[bytes] = []
+        row, size, tried, left = -self.header, 0, 0, self.size
+        for block in chain(read_blocks(self.file, reading, reading.chunk_bytes), [b""]):
+            held.append(block or b"\n")
+            size += len(block)
+            if block and size < 2 * tried and size <= MAX_DOCUMENT_BYTES:  # Doubling keeps a long row linear.
+                continue
+            data = b"".join(held)
+            rows, rest = _rows_in(data, self.delimiter, reading)
+            held, size, tried = [data[rest:]], len(data) - rest, len(data) - rest
+            row, rows = row + len(rows), rows[max(-row, 0) :]
+            if len(rows):
+                work = min(rest, left)
+                left -= work
+                yield Chunk(partial(self._parse, data, rows, row - len(rows), reading), len(rows), rest, work)
+            if size > (MAX_DOCUMENT_BYTES if block else 0):
+                raise RowError(max(row, 0), f"a quote is opened and never closed. {_QUOTES_HINT}", self.name)
+
+    def _parse(self, data: bytes, rows: Any, first_row: int, reading: Reading) -> Rows:
+        good = rows[:, FIELDS] == len(self.schema)
+        refused = np.flatnonzero(~good).tolist()
+        bad = [bad_row(self.name, first_row + row, self._problem(rows[row, FIELDS]), reading) for row in refused]
+        batch = self._read(_only(data, rows[good]), reading)
+        if len(batch) != good.sum():
+            raise TokenizerError(f"{self.name} cannot be read as CSV near row {first_row}. Convert it to JSON Lines.")
+        if refused:
+            batch = batch.take(pa.array(np.cumsum(good) - 1, mask=~good))
+        return replace(self.select(batch, reading, first_row.__add__), bad=bad, refused=refused)
+
+    def _problem(self, fields: int) -> str:
+        if fields == STRAY_QUOTE:
+            return f"text follows a closing quote. Quote the whole field and double the quotes in it. {_QUOTES_HINT}"
+        return (
+            f"the row has {fields} fields, but the header has {len(self.schema)}. "
+            f"Quote any field that holds {self.delimiter!r} or a line end."
+        )
+
+    def _read(self, data: Any, reading: Reading) -> pa.RecordBatch:
+        names = list(map(str, range(len(self.schema))))
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(b"".join((b"\n", data))),  # Arrow would drop a U+FEFF at the start.
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=names),
+            pyarrow.csv.ParseOptions(self.delimiter, quote_char=reading.quoting and '"', newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        )
+        columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
+
+
+def _only(data: bytes, rows: Any) -> Any:
+    """Return the bytes of some rows. The LF of a CRLF lies between two rows, and may stay."""
+    if not len(rows):
+        return b""
+    array, gaps = np.frombuffer(data, np.uint8), rows[1:, BEGIN] - rows[:-1, END]
+    breaks = np.flatnonzero((gaps > 1) | ((gaps == 1) & (array[rows[:-1, END]] != ord("\n"))))
+    begins, ends = rows[np.append(0, breaks + 1), BEGIN], rows[np.append(breaks, -1), END]
+    return b"".join(memoryview(data)[begin:end] for begin, end in zip(begins, ends, strict=True))

@@ -1,0 +1,19 @@
+import pytest
+
+import fastbpe_nb
+
+
+@pytest.fixture(scope="session")
+def gpt2(pretrained):
+    return fastbpe_nb.load(pretrained("gpt2"))
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Make a few kilobytes of text span many chunks, parts, tasks and batches of counts."""
+    from fastbpe_nb._jobs import options, runs, tasks
+
+    monkeypatch.setattr(options, "CHUNK_BYTES", 2000)
+    monkeypatch.setattr(tasks, "_SMALLEST", 1)
+    monkeypatch.setattr(runs, "_BATCH_WORDS", 100)
+    monkeypatch.setattr(runs, "_FAN_IN", 4)

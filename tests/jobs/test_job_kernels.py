@@ -1,0 +1,69 @@
+import re
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fastbpe_nb._arrow.sinks import Documents
+from fastbpe_nb._jobs import runs
+from fastbpe_nb._jobs.packing import packed
+from fastbpe_nb._kernels.delimited import ROW, STRAY_QUOTE, find_rows
+
+pytestmark = pytest.mark.kernel
+
+WORD = st.tuples(st.sampled_from(["", "aaaaaaa", "a" * 15]), st.text("ab\0é", min_size=1, max_size=3)).map("".join)
+COUNTS = st.dictionaries(WORD, st.integers(1, 2**60), max_size=12)
+
+
+@given(st.lists(COUNTS, max_size=5), st.integers(1, 4))
+def test_sorted_runs_add_up_as_counters_do(tables, batch):
+    def stream(counts):
+        run = runs.sorted_run(pa.array(counts, pa.large_string()), np.array(list(counts.values()), np.int64))
+        return (runs.sliced(run, at, at + batch) for at in range(0, len(counts), batch))
+
+    total = runs.to_arrow(runs.joined(runs.added(list(map(stream, tables)))))
+
+    expected = sorted(sum(map(Counter, tables), Counter()).items(), key=lambda item: item[0].encode())
+    assert list(zip(*total.to_pydict().values(), strict=True)) == expected
+
+
+FIELD = re.compile(rb'("(?:[^"]|"")*+"|(?!"))([^,\r\n]*)([,\r\n])')
+
+
+def naive_rows(data):
+    rows, begin, at, fields = [], 0, 0, []
+    while field := FIELD.match(data, at):
+        at, fields = field.end(), [*fields, field]
+        if field[3] != b",":
+            if data[begin:at].strip(b", \r\n"):
+                rows.append([begin, at, STRAY_QUOTE if any(f[1] and f[2] for f in fields) else len(fields)])
+            begin, fields = at, []
+    return rows, begin
+
+
+@given(st.lists(st.sampled_from([b"a", b" ", b",", b'"', b'"', b"\n", b"\r"]), max_size=30).map(b"".join))
+def test_find_rows_matches_a_pattern(data):
+    rows = np.empty(ROW * (data.count(b"\n") + data.count(b"\r")), np.int64)
+    count, rest = find_rows(np.frombuffer(data, np.uint8), ord(","), ord('"'), rows)
+    assert (rows[: ROW * count].reshape(count, ROW).tolist(), rest) == naive_rows(data)
+
+
+@given(st.lists(st.lists(st.integers(0, 9), max_size=5), max_size=5), st.integers(1, 8))
+def test_packing_keeps_every_token_and_marks_where_documents_start(chunks, length):
+    marks = [[int(place == 0) for size in sizes for place in range(size)] for sizes in chunks]
+    stream = [
+        Documents(np.array(some, np.int32), np.cumsum([0, *sizes])) for some, sizes in zip(marks, chunks, strict=True)
+    ]
+
+    found = [
+        (rows.ids[rows.offsets[r] : rows.offsets[r + 1]].tolist(), starts[bounds[r] : bounds[r + 1]].tolist())
+        for rows, starts, bounds in packed(stream, length)
+        for r in range(len(bounds) - 1)
+    ]
+
+    flat = [mark for some in marks for mark in some]
+    expected = [flat[at : at + length] for at in range(0, len(flat), length)]
+    assert found == [(row, [place for place, mark in enumerate(row) if mark]) for row in expected]
