@@ -14,6 +14,7 @@ from .._errors import TokenizerError
 from .locations import File
 from .memory import regroup
 from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, find_column, part_bytes, reading_errors
+from .plain import text_size
 
 _ARROW_FILE_MAGIC = b"ARROW1"
 _READ_BUFFER = 1 << 20
@@ -89,7 +90,7 @@ def arrow_parts(file: File, reading: Reading) -> list[Part]:
     with reading_errors(file, "Arrow"):
         if not _is_seekable(file):
             with file.stream() as stream:
-                return [ArrowPart(file=file, size=file.size, schema=_open_stream(stream).schema)]
+                return [ArrowPart(file=file, size=text_size(file), schema=_open_stream(stream).schema)]
         with file.open() as handle:
             reader = pa.ipc.open_file(handle)
             schema, count = reader.schema, reader.num_record_batches

@@ -21,7 +21,7 @@ from .._kernels.delimited import BEGIN, END, FIELDS, ROW, STRAY_QUOTE, find_rows
 from .._spec import MAX_DOCUMENT_BYTES
 from .locations import File
 from .parts import Chunk, Part, Reading, Rows, bad_row, missing_column
-from .plain import read_blocks, text_size
+from .plain import TextFilePart, read_blocks, text_size
 
 _DELIMITERS = ",;\t|"
 _HEADER_BYTES, _TITLE_ROWS = 1 << 17, 20
@@ -75,8 +75,7 @@ def _column_names(cells: list[str], column: str) -> list[str] | None:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DelimitedPart(Part):
-    file: File
+class DelimitedPart(TextFilePart):
     delimiter: str
     header: int  # rows before the data
 
@@ -120,10 +119,11 @@ class DelimitedPart(Part):
 
     def _read(self, data: Any, reading: Reading) -> pa.RecordBatch:
         names = list(map(str, range(len(self.schema))))
+        quote = '"' if reading.quoting else False
         table = pyarrow.csv.read_csv(
             pa.BufferReader(b"".join((b"\n", data))),  # Arrow would drop a U+FEFF at the start.
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 2, column_names=names),
-            pyarrow.csv.ParseOptions(self.delimiter, quote_char=reading.quoting and '"', newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=self.delimiter, quote_char=quote, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
         )
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]

@@ -9,7 +9,7 @@ import codecs
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -81,6 +81,7 @@ class Rows:
     others: dict[str, pa.Array]
     name: str
     place: Callable[[int], int]  # a row's number in its file; it may be slow
+    utf8_hint: str = ""
     bad: list[BadRow] = field(default_factory=list)
     refused: list[int] = field(default_factory=list)  # bad rows and blank lines, which stand in `text` as nulls
 
@@ -90,7 +91,8 @@ class Rows:
             try:
                 return function(self.text)
             except RowError as error:
-                self.bad.append(bad_row(self.name, self.place(error.row), error.problem, reading))
+                problem = error.problem + (self.utf8_hint if "UTF-8" in error.problem else "")
+                self.bad.append(bad_row(self.name, self.place(error.row), problem, reading))
                 self.refused.append(error.row)
                 rest = pa.array(every := np.arange(len(self.text)), mask=every == error.row)
                 self.text = self.text.take(rest)
@@ -117,6 +119,7 @@ class Part:
     schema: pa.Schema
     typed: bool = True  # False if the schema is only that of the first row
     origin: int = 0  # which of the user's sources it comes from
+    utf8_hint: ClassVar[str] = ""
 
     @property
     def name(self) -> str:
@@ -142,7 +145,7 @@ class Part:
             elif name in partition:
                 others[name] = pa.repeat(partition[name], len(batch))
         others = {name: as_text(values) if values.type in _VIEWS else values for name, values in others.items()}
-        return Rows(as_text(text) if is_text(text.type) else text, others, self.name, place)
+        return Rows(as_text(text) if is_text(text.type) else text, others, self.name, place, self.utf8_hint)
 
 
 def bad_row(name: str, row: int, problem: str, reading: Reading) -> BadRow:

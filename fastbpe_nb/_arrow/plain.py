@@ -108,10 +108,14 @@ def _lines_between(file: File, start: int, stop: int) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinesPart(Part):
-    """The lines that start in a range of bytes, or with no `stop` those of a whole file. A row is a line."""
-
+class TextFilePart(Part):
     file: File
+    utf8_hint = " If the file is in another encoding, name it with encoding=."
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinesPart(TextFilePart):
+    """The lines that start in a range of bytes, or with no `stop` those of a whole file. A row is a line."""
 
     def parse(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
         data = np.frombuffer(block, np.uint8)
@@ -168,10 +172,8 @@ class LinesPart(Part):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DocumentPart(Part):
+class DocumentPart(TextFilePart):
     """A text file that is one document."""
-
-    file: File
 
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
         blocks = read_blocks(self.file, reading, reading.chunk_bytes)

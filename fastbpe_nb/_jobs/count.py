@@ -1,6 +1,8 @@
 """Count the words of a corpus, for a count table or for training."""
 
+import logging
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -109,8 +111,14 @@ def count_to_file(source: Any, dest: Any, *, texts: Any = None, **options: Any) 
 
 def training_words(source: Any, texts: Any, **options: Any) -> tuple[Any, pa.LargeStringArray, Int64s]:
     """Return the preset, the words sorted by their bytes, and their counts. The options are `counted_words`'s."""
+    start = time.perf_counter()
     with counted_words(source, texts, **options) as counted:
         counts = joined(counted.batches)
+    seconds, megabytes = time.perf_counter() - start, counted.text_bytes / 1e6
+    logging.getLogger("fastbpe_nb").info(
+        f"Counted {counted.rows:,} rows, {megabytes:,.1f} MB in {seconds:.2f} s ({megabytes / seconds:,.1f} MB/s): "
+        f"{counted.distinct:,} distinct words."
+    )
     return counted.preset, to_arrow(counts)["word"], counts.counts
 
 

@@ -33,6 +33,7 @@ class TokenizedDataset:
     documents: int  # texts that were encoded
     skipped: int  # bad rows, and nulls where the output has no place for them
     text_bytes: int
+    resumed: int  # shards that an earlier run had finished
     files: list[str] = field(repr=False)  # in the order of the input
     bad_rows: list[BadRow] = field(repr=False)
 
@@ -104,11 +105,12 @@ def tokenize_dataset(
             _leave_nothing_small(folder, error)
             raise
         totals = {name: sum(receipt[name] for receipt in receipts) for name in _TOTALS}
+        resumed = sum(receipt.pop("resumed", False) for receipt in receipts)
         folder.finish(totals, receipts)
     bad_rows = [BadRow(**bad) for receipt in receipts for bad in receipt["bad_rows"]]
     warn_of(bad_rows, f"{MANIFEST} lists them all.")
     files = [(place / file["name"]).name for receipt in receipts for file in receipt["files"]]
-    return TokenizedDataset(**totals, files=files, bad_rows=bad_rows)
+    return TokenizedDataset(**totals, resumed=resumed, files=files, bad_rows=bad_rows)
 
 
 def _write_shards(

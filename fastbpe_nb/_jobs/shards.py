@@ -60,9 +60,10 @@ class Tokenizing:
             if receipt["name"] != _numbered(name, len(finished), several) or not is_intact(self.folder, receipt):
                 break
             finished.append(receipt)
+        reused = [receipt | {"resumed": True} for receipt in finished]
         if finished and (not several or finished[-1]["last"]):
             watch.did(task.size)
-            return finished
+            return reused
         chunks = (chunk for part in task.parts for chunk in part.chunks(self.reading))
         for chunk in islice(chunks, sum(receipt["input_chunks"] for receipt in finished)):
             watch.did(chunk.work)
@@ -80,7 +81,7 @@ class Tokenizing:
                 if shard.last:
                     return
 
-        return finished + unordered_map(partial(self._write, origin, watch), shards(), threads, watch)
+        return reused + unordered_map(partial(self._write, origin, watch), shards(), threads, watch)
 
     def _write(self, origin: dict[str, Any], watch: Watch, shard: _Shard) -> Receipt:
         layout = self.layout

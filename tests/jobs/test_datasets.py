@@ -158,8 +158,10 @@ def test_the_folder_opens_in_other_libraries(format, tmp_path, gpt2):
     assert pyarrow.dataset.dataset(folder, format=format).to_table()["input_ids"].to_pylist() == expected
     loaded = datasets.load_dataset(str(folder), split="train", cache_dir=str(tmp_path / "cache"))
     assert list(loaded["input_ids"]) == expected
-    assert (polars.read_parquet if format == "parquet" else polars.read_ipc)(folder)["input_ids"].to_list() == expected
+    scan = polars.scan_parquet if format == "parquet" else polars.scan_ipc
+    assert scan(folder / f"*.{format}").collect()["input_ids"].to_list() == expected
     if format == "parquet":
+        assert scan(folder, hidden_file_prefix="_").collect()["input_ids"].to_list() == expected
         assert [ids for (ids,) in duckdb.read_parquet(str(folder)).select("input_ids").fetchall()] == expected
 
 
