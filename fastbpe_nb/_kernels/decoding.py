@@ -8,6 +8,8 @@ from .utf8 import copy_bytes
 
 IS_FIRST, IS_LAST = 1, 2
 UNKNOWN = -1
+SLOT = ODD = 16
+_GROUP = 8
 
 
 class TokenTexts(NamedTuple):
@@ -20,6 +22,9 @@ class TokenTexts(NamedTuple):
     starts: Int32s
     sizes: Int32s  # 0 if the token is skipped, and UNKNOWN in a gap
     places: Int64s
+    # The usual case, for the middle of a row. A size is below SLOT, or ODD for a longer token or a gap.
+    short_sizes: Bytes  # On bytes LLVM uses no gather instruction, which is slow on many processors.
+    slots: Bytes  # SLOT bytes an id: the text, and last its size again
     skipped: Bytes  # of each id
     strip_byte: int  # is removed from the start of a row,
     strip_count: int  # at most so often
@@ -48,17 +53,26 @@ def _text_at(tokens: TokenTexts, ids: Int32s, at: int, begin: int, end: int, str
 @kernel
 def measure_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, row_sizes: Int64s) -> int:
     """Write each row's number of bytes and return their sum, or -1 - the first row with an unknown id."""
-    sizes, highest = tokens.sizes, len(tokens.skipped) - 1
+    sizes, short_sizes, highest = tokens.sizes, tokens.short_sizes, len(tokens.skipped) - 1
     total = 0
     for row in range(len(offsets) - 1):
+        at, end = offsets[row], offsets[row + 1]
         size = faults = 0
-        for at in range(offsets[row], offsets[row + 1]):
-            faults |= ids[at] | highest - ids[at]
-        if faults < 0:
-            return -1 - row
-        for at in range(offsets[row], offsets[row + 1]):
-            size += sizes[ids[at]]
-            faults |= sizes[ids[at]]
+        for k in range(at, end):
+            faults |= ids[k] | highest - ids[k]
+        while at < end and faults >= 0:
+            while at + _GROUP <= end:
+                group = seen = 0
+                for k in range(_GROUP):
+                    group += short_sizes[ids[at + k]]
+                    seen |= short_sizes[ids[at + k]]
+                if seen & ODD:
+                    break
+                size, at = size + group, at + _GROUP
+            for _ in range(min(_GROUP, end - at)):
+                size += sizes[ids[at]]
+                faults |= sizes[ids[at]]
+                at += 1
         if faults < 0:
             return -1 - row
         begin, end = _kept_range(tokens, ids, offsets[row], offsets[row + 1])
@@ -75,7 +89,7 @@ def measure_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, row_sizes: In
 @kernel
 def write_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, out: Bytes, write: int, limit: int) -> None:
     """Fill out[write:limit] with measured rows. No other byte is touched: another thread may own it."""
-    pool, starts, sizes = tokens.pool, tokens.starts, tokens.sizes
+    pool, slots = tokens.pool, tokens.slots
     for row in range(len(offsets) - 1):
         begin, end = _kept_range(tokens, ids, offsets[row], offsets[row + 1])
         at, strips = begin, tokens.strip_count
@@ -88,11 +102,15 @@ def write_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, out: Bytes, wri
                     out[write] = pool[k]
                     write += 1
             at += 1
-            # Then, short tokens in the middle of the row.
-            while at < end - 1 and not strips and write + 16 <= limit and sizes[ids[at]] <= 16:
-                size = sizes[ids[at]]
-                copy16(out, write, pool, starts[ids[at]])
-                write, at = write + size, at + 1
+            while at + _GROUP < end and not strips and write + _GROUP * SLOT <= limit:
+                reached, seen = write, 0
+                for k in range(_GROUP):
+                    size = i64(slots[SLOT * ids[at + k] + SLOT - 1])
+                    copy16(out, reached, slots, SLOT * ids[at + k])
+                    reached, seen = reached + size, seen | size
+                if seen & ODD:
+                    break
+                write, at = reached, at + _GROUP
 
 
 @inline

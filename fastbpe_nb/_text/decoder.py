@@ -18,7 +18,7 @@ from .._kernels.utf8 import PADDING
 from .._threads import ordered_map, thread_count
 from .decode_stream import DecodeStream, PlannedStream, WindowStream
 from .decoder_plan import plan_of, skipping
-from .decoder_steps import run_steps, spelled_bytes
+from .decoder_steps import fallback_byte, run_steps, spelled_bytes
 from .ids import as_ids, as_rows, checked_ids
 from .invalid_bytes import checked_handler, read_bytes, read_fallback
 from .normalizer import Normalizer
@@ -38,6 +38,9 @@ class Decoder:
         self.spec = tokenizer
         self._steps = _SPACES if tokenizer.decoders is None else tokenizer.decoders
         self._plan = plan_of(self._steps)
+        # Where later steps see a run of byte tokens as one token, a table still serves the rows that have none.
+        leads_with_bytes = self._steps[:1] == (spec.ByteFallback(),)
+        self._table_plan = self._plan or (plan_of(self._steps[1:]) if leads_with_bytes else None)
         self._is_sentencepiece = any(isinstance(step, spec.SentencePieceNormalizer) for step in tokenizer.normalizers)
 
     @cached_property
@@ -60,8 +63,9 @@ class Decoder:
 
     @cached_property
     def _all_tokens(self) -> TokenTexts:
-        assert self._plan
-        return self._plan.table(self._spellings)
+        assert self._table_plan
+        spoiled = [] if self._plan else [id for id, token in enumerate(self._spellings) if fallback_byte(token or "")]
+        return self._table_plan.table(self._spellings, spoiled)
 
     @cached_property
     def _plain_tokens(self) -> TokenTexts:
@@ -70,14 +74,14 @@ class Decoder:
     def decode(self, ids: Any, *, skip_special_tokens: bool = False, errors: str = "replace") -> str:
         checked_handler(errors)
         ids = as_ids(self.spec, ids)
-        if self._plan:
-            data = self._row_bytes(ids, skip_special_tokens)
-            if not isinstance(self._plan.joining, spec.ByteFallback) and not self._plan.strip.start:
-                return read_bytes(data, errors)
+        if self._table_plan:
+            data, plan = self._row_bytes(ids, skip_special_tokens), self._plan
             try:
                 return str(data, "utf-8")
             except UnicodeDecodeError:
-                pass  # What stands for the invalid bytes depends on the tokens.
+                # In other plans, what stands for the invalid bytes depends on the tokens.
+                if plan and isinstance(plan.joining, spec.ByteLevel) and not plan.strip.start:
+                    return read_bytes(data, errors)
         return self._by_the_book(ids, skip_special_tokens, errors)
 
     def decode_bytes(self, ids: Any) -> bytes:
@@ -137,7 +141,7 @@ class Decoder:
                 )
                 raise RowError(row, problem) from None
 
-        if not self._plan:
+        if not self._table_plan:
             return pack(map(decode_alone, range(len(offsets) - 1)))
         tokens = self._plain_tokens if skip_special_tokens else self._all_tokens
         chunks = cut_rows(offsets, _CHUNK_IDS) if offsets[-1] - offsets[0] > _CHUNK_IDS else [(0, len(offsets) - 1)]
@@ -156,7 +160,7 @@ class Decoder:
 
         list(ordered_map(measure, chunks, threads))
         np.cumsum(bounds, out=bounds)
-        out = np.empty(bounds[-1] + PADDING, np.uint8)
+        out = np.frombuffer(pa.allocate_buffer(bounds[-1] + PADDING), np.uint8)
         list(ordered_map(write, chunks, threads))
         return _with_rows(
             out[: bounds[-1]], bounds, {row: decode_alone(row) for row in np.flatnonzero(invalid).tolist()}

@@ -1,14 +1,15 @@
 """Turn a sequence of decoders into a table of each token's bytes."""
 
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import chain, product, takewhile
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .. import _spec as spec
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
-from .._kernels.decoding import IS_FIRST, IS_LAST, UNKNOWN, TokenTexts
+from .._kernels.decoding import IS_FIRST, IS_LAST, ODD, SLOT, UNKNOWN, TokenTexts
 from .decoder_steps import JOINING, changed_tokens, fallback_byte, spelled_bytes
 
 
@@ -33,27 +34,43 @@ class Plan:
             return [fallback_byte(token) or token.encode() for token in tokens]
         return list(map(spelled_bytes if isinstance(self.joining, spec.ByteLevel) else str.encode, tokens))
 
-    def table(self, spellings: list[str | None]) -> TokenTexts:
+    def table(self, spellings: list[str | None], spoiled: list[int]) -> TokenTexts:
+        """The `spoiled` ids get a byte that UTF-8 never has, which marks each row that holds one."""
         tokens = [token or "" for token in spellings]
         distinct = [place for place in range(4) if place & self.places == place]
         places = np.array([distinct.index(place & self.places) for place in range(4)])
-        pool, bounds = pack(text for place in distinct for text in self.token_bytes(tokens, place))
+        variants = [self.token_bytes(tokens, place) for place in distinct]
+        for texts, id in product(variants, spoiled):
+            texts[id] = b"\xff"
+        pool, bounds = pack(chain(*variants))
         if bounds[-1] >= 1 << 31:
             raise TokenizerError("The decoded tokens are larger than the limit of 2 GiB in all. Use shorter ones.")
         sizes = np.diff(bounds).astype(np.int32)
         if None in spellings:
             sizes[: len(tokens)][[token is None for token in spellings]] = UNKNOWN
-        strip = ord(self.strip.content), min(self.strip.start, 1 << 62)
+        middle = sizes[: len(tokens)]
+        short_sizes = np.where((middle >= 0) & (middle < SLOT), middle, ODD).astype(np.uint8)
+        slots = sliding_window_view(pool, SLOT)[bounds[: len(tokens)]]
+        slots[:, -1] = short_sizes
         return TokenTexts(
-            pool, bounds.astype(np.int32), sizes, places * len(tokens), np.zeros(len(tokens), np.uint8), *strip
+            pool,
+            bounds.astype(np.int32),
+            sizes,
+            places * len(tokens),
+            short_sizes,
+            slots.ravel(),
+            skipped=np.zeros(len(tokens), np.uint8),
+            strip_byte=ord(self.strip.content),
+            strip_count=min(self.strip.start, 1 << 62),
         )
 
 
 def skipping(table: TokenTexts, ids: frozenset[int]) -> TokenTexts:
-    skipped, sizes = table.skipped.copy(), table.sizes.copy()
+    skipped, slots = table.skipped.copy(), table.slots.copy()
     skipped[list(ids)] = 1
-    sizes[np.resize(skipped, len(sizes)) > 0] = 0
-    return table._replace(skipped=skipped, sizes=sizes)
+    slots[SLOT - 1 :: SLOT] = short_sizes = table.short_sizes * (1 - skipped)
+    sizes = table.sizes * np.resize(1 - skipped, len(table.sizes))
+    return table._replace(sizes=sizes, short_sizes=short_sizes, slots=slots, skipped=skipped)
 
 
 def plan_of(steps: tuple[spec.Decoder, ...]) -> Plan | None:

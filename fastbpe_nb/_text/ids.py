@@ -85,7 +85,7 @@ def as_rows(spec: TokenizerSpec, rows: Any) -> tuple[Int32s, Int64s, Any]:
     if isinstance(rows, pa.ChunkedArray | pa.Array):
         return _arrow_rows(spec, rows)
     if hasattr(rows, "__array__"):
-        rows = np.asarray(rows)
+        rows = np.asarray(rows)[()]  # A lone number stays one.
         if rows.ndim == 2 and rows.dtype.kind in "iu":
             return _flat_rows(spec, rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], None)
     _require_sequence(rows, "rows of ids")

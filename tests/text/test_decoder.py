@@ -1,0 +1,160 @@
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import samples
+import tokenizers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from text.decoding import LAYOUTS, PLANNED, SPECIAL, TOKENS, decoder, ids_of, make_spec, peer, peer_of, rows
+
+import fastbpe_nb
+from fastbpe_nb import TokenizerError, _presets
+from fastbpe_nb import _spec as spec
+from fastbpe_nb._kernels.decoding import find_invalid
+from fastbpe_nb._text import decoder as decoder_module
+from fastbpe_nb._text.decoder import Decoder, decode_batch
+
+pytestmark = pytest.mark.kernel
+
+BYTES = Decoder(make_spec((spec.ByteLevel(),), spec.BYTE_SPELLINGS, added_tokens=()))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@settings(max_examples=40)
+@given(batch=st.lists(rows, max_size=4), skip=st.booleans())
+def test_rows_decode_as_in_tokenizers(layout, batch, skip):
+    expected = peer(layout).decode_batch(batch, skip_special_tokens=skip)
+    assert [decoder(layout).decode(row, skip_special_tokens=skip) for row in batch] == expected
+    assert decode_batch(decoder(layout), batch, skip_special_tokens=skip).to_pylist() == expected
+
+
+@given(batch=st.lists(rows, max_size=4))
+def test_kernels_match_joining_the_tokens(batch):
+    expected = [" ".join(TOKENS[id] for id in row if id > 1) for row in batch]
+    assert decode_batch(decoder("none"), batch, skip_special_tokens=True).to_pylist() == expected
+
+
+def test_the_decoders_of_real_models_and_presets_run_in_kernels():
+    models = [spec.Bpe({}, ()), spec.Bpe({}, (), byte_fallback=True), spec.WordPiece({})]
+    presets = [_presets.decoders(_presets.Preset(base), model) for base in _presets.BASES for model in models]
+    assert all(Decoder(make_spec(steps))._table_plan for steps in [*PLANNED.values(), *presets])
+
+
+@pytest.mark.parametrize("name", ["gpt2", "SmolLM2-135M-Instruct", "bert-base-uncased", "t5-small"])
+def test_pretrained_tokenizers_decode_as_in_tokenizers(pretrained, name):
+    path = str(pretrained(name) / "tokenizer.json")
+    ours, theirs = fastbpe_nb.load(path), tokenizers.Tokenizer.from_file(path)
+    everything = random.Random(1).sample(range(ours.vocab_size), ours.vocab_size)
+    batch = [each.ids for each in theirs.encode_batch(samples.SENTENCES)] + [everything]
+    for skip in (False, True):
+        assert ours.decode_batch(batch, skip_special_tokens=skip).to_pylist() == theirs.decode_batch(batch, skip)
+
+
+EDGE_BYTES = st.sampled_from(b"a\x7f\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff")
+NEARLY_TEXT = st.builds(
+    lambda before, middle, after: b"a" * before + bytes(middle) + after.encode(),
+    st.sampled_from([0, 60, 61, 62, 63, 64]),
+    st.lists(EDGE_BYTES, max_size=4),
+    st.text(max_size=3),
+)
+
+
+@settings(max_examples=300)
+@given(batch=st.lists(NEARLY_TEXT, max_size=4), errors=st.sampled_from(["replace", "ignore", "backslashreplace"]))
+def test_invalid_bytes_follow_the_handler(batch, errors):
+    expected = [data.decode(errors=errors) for data in batch]
+    assert decode_batch(BYTES, map(list, batch), errors=errors).to_pylist() == expected
+    assert [BYTES.decode(list(data), errors=errors) for data in batch] == expected
+    assert [BYTES.decode_bytes(list(data)) for data in batch] == batch
+
+
+@pytest.mark.parametrize("before", [0, 62, 63])
+def test_exactly_the_invalid_rows_are_found(before):
+    tails = [b"", b"a", b"\x80", b"\x80\xbf", b"\x80\x80\x80"]
+    batch = [
+        b"a" * before + bytes([a, b]) + tail for a in range(0x7F, 256) for b in range(0x7F, 0xC3) for tail in tails
+    ]
+    invalid = np.empty(len(batch), np.uint8)
+    find_invalid(
+        np.frombuffer(bytearray(b"".join(batch) + bytes(128)), np.uint8), np.cumsum([0, *map(len, batch)]), invalid
+    )
+    assert invalid.tolist() == [data.decode(errors="ignore").encode() != data for data in batch]
+
+
+def test_strict_names_the_row():
+    with pytest.raises(TokenizerError, match=r"Row 1 .*not valid UTF-8.*decode_bytes"):
+        decode_batch(BYTES, [[0x41], [0xD0], [0xB6]], errors="strict")
+    with pytest.raises(TokenizerError, match="not valid UTF-8"):
+        decoder("llama2").decode(ids_of("<0xD0>"), errors="strict")
+
+
+def test_surrogates_fit_a_string_but_not_arrow():
+    assert BYTES.decode([0xD0], errors="surrogateescape") == "\udcd0"
+    with pytest.raises(TokenizerError, match=r"Row 0 .*Arrow cannot hold"):
+        decode_batch(BYTES, [[0xD0]], errors="surrogateescape")
+
+
+@pytest.mark.parametrize("errors", ["replce", None, 3, "xmlcharrefreplace"])
+def test_an_unknown_handler_is_refused_even_on_valid_text(errors):
+    with pytest.raises(TokenizerError, match="errors must name"):
+        BYTES.decode([0x41], errors=errors)
+
+
+def test_threads_and_chunks_change_nothing(monkeypatch):
+    rng = random.Random(1)
+    batch = pa.array([rng.choices(range(len(TOKENS)), k=rng.randrange(60)) for _ in range(300)])
+    monkeypatch.setattr(decoder_module, "_CHUNK_IDS", 50)
+    expected = peer("gpt2").decode_batch(batch.to_pylist(), skip_special_tokens=False)
+    assert decode_batch(decoder("gpt2"), batch, threads=3).to_pylist() == expected
+    with pytest.raises(TokenizerError, match=r"Row 300 .*id 99"):
+        decode_batch(decoder("gpt2"), [*batch.to_pylist(), [99]], threads=3)
+
+
+def test_only_the_dummy_prefix_is_dropped():
+    metaspace = Decoder(make_spec((spec.Metaspace(),), ["<s>", "</s>", "▁of▁a", "▁cat", "▁▁"]))
+    assert metaspace.decode([2, 3]) == "of a cat"
+    assert metaspace.decode([4, 3]) == "  cat"
+
+
+def test_spaces_before_the_first_word_survive():
+    assert [decoder("llama2").decode(ids_of(*["▁"] * n, "▁cat")) for n in range(3)] == ["cat", " cat", "  cat"]
+
+
+@pytest.mark.parametrize(
+    ("scheme", "tokens", "text"),
+    [
+        ("first", ("▁a", "<s>", "b"), "a<s>b"),
+        ("always", ("▁a", "<s>", "▁a"), "a<s> a"),
+        ("never", ("a", "<s>", "b"), "a<s>b"),
+    ],
+)
+def test_metaspace_around_a_special_token(scheme, tokens, text):
+    assert Decoder(make_spec((spec.Metaspace(prepend_scheme=scheme),))).decode(ids_of(*tokens)) == text
+
+
+def test_only_a_whole_token_is_a_byte():
+    llama = Decoder(make_spec(LAYOUTS["llama2"], ["<s>", "</s>", "▁", "<0x", "41>", "<0x41>", "<0xD0>", "<0xB6>"]))
+    assert [llama.decode(ids) for ids in ([2, 3, 4], [2, 5], [2, 6, 7])] == ["<0x41>", "A", "ж"]
+
+
+def test_broken_byte_tokens_follow_the_library_of_the_file():
+    ids = ids_of("<0xD0>", "<0xB6>", "<0xf0>", "a")
+    model_file = Decoder(make_spec(LAYOUTS["gemma"], normalizers=(spec.SentencePieceNormalizer(),)))
+    assert decoder("gemma").decode(ids) == "\ufffd\ufffd\ufffda"
+    assert model_file.decode(ids) == "ж\ufffda"
+    for layout in ("gemma", "fallback-first"):
+        assert decoder(layout).decode(ids, errors="ignore") == "жa"
+        assert decoder(layout).decode_bytes(ids) == b"\xd0\xb6\xf0a"
+
+
+def test_an_added_token_is_text_in_a_byte_level_vocabulary():
+    added = (*SPECIAL, spec.AddedToken(len(TOKENS), "café", special=False))
+    assert Decoder(make_spec(LAYOUTS["gpt2"], added_tokens=added)).decode([len(TOKENS)]) == "café"
+
+
+def test_a_normalized_added_token_decodes_normalized():
+    added = (*SPECIAL, spec.AddedToken(len(TOKENS), "Zib", special=False, normalized=True))
+    tokenizer = make_spec(LAYOUTS["bert"], added_tokens=added, normalizers=(spec.BertNormalizer(),))
+    assert Decoder(tokenizer).decode([2, len(TOKENS)]) == peer_of(tokenizer).decode([2, len(TOKENS)]) == "a zib"
