@@ -77,7 +77,7 @@ def encode_conversations(
     flags[where] = other_flags
     parts = Parts(pa.concat_arrays(pool.arrays).take(places), flags, rows)
     options = {"mask": mask, "sampling": sampling, "seed": seed, "first_row": first_row}
-    return cut_to(encode_parts(renderer.encoder, renderer.token_sizes, parts, **options), max_length)
+    return cut_to(encode_parts(renderer.encoder, parts, **options), max_length)
 
 
 def _render_row(
@@ -98,9 +98,10 @@ def _row(column: pa.Array | list[Any], row: int) -> Any:
     if not isinstance(column, pa.Array):
         return column[row]
     try:
-        return _as_written(column[row].as_py(), column.type)
+        value = _as_written(column[row].as_py(), column.type)
     except (ValueError, RecursionError) as error:
         raise TokenizerError(f"the conversation is not valid UTF-8 or JSON ({error}).") from None
+    return {"messages": None, **value} if isinstance(value, dict) else value
 
 
 def _as_written(value: Any, kind: pa.DataType) -> Any:

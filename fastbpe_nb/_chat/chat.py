@@ -87,7 +87,7 @@ class Chat:
         texts, flags = cut_into_parts(rendering.text, rendering.controls, rendering.assistant)
         parts = Parts(pa.array(texts, pa.large_string()), np.array(flags, np.uint8), np.array([0, len(texts)]))
         try:
-            ids, _, mask = cut_to(encode_parts(renderer.encoder, renderer.token_sizes, parts, mask=True), max_length)
+            ids, _, mask = cut_to(encode_parts(renderer.encoder, parts, mask=True), max_length)
         except RowError as error:
             raise TokenizerError(f"The conversation cannot be encoded: {error.problem}") from None
         assert mask is not None

@@ -14,6 +14,7 @@ from .._spec import AddedToken
 
 _FIRST_MARK, _MOST_MARKS = 0xD800, 2000
 _ROLES = frozenset(("system", "developer", "user", "assistant", "tool", "function", "ipython", "observation"))
+_USUAL_MARKERS = ("<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>")
 _NAME_IN_BRACKETS = re.compile(r"(\W+)(\w+)(\W+)")
 _LOOKS_LIKE_A_MARKER = re.compile(r"<.+>|\[.+\]")
 
@@ -24,14 +25,18 @@ def any_of(spellings: Iterable[str]) -> re.Pattern[str]:
 
 
 class ControlTokens:
-    """The special tokens, and the `markers`: other added tokens in brackets that the template spells, as `<think>`."""
+    """The special tokens, and the `markers`: other added tokens, such as `<think>`, that give a turn its structure."""
 
     def __init__(self, added: Iterable[AddedToken], strings: Collection[str]) -> None:
         """`strings` are all those that stand in the template, and the tokens that it gets as variables."""
         everything = "\0".join(strings)
         tokens = [token for token in added if token.special or _LOOKS_LIKE_A_MARKER.fullmatch(token.content)]
         spelled = [token.content for token in tokens if token.content in everything]
-        self.markers = frozenset(spelled) - {token.content for token in tokens if token.special}
+        self.markers = frozenset(
+            token.content
+            for token in tokens
+            if not token.special and (token.content in everything or token.content in _USUAL_MARKERS)
+        )
         # A template may also build a token around a name, as in '<|' + role + '|>'.
         built = [
             match

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from .watch import Span
 
 CONTROL, ASSISTANT = 1, 2
 Mask = NDArray[np.int8]
+_SIZES: WeakKeyDictionary[Encoder, Int32s | None] = WeakKeyDictionary()
 
 
 class Parts(NamedTuple):
@@ -52,7 +54,7 @@ def cut_into_parts(
     return texts, flags
 
 
-def token_sizes(spec: TokenizerSpec) -> Int32s | None:
+def _token_sizes(spec: TokenizerSpec) -> Int32s | None:
     """The bytes of each id, if tokens spell out their text and add nothing to it."""
     if not spec.byte_level or any(
         isinstance(step, ByteLevel) and step.add_prefix_space for step in spec.pre_tokenizers
@@ -65,10 +67,8 @@ def token_sizes(spec: TokenizerSpec) -> Int32s | None:
     return sizes
 
 
-def encode_parts(
-    encoder: Encoder, sizes: Int32s | None, parts: Parts, *, mask: bool, sampling: Any = None, **seeding: Any
-) -> Conversations:
-    """`sizes` are the `token_sizes`. A token is the assistant's if any of its text is."""
+def encode_parts(encoder: Encoder, parts: Parts, *, mask: bool, sampling: Any = None, **seeding: Any) -> Conversations:
+    """A token is the assistant's if any of its text is."""
     bounds = value_offsets(parts.texts)
     data = np.frombuffer(parts.texts.buffers()[2] or b"", np.uint8)
     rows, starts = string_array(data, bounds[parts.rows]), bounds[parts.rows]
@@ -82,7 +82,9 @@ def encode_parts(
     if not mask or not len(begins):
         ids, offsets, _ = encode(spans=False)
         return Conversations(ids, offsets, np.zeros(len(ids), np.int8) if mask else None)
-    places = None
+    if encoder not in _SIZES:
+        _SIZES[encoder] = _token_sizes(encoder.spec)
+    sizes, places = _SIZES[encoder], None
     if sizes is not None and _is_normalized(encoder, rows):
         # Adding up sizes is several times faster than tracing each token. If none is missing, it is exact.
         ids, offsets, _ = encode(spans=False)

@@ -1,7 +1,7 @@
 """Bounds on what a template may build. Jinja's sandbox keeps it from Python, but not from the machine's memory."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any, TypeVar
 
 from .._errors import TokenizerError
@@ -10,6 +10,7 @@ Value = TypeVar("Value")
 
 MAX_CHARS = 1 << 25
 BASE_SECONDS, SECONDS_A_MESSAGE = 2.0, 0.001
+_ITEM_SIZE = 16
 _MAX_INT_BITS = 1 << 14
 _HUGE_WIDTH = re.compile(r"%[-#0 +]*\.?(?:\*|\d{8})|\{[^{}:]*:[^{}]*(?:\d{8}|\{)")
 
@@ -23,6 +24,12 @@ def bounded(value: Value) -> Value:
     """Check a value that a template keeps or passes on, where a loop could double it."""
     if isinstance(value, str | list | tuple):
         require_size(len(value))
+    return value
+
+
+def printable(value: Value) -> Value:
+    """Check a list or a dict that a template builds or prints, with all that it holds."""
+    require_size(_printed_size(value))
     return value
 
 
@@ -46,9 +53,16 @@ def check_call(name: str, subject: Any, arguments: Sequence[Any], keywords: Mapp
 
 
 def _printed_size(value: Any) -> int:
-    if isinstance(value, str):
-        return len(value)
-    return sum(1 + _printed_size(item) for item in value) if isinstance(value, list | tuple) else 1
+    """Roughly. Lists that share their items can stand for far more than they take, so this stops at the limit."""
+    size, pending = 0, [value]
+    while pending and size <= MAX_CHARS:
+        item = pending.pop()
+        if isinstance(item, str):
+            size += len(item)
+        elif isinstance(item, list | tuple | dict):
+            size += _ITEM_SIZE * len(item)
+            pending += [*item, *item.values()] if isinstance(item, dict) else item
+    return size
 
 
 def _check_format(subject: Any, _: Any = None) -> None:
@@ -59,6 +73,7 @@ def _check_format(subject: Any, _: Any = None) -> None:
 def _check_width(subject: Any, arguments: list[Any]) -> None:
     """A width may apply to each line or tab."""
     places = 1 + subject.count("\n") + subject.count("\t") if isinstance(subject, str) else 1
+    printable(subject)
     for width in arguments:
         require_size(places * (width if isinstance(width, int) else _printed_size(width)))
 
@@ -74,7 +89,7 @@ def _check_join(subject: Any, arguments: list[Any]) -> None:
         (subject, arguments[0] if arguments else ""),
         (arguments[0] if arguments else "", subject),
     ):
-        if isinstance(items, str | list | tuple | range) and isinstance(separator, str):
+        if isinstance(items, Sized) and isinstance(separator, str):
             require_size(len(items) * len(separator) + _printed_size(items))
 
 

@@ -42,6 +42,8 @@ def plain(value: Any, depth: int = 0) -> Any:
         return {plain(key, depth + 1): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
+    if isinstance(value, bytes):
+        raise TokenizerError("it holds bytes. Decode them to a string.")
     if callable(value):
         raise TokenizerError(f"it holds {value!r:.60}. Describe a tool by its JSON schema.")
     if dataclasses.is_dataclass(value):

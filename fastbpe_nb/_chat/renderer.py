@@ -3,17 +3,14 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from .._encoding.encoder import Encoder
 from .._errors import TokenizerError
 from .._formats.chat_templates import BUILT_IN
-from .._kernels.jit import Int32s
 from .._spec import TokenizerSpec
 from .assistant import TurnShape, assistant_spans, generated_spans, turn_shape
 from .draft import Blank
-from .encoding import token_sizes
 from .messages import Request, with_ending
 from .template import Template
 from .watch import Span
@@ -33,7 +30,7 @@ class Renderer:
     """One template with one tokenizer. Safe across threads."""
 
     def __init__(self, source: str, spec: TokenizerSpec, encoder: Encoder) -> None:
-        self.template, self.spec, self.encoder = Template(source, spec), spec, encoder
+        self.template, self.encoder = Template(source, spec), encoder
         self._shapes: dict[str, TurnShape] = {}
         if markers := self.template.control.markers:  # Only special tokens can be kept out of text.
             added = [replace(token, special=token.special or token.content in markers) for token in spec.added_tokens]
@@ -45,10 +42,6 @@ class Renderer:
                 f"can imitate. Use tokenizer.add_tokens({missing}, special=True).",
                 stacklevel=4,
             )
-
-    @cached_property
-    def token_sizes(self) -> Int32s | None:
-        return token_sizes(self.spec)
 
     def text(self, request: Request) -> str:
         if not request.continues:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from .sandbox import BLOCK, BOUNDED, JOINED, STEP, UNMARK, refuse_private, statement, through
+from .sandbox import BLOCK, BOUNDED, JOINED, PRINTABLE, STEP, UNMARK, refuse_private, statement, through
 
 _BUFFERED = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
 # Methods and filters whose first argument is looked for, and so never printed.
@@ -29,7 +29,7 @@ def has_placed_blocks(tree: nodes.Node) -> bool:
 
 
 class Watched(NodeTransformer):
-    """Makes loops report to the `Watch`, and checks the size of what is assigned."""
+    """Makes loops report to the `Watch`, and checks the size of what is assigned or built."""
 
     def __init__(self) -> None:
         self._loops = 0
@@ -47,6 +47,12 @@ class Watched(NodeTransformer):
         self.generic_visit(node)
         node.node = through(BOUNDED, node.node)  # type: ignore[arg-type]
         return node
+
+    def visit_List(self, node: nodes.List | nodes.Tuple | nodes.Dict) -> nodes.Node:
+        self.generic_visit(node)
+        return node if getattr(node, "ctx", "load") != "load" else through(PRINTABLE, node)
+
+    visit_Tuple = visit_Dict = visit_List
 
     def visit_NSRef(self, node: nodes.NSRef) -> nodes.Node:
         refuse_private(node.attr)

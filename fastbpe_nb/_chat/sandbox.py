@@ -12,11 +12,12 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
 from .draft import Draft, Undecided, joined, printed
-from .limits import bounded, check_call, check_operator, require_size
+from .limits import bounded, check_call, check_operator, printable, require_size
 from .watch import WATCH
 
 # Filters that `rewrite.py` puts into templates. The spaces keep them apart from a template's own.
-STEP, BLOCK, BOUNDED, JOINED, UNMARK = "loop step", "block edge", "bounded value", "joined values", "without marks"
+STEP, BLOCK, JOINED, UNMARK = "loop step", "block edge", "joined values", "without marks"
+BOUNDED, PRINTABLE = "bounded value", "printable value"
 
 _FILTERS_FOR_DRAFTS = ("trim", "string", "default", "d")
 
@@ -71,10 +72,16 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
                 raise Undecided
             if name in ("trim", "string") and type(draft := arguments[0]) is Draft:
                 return draft.strip(*arguments[1:], **keywords) if name == "trim" else draft
+        if name == "join":  # It may be given a generator, which has no size to check.
+            arguments = (*arguments[:first], list(arguments[first]), *arguments[first + 1 :])
         check_call(name, arguments[first], arguments[first + 1 :], keywords)
         return bounded(function(*arguments, **keywords))
 
     return guarded
+
+
+def _finalize(value: Any) -> Any:
+    return value if type(value) is str else printed(printable(value))
 
 
 def _concat(chunks: list[str]) -> Any:
@@ -89,12 +96,12 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def __init__(self) -> None:
         extensions = [_GenerationBlocks, ext.loopcontrols]
-        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions, finalize=printed)
+        super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=extensions, finalize=_finalize)
         self.globals |= {
             "raise_exception": _raise_exception,
             "strftime_now": lambda format: datetime.now().strftime(format),
             "namespace": _namespace,
-            "dict": lambda *arguments, **keywords: dict(*arguments, **keywords),  # The class's methods mutate.
+            "dict": lambda *arguments, **keywords: printable(dict(*arguments, **keywords)),  # Not the class.
         }
         del self.globals["lipsum"]
         self.tests["string"] = lambda value: isinstance(value, str | Draft)
@@ -102,7 +109,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         # Taking the context keeps Jinja from running a filter while it compiles.
         self.filters[STEP] = pass_context(lambda _, item, loop: WATCH.get().step(item, loop))
         self.filters[BLOCK] = pass_context(lambda _, opens: WATCH.get().block(opens))
-        self.filters |= {BOUNDED: bounded, JOINED: joined}
+        self.filters |= {BOUNDED: bounded, PRINTABLE: printable, JOINED: joined}
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         if type(obj) is dict and not hasattr(dict, attribute):  # As Jinja would, without raising AttributeError.

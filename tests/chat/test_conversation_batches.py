@@ -1,0 +1,134 @@
+"""A batch gives what `Chat.encode` gives for each row, whether forms serve it or not."""
+
+import json
+from itertools import pairwise
+
+import pyarrow as pa
+import pytest
+from chat.chat_samples import NAMES, ORDINARY, TOOLS, WITH_CALL, turns
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastbpe_nb import Chat, Dropout, TokenizerError
+from fastbpe_nb._chat import batch
+from fastbpe_nb._chat.batch import encode_conversations, is_chat
+
+_BITS = [*"ab \n\t\x1c\u3000é🦊<", "<|im_end|>", "<think>", "</think>", "<tool_response>", "</tool_response>", "[INST]"]
+CONTENTS = st.lists(st.sampled_from(_BITS), max_size=4).map("".join)
+ROLES = [("user", "assistant"), ("system", "user", "assistant", "user", "assistant")]
+
+
+def rows_of(encoded):
+    return [(encoded.ids[a:b].tolist(), encoded.mask[a:b].tolist()) for a, b in pairwise(encoded.offsets)]
+
+
+def one_by_one(chat, conversations, **options):
+    encoded = [messages and chat.encode(messages, **options) for messages in conversations]
+    return [(each.ids, each.assistant_mask) if each else ([], []) for each in encoded]
+
+
+@st.composite
+def conversations(draw):
+    kinds = draw(st.lists(st.sampled_from([*ROLES, None]), min_size=4, max_size=8))
+    return [roles and [{"role": role, "content": draw(CONTENTS)} for role in roles] for roles in [ROLES[0], *kinds]]
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=20)
+@given(rows=conversations(), kind=st.sampled_from(["bytes", "pieces"]), prompted=st.booleans())
+def test_a_batch_equals_its_rows(chat_for, name, rows, kind, prompted):
+    tokenizer, template, chat = chat_for(name, kind)
+    encoded = encode_conversations(tokenizer, pa.array(rows)[1:], template=template, add_generation_prompt=prompted)
+    assert rows_of(encoded) == one_by_one(chat, rows[1:], add_generation_prompt=prompted)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_plain_rows_are_not_rendered_one_by_one(chat_for, name, monkeypatch):
+    tokenizer, template, chat = chat_for(name)
+    rows = [turns("system", "s", "user", f" {n}\n", "assistant", f"\n<b>{n} ") for n in range(3)]
+    monkeypatch.delattr(batch, "_render_row")
+    assert rows_of(encode_conversations(tokenizer, pa.array(rows), template=template)) == one_by_one(chat, rows)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("c | length", "c | upper", "c | int", "c | tojson", "c[0]", "c[::-1]", "[c]", "c * 2", "'%s' % c", "c > 'a'"),
+        *("c == 'ab'", "c != 'ab'", "c in ['ab', 1]", "c in 'cab'", "'a' in c", "'ba' in c + c", "{'ab': 1}.get(c)"),
+        *("c is sequence", "c is iterable", "c is mapping", "c is lower", "c is string", "c is eq 'ab'", "c is none"),
+        *("c.split()", "c.split('b')[0]", "c.replace('a', 'x')", "c.strip('a')", "c.lstrip(' ').lstrip('\\n')"),
+        *("('  ' + c + ' ') | trim", "(c ~ 1) | trim", "c | trim('\\n')", "c.startswith(('a', 'x'))", "c.title()"),
+        *("[c, c] | join", "[c] | map('trim') | first", "'-'.join([c])", "'{}'.format(c)", "c | default('x', true)"),
+        *("messages | map(attribute='content') | unique | list | length", "c == messages[1].content", "c is callable"),
+    ],
+)
+def test_a_form_is_used_only_where_it_is_right(smol, expression):
+    template = "{% set c = messages[0].content %}{% set s %}{{ " + expression + " }}{% endset %}{{ s + '|' }}"
+    rows = [turns("user", content, "user", "ab") for content in ("ab", "12", " \n Xb\n", "\n x ", " ", "")]
+    encoded = encode_conversations(smol, pa.array(rows), template=template)
+    assert rows_of(encoded) == one_by_one(Chat(smol, template), rows)
+
+
+def test_every_way_to_store_conversations_gives_the_same(chat_for):
+    tokenizer, template, chat = chat_for("thinking")
+    rows = [*ORDINARY, None, *ORDINARY]
+    as_json = [messages and list(map(json.dumps, messages)) for messages in rows]
+    for column in (rows, pa.array(rows), pa.array(as_json).cast(pa.list_(pa.json_()))):
+        assert isinstance(column, list) or is_chat(column.type)
+        assert rows_of(encode_conversations(tokenizer, column, template=template)) == one_by_one(chat, rows)
+    plain = ORDINARY[:4] * 2
+    for text in (pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())):
+        column = pa.array(plain, pa.large_list(pa.struct({"content": text, "role": text})))
+        assert rows_of(encode_conversations(tokenizer, column, template=template)) == one_by_one(chat, plain)
+    assert rows_of(encode_conversations(tokenizer, pa.array(plain)[:0], template=template)) == []
+
+
+def test_a_row_may_bring_its_own_tools(chat_for):
+    tokenizer, template, chat = chat_for("thinking")
+    column = pa.array([{"messages": WITH_CALL, "tools": TOOLS}, {"messages": WITH_CALL}, {"tools": TOOLS}])
+    expected = one_by_one(chat, [WITH_CALL], tools=TOOLS) + one_by_one(chat, [WITH_CALL, None])
+    assert is_chat(column.type)
+    assert rows_of(encode_conversations(tokenizer, column, template=template)) == expected
+
+
+def test_rows_are_cut_to_a_length(smol):
+    encoded = encode_conversations(smol, pa.array(ORDINARY * 2), template="chatml", max_length=11)
+    assert rows_of(encoded) == one_by_one(Chat(smol, "chatml"), ORDINARY * 2, max_length=11)
+
+
+def test_a_sample_that_cannot_be_masked_is_refused(chat_for):
+    with pytest.raises(TokenizerError, match="Drop sampling"):
+        encode_conversations(chat_for("own", "pieces")[0], ORDINARY, sampling=Dropout(0.5))
+
+
+def test_sampled_ids_keep_their_control_tokens_and_their_mask(chat_for):
+    tokenizer, template, chat = chat_for("chatml")
+    messages = turns("user", "the other", "assistant", "returns the object")
+    encoded = encode_conversations(tokenizer, [messages] * 9, template=template, sampling=Dropout(0.5), seed=1)
+    assert len({tuple(ids) for ids, _ in rows_of(encoded)}) > 1
+    for ids, mask in rows_of(encoded):
+        assert tokenizer.decode(ids) == tokenizer.decode(chat.encode(messages).ids)
+        assert (
+            tokenizer.decode([id_ for id_, kept in zip(ids, mask, strict=True) if kept])
+            == "returns the object<|im_end|>"
+        )
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ([], "empty"),
+        (turns("user", "a", None, "b"), "Message 1 .*'role'"),
+        (turns("user", None), "Message 0 .*'content'"),
+    ],
+)
+def test_a_bad_row_is_named(smol, bad, cause):
+    with pytest.raises(TokenizerError, match=f"Row 2 .*{cause}"):
+        encode_conversations(smol, pa.array([*ORDINARY[:2], bad, bad]))
+
+
+def test_a_dataset_never_gets_a_wrong_mask(smol):
+    column, template = pa.array([ORDINARY[2]] * 2), "{{ messages[-1].content }}"
+    with pytest.raises(TokenizerError, match=r"Row 0 .*No assistant mask"):
+        encode_conversations(smol, column, template=template)
+    assert encode_conversations(smol, column, template=template, mask=False).ids.tolist() == smol.encode("ok") * 2
