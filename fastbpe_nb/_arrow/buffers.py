@@ -13,8 +13,8 @@ from .._kernels.utf8 import PADDING
 from .._kernels.validity import is_utf8
 from .._spec import MAX_DOCUMENT_BYTES
 
-CHUNK_BYTES = 1 << 19
-"""Text is worked on in chunks of about this size, which stay in the processor's cache from step to step."""
+CHUNK_BYTES = 1 << 20
+"""Text is worked on in chunks of about this size: in smaller ones the Python between the kernels shows."""
 
 _NARROW = (pa.string(), pa.binary())
 _WIDE = (pa.large_string(), pa.large_binary())

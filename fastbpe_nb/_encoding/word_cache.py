@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels.jit import Int32s
-from .._kernels.word_cache import COPY_MARGIN, gather_ids, store_ids
+from .._kernels.word_cache import COPY_MARGIN, GATHER_MARGIN, gather_ids, store_ids
 from .._kernels.words import Words
 from .._text.word_table import WordTable, grown, runs_of
 
 MAX_SLOTS = 1 << 20
 MAX_OVERFLOW_BYTES = 32 << 20
-"""A cache starts again when its slots are half used, or when long words and their ids take this much."""
+"""A cache starts again when its slots are full, or when long words and their ids take this much."""
 
 WordIds = tuple[Int32s, Int32s]
 """Ids, and where each word's end. COPY_MARGIN more ids can be read past the last word's."""
@@ -28,6 +28,7 @@ class WordCache:
     def __init__(self, encode: EncodeWords, encode_long: EncodeWords | None = None, long: int = 0) -> None:
         """New words of more than `long` bytes go to `encode_long`, if there is one."""
         self._encode, self._encode_long, self._long = encode, encode_long, long
+        self._ids_per_word = 2.0  # a guess at the room that the next call needs
         self._table, self._spill, self._spilled = WordTable(), np.empty(0, np.int32), 0
 
     def _make_room(self, words: int) -> None:
@@ -41,7 +42,7 @@ class WordCache:
 
     def __call__(self, words: Words) -> WordIds:
         ids, id_ends = (
-            np.empty(2 * len(words.begins) + 4 * COPY_MARGIN, np.int32),
+            np.empty(int(self._ids_per_word * len(words.begins)) + 2 * GATHER_MARGIN, np.int32),
             np.empty(len(words.begins), np.int32),
         )
         count = 0
@@ -59,9 +60,10 @@ class WordCache:
                 count = int(ends[done - 1]) if done else count
                 if done == len(numbers):
                     break
-                ids = grown(ids, count, max(len(ids) + 1, len(words.text) // 2))
+                ids = grown(ids, count, len(ids) + 1)
         if self._table.arena_used + 4 * self._spilled > 2 * MAX_OVERFLOW_BYTES:  # Do not hold on to one huge word.
             self._table, self._spill, self._spilled = WordTable(), np.empty(0, np.int32), 0
+        self._ids_per_word = min(1.5 * count / max(len(id_ends), 1), 64) + 1
         return ids[: count + COPY_MARGIN], id_ends
 
     def _store(self, numbers: Int32s, words: Words, new: Int32s, encode: EncodeWords) -> None:

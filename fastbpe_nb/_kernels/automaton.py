@@ -60,9 +60,10 @@ def _next_candidate(automaton: Automaton, text: Bytes, at: int, end: int) -> int
 
 @kernel
 def match_pieces(automaton: Automaton, text: Bytes, begins: Int32s, ends: Int32s, found: Int32s) -> int:
-    """Write each match's begin to found[0] and its end to found[1]. Return their number, or -1 if it takes too long.
+    """Write each match's begin to found[0] and its end to found[1], as far as they have room.
 
-    As in Oniguruma, an empty match that touches the match before it does not count, and empty text has no match.
+    Return the number of matches, or -1 if it takes too long. As in Oniguruma, an empty match that touches
+    the match before it does not count, and empty text has no match.
     """
     count, steps = 0, FREE_STEPS
     for piece in range(len(begins)):
@@ -75,8 +76,9 @@ def match_pieces(automaton: Automaton, text: Bytes, begins: Int32s, ends: Int32s
             if steps < 0:
                 return -1
             if stop > last_end:
-                found[0, count], found[1, count], last_end = at, stop, stop
-                count += 1
+                if count < found.shape[1]:
+                    found[0, count], found[1, count] = at, stop
+                count, last_end = count + 1, stop
             if at == end:
                 break
             at = stop if stop > at else _next_candidate(automaton, text, at + char_size(text[at]), end)

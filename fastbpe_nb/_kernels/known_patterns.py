@@ -28,8 +28,8 @@ def fold_text(stand_ins: Bytes, text: Bytes, size: int, folded: Bytes) -> None:
     for k in range(0, 64, 16):
         copy16(folded, k, text, k)
     for block in range(0, size + 1, 64):
-        for k in range(block + 64, min(block + 128, size + 66), 16):
-            copy16(folded, k, text, k)
+        for k in range(64, 128, 16):
+            copy16(folded, block + k, text, block + k)
         leads = bytes_between(text, block, 0xC0, 0xEF)
         while leads:
             at, leads = block + trailing_zeros(leads), clear_lowest_bit(leads)

@@ -1,17 +1,19 @@
 """Ids in the entries of a word table.
 
-The owner's half of an entry is four int32. Up to INLINE ids stand there themselves; more go to the spill
-array, and the first int32 says where. Their number is the last int32 >> COUNT_SHIFT, above any id, or SPILLED.
+Up to INLINE ids stand in the owner's half of an entry, and their number in its top byte, which no id reaches.
+More go to the spill array: then the entry holds their place there, and _SPILLED above their number.
 """
 
-from .intrinsics import copy16, prefetch
+from .intrinsics import copy16, prefetch, store64
 from .jit import Int32s, Int64s, i64, inline, kernel
 from .word_table import ENTRY
 
 INLINE = 4
 _COUNT_SHIFT, _SPILLED = 56, 5
-_AHEAD = 16
+_BELOW_COUNT = (1 << _COUNT_SHIFT) - 1
+_BATCH = 32
 COPY_MARGIN = 16
+GATHER_MARGIN = _BATCH * INLINE + COPY_MARGIN
 
 
 @inline
@@ -33,7 +35,7 @@ def store_ids(entries: Int64s, numbers: Int32s, ids: Int32s, id_ends: Int32s, sp
         place, count = ENTRY * numbers[w], id_ends[w] - begin
         if count <= INLINE:
             copy16(entries, place + 2, ids, begin)
-            entries[place + 3] = entries[place + 3] & (1 << _COUNT_SHIFT) - 1 | count << _COUNT_SHIFT
+            entries[place + 3] = entries[place + 3] & _BELOW_COUNT | count << _COUNT_SHIFT
         else:
             entries[place + 2], entries[place + 3] = spilled, _SPILLED << _COUNT_SHIFT | count
             spilled = copy_ids(spill, spilled, ids, begin, count)
@@ -44,24 +46,25 @@ def store_ids(entries: Int64s, numbers: Int32s, ids: Int32s, id_ends: Int32s, sp
 @kernel
 def gather_ids(entries: Int64s, numbers: Int32s, spill: Int32s, out: Int32s, at: int, id_ends: Int32s) -> int:
     """Append the ids of these entries. Return how many words were done: fewer than all if `out` is full."""
-    for w in range(len(numbers)):
-        if w + _AHEAD < len(numbers):
-            prefetch(entries, ENTRY * numbers[w + _AHEAD])
-        place = ENTRY * numbers[w]
-        last = entries[place + 3]
-        count = last >> _COUNT_SHIFT
-        if count <= INLINE:
-            if at + COPY_MARGIN + INLINE > len(out):
-                return w
-            copy16(out, at, entries, place + 2)
-            out[at + 3] = last >> 32 & 0xFFFFFF
-            at += count
-        else:
-            count = last & 0xFFFFFFFF
-            if at + COPY_MARGIN + count > len(out):
-                return w
-            at = copy_ids(out, at, spill, entries[place + 2], count)
-        id_ends[w] = at
+    limit = len(out) - GATHER_MARGIN
+    for low in range(0, len(numbers), _BATCH):
+        if at > limit:
+            return low
+        for number in numbers[low + _BATCH : low + 2 * _BATCH]:
+            prefetch(entries, ENTRY * number)
+        batch, ends = numbers[low : low + _BATCH], id_ends[low:]
+        for k in range(len(batch)):
+            first, last = entries[ENTRY * batch[k] + 2], entries[ENTRY * batch[k] + 3]
+            count = last >> _COUNT_SHIFT
+            if count <= INLINE:
+                store64(out, at, first)
+                store64(out, at + 2, last & _BELOW_COUNT)
+                at += count
+            elif at + (last & _BELOW_COUNT) > limit:
+                return low + k
+            else:
+                at = copy_ids(out, at, spill, first, last & _BELOW_COUNT)
+            ends[k] = at
     return len(numbers)
 
 

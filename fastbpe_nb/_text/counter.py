@@ -12,14 +12,14 @@ from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int64s
 from .._kernels.sorting import sort_by_bytes
 from .._kernels.utf8 import PADDING
-from .._kernels.word_table import ENTRY, SHORT, add_counts, list_words
+from .._kernels.word_table import ENTRY, SHORT, list_words
 from .._kernels.words import Words
 from .normalizer import Normalizer
 from .segments import Segments
 from .splitter import Splitter
 from .word_table import WordTable, runs_of
 
-_ONCE_EACH = np.empty(0, np.int64)
+_MAX_TOTAL = 2.0**62
 
 
 class WordFinder:
@@ -49,7 +49,7 @@ class WordCounter:
 
     def __init__(self, normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...]) -> None:
         self._find_words = word_finder(normalizers, pre_tokenizers)
-        self._table = WordTable()
+        self._table, self._given = WordTable(), 0.0
 
     def __len__(self) -> int:
         return self._table.used
@@ -61,27 +61,30 @@ class WordCounter:
     def add(self, texts: pa.Array) -> None:
         """Count the words of each row. After a RowError, some of the rows before the bad one have been counted."""
         for _, rows in _checked_chunks(texts):
-            self._add(self._find_words(rows)[1], _ONCE_EACH)
+            self._add(self._find_words(rows)[1])
 
     def add_counts(self, words: pa.Array, counts: Int64s) -> None:
         """Add words as they are. Counts are not negative, and an empty word is no word."""
+        self._given += float(np.sum(counts, dtype=np.float64))
+        if self._given > _MAX_TOTAL:
+            raise TokenizerError("The counts add up to more than fits 64 bits. Scale the counts or the weights down.")
         for first, (text, offsets, _) in _checked_chunks(words):
             bounds, kept = offsets.astype(np.int32), np.diff(offsets) > 0
             chunk_counts = np.asarray(counts[first : first + len(kept)], np.int64)
             self._add(Words(text, bounds[:-1][kept], bounds[1:][kept]), chunk_counts[kept])
 
-    def _add(self, words: Words, counts: Int64s) -> None:
+    def _add(self, words: Words, counts: Int64s | None = None) -> None:
         table = self._table
         for run, some in runs_of(words):
             if not table.has_room(len(some.begins)):
                 table.resize(2 * (table.used + len(some.begins)))
-            numbers, _ = table.find(some)
-            if not add_counts(table.arrays.entries, numbers, counts[run]):
-                raise TokenizerError("A word's count does not fit 64 bits. Scale the counts or the weights down.")
+            numbers, _ = table.find(some, tally=counts is None)
+            if counts is not None:
+                np.add.at(table.arrays.entries[2::ENTRY], numbers, counts[run])
 
     def take(self) -> tuple[pa.LargeStringArray, Int64s]:
         """Return the words, in no order, with their counts, and start again from none."""
-        table, self._table = self._table, WordTable()
+        table, self._table, self._given = self._table, WordTable(), 0.0
         text = np.empty(SHORT * table.used + table.arena_used + PADDING, np.uint8)
         offsets = np.empty(table.used + 1, np.int64)
         list_words(table.arrays, text, offsets)

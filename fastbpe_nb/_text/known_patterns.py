@@ -12,6 +12,7 @@ from .._presets import PATTERNS
 from .._spec import Regex
 from .char_sets import of_chars, paint
 from .pattern import matcher
+from .pieces import count_set
 from .unicode import code_points
 
 KNOWN_PATTERNS = {Regex(source): name for name, source in PATTERNS.items()}
@@ -31,8 +32,9 @@ def _rules(name: str) -> Rules:
 def mark_known_words(pattern: Regex, text: Bytes, size: int, starts: Int64s) -> None:
     """Split the pieces that `starts` marks by one of KNOWN_PATTERNS. Bits past `size` are left in any state."""
     rules, folded = _rules(KNOWN_PATTERNS[pattern]), np.empty(size + PADDING, np.uint8)
-    anchors, doubts, ranges = np.empty_like(starts), np.empty_like(starts), np.empty((2, size), np.int32)
+    anchors, doubts = np.zeros((2, len(starts)), np.int64)
     fold_text(rules.stand_ins, text, size, folded)
     mark_words(rules, text, folded, starts, anchors, doubts)
+    ranges = np.empty((2, count_set(doubts)), np.int32)
     count = list_doubts(size, starts, anchors, doubts, ranges)
     mark_ranges(*matcher(pattern).find(text, ranges[0, :count], ranges[1, :count]), starts, starts[:0])

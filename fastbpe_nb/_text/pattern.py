@@ -8,7 +8,6 @@ import numpy as np
 from .._errors import TokenizerError
 from .._kernels.automaton import Automaton, match_pieces
 from .._kernels.jit import Bytes, Int32s
-from .._kernels.utf8 import PADDING
 from .._spec import Pattern, Regex
 from . import pattern_syntax as syntax
 from .pattern_automaton import NeedsBacktracking, build_automaton
@@ -43,16 +42,20 @@ class Matcher:
         """Return where the matches in these pieces of the text begin and end. Empty matches count."""
         if self.automaton is None:
             return self._find_with_regex(text, begins, ends)
-        found = np.empty((2, len(text) - PADDING + len(begins)), np.int32)
-        if (count := match_pieces(self.automaton, text, begins, ends, found)) < 0:
-            raise self._too_slow()
+        found, count = np.empty((2, 0), np.int32), int((ends - begins).sum()) // 3 + 2 * len(begins) + 1
+        while count > found.shape[1]:
+            found = np.empty((2, count), np.int32)
+            if (count := match_pieces(self.automaton, text, begins, ends, found)) < 0:
+                raise self._too_slow()
         return found[0, :count], found[1, :count]
 
     def _find_with_regex(self, text: Bytes, begins: Int32s, ends: Int32s) -> tuple[Int32s, Int32s]:
         found = [np.empty((0, 2), np.int64)]
         for begin, end in zip(begins[begins < ends].tolist(), ends[begins < ends].tolist(), strict=True):
             piece = text[begin:end]
-            matches = self._regex.finditer(str(piece.data, "utf-8"), timeout=FREE_SECONDS + SECONDS_PER_MB * len(piece) / 1e6)
+            matches = self._regex.finditer(
+                str(piece.data, "utf-8"), timeout=FREE_SECONDS + SECONDS_PER_MB * len(piece) / 1e6
+            )
             try:
                 spans = np.array([match.span() for match in matches], np.int64).reshape(-1, 2)
             except (TimeoutError, MemoryError):

@@ -12,8 +12,12 @@ from .pattern import Matcher
 from .segments import Segments
 
 
+def count_set(mask: Int64s) -> int:
+    return int(np.bitwise_count(mask.view(np.uint64)).sum())  # Of a signed number NumPy counts the absolute value.
+
+
 def _positions(mask: Int64s) -> Int32s:
-    positions = np.empty(int(np.bitwise_count(mask.view(np.uint64)).sum()) + LIST_MARGIN, np.int32)
+    positions = np.empty(count_set(mask) + LIST_MARGIN, np.int32)
     return positions[: list_bits(mask, positions)]
 
 

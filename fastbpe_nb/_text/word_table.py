@@ -1,6 +1,7 @@
 """Own the arrays of a word table, and keep room in them."""
 
 import os
+import struct
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from .._kernels.jit import Int32s
 from .._kernels.word_table import BATCH, ENTRY, Table, find_words, index_entries
 from .._kernels.words import Words
 
-WORDS_AT_ONCE = 1 << 17
+WORDS_AT_ONCE = 1 << 18
 """A table keeps room for this many new words, so callers hand it no more at a time."""
 _CACHE_LINE = 64
 
@@ -28,21 +29,23 @@ def grown(array: Any, used: int, needed: int) -> Any:
 
 
 def runs_of(words: Words) -> list[tuple[slice, Words]]:
-    runs = [slice(low, low + WORDS_AT_ONCE) for low in range(0, len(words.begins), WORDS_AT_ONCE)]
+    count = len(words.begins)
+    size = -(-count // (count // WORDS_AT_ONCE + 1)) or 1
+    runs = [slice(low, low + size) for low in range(0, count, size)]
     return [(run, Words(words.text, words.begins[run], words.ends[run])) for run in runs]
 
 
 class WordTable:
     def __init__(self) -> None:
-        seed, arena = int.from_bytes(os.urandom(8)) >> 1 | 1, np.empty(0, np.uint8)
+        seeds, arena = struct.unpack("qq", os.urandom(16)), np.empty(0, np.uint8)
         slots, scratch = np.zeros(1, np.uint32), np.empty(3 * BATCH, np.int64)
-        self.arrays = Table(slots, np.zeros(ENTRY, np.int64), seed, arena, np.zeros(2, np.int64), scratch)
+        self.arrays = Table(slots, np.full(ENTRY, -1), seeds, arena, np.zeros(2, np.int64), scratch)
         self.used = self.arena_used = 0
 
     def has_room(self, words: int) -> bool:
-        """At most half full, and never quite full even if all the words are new."""
+        """Not much over half full, and never quite full even if all the words are new."""
         slots = len(self.arrays.slots)
-        return 2 * self.used <= slots and 8 * (self.used + words) < 7 * slots
+        return 8 * self.used <= 5 * slots and 8 * (self.used + words) < 7 * slots
 
     def resize(self, slots: int) -> None:
         """Index the entries anew, in at least this many slots."""
@@ -52,7 +55,7 @@ class WordTable:
     def clear(self) -> None:
         self.arrays.slots[:] = self.arrays.used[:] = self.used = self.arena_used = 0
 
-    def find(self, words: Words) -> tuple[Int32s, Int32s]:
+    def find(self, words: Words, *, tally: bool = False) -> tuple[Int32s, Int32s]:
         """Return the number of each word's entry, and which words are new. The words are in order and have room."""
         count, extent = len(words.begins), int(words.ends[-1] - words.begins[0])
         assert self.has_room(count), "a full table would be probed for ever"
@@ -61,6 +64,6 @@ class WordTable:
         if entries is not self.arrays.entries or arena is not self.arrays.arena:
             self.arrays = self.arrays._replace(entries=entries, arena=arena)
         numbers, new = np.empty(count, np.int32), np.empty(count, np.int32)
-        added = find_words(self.arrays, words, numbers, new)
+        added = find_words(self.arrays, words, numbers, new, tally)
         self.used, self.arena_used = self.arrays.used.tolist()
         return numbers, new[:added]

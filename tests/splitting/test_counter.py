@@ -15,8 +15,8 @@ from fastbpe_nb._text.cuts import safe_cut
 
 pytestmark = pytest.mark.kernel
 AT_WHITESPACE = ((), (spec.WhitespaceSplit(),))
-# Sizes around the 8, 15 and 16 bytes at which keys change their form, with zero bytes that padding could hide.
-words = st.tuples(st.sampled_from([0, 5, 7, 13, 14, 30]), st.text("a\0é", min_size=1, max_size=4), st.booleans()).map(
+# Sizes around the 8 and 16 bytes at which keys change their form, with zero bytes that padding could hide.
+words = st.tuples(st.sampled_from([0, 5, 7, 13, 15, 30]), st.text("a\0é", min_size=1, max_size=4), st.booleans()).map(
     lambda drawn: "a" * drawn[0] + drawn[1] + "a" * 20 * drawn[2]
 )
 
