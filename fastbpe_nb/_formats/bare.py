@@ -4,7 +4,8 @@ import logging
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
-from itertools import product
+from itertools import product, takewhile
+from operator import attrgetter, itemgetter
 
 from .. import _presets as presets
 from .. import _spec as spec
@@ -30,6 +31,14 @@ def usual_special_tokens(vocab: Mapping[str, int], ordinary: Iterable[str] = ())
     """These files mark no token as special, so go by the customary spellings, unless merges make them."""
     found = (vocab.keys() & USUAL_SPECIAL_TOKENS).difference(ordinary)
     return tuple(spec.AddedToken(vocab[token], token) for token in sorted(found, key=vocab.__getitem__))
+
+
+def stored_vocab(tokenizer: spec.TokenizerSpec) -> dict[str, int]:
+    """The model's tokens by id, and the special ones up to the first added token that only a config can hold."""
+    vocab = tokenizer.model.vocab
+    new = sorted((token for token in tokenizer.added_tokens if token.content not in vocab), key=attrgetter("id"))
+    special = {token.content: token.id for token in takewhile(attrgetter("special"), new)}
+    return dict(sorted({**vocab, **special}.items(), key=itemgetter(1)))
 
 
 def preset_of(tokenizer: spec.TokenizerSpec) -> Preset:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from .. import _spec as spec
 from .._errors import TokenizerError
+from .chat_templates import resolve_template
 from .reading import shown
 from .validation import require_unicode
 
@@ -36,6 +37,8 @@ def with_roles(
         chat_template = tokenizer.chat_template
     elif not isinstance(chat_template, str):
         raise TokenizerError(f"chat_template must be the text of a Jinja template, not {shown(chat_template)}.")
+    else:
+        chat_template = resolve_template(chat_template)[0]
     require_unicode([chat_template or ""], "the chat template")
     if roles == tokenizer.roles and chat_template == tokenizer.chat_template:
         return tokenizer

@@ -49,10 +49,11 @@ def read(path: Path) -> spec.TokenizerSpec:
     )
     named = {role: _text(getattr(stored.trainer, f"{field}_piece")) for role, field in ROLE_FIELDS.items()}
     roles = {role: piece for role, piece in named.items() if kinds.get(piece) == Kind.CONTROL}
+    normalizers = _normalizers(stored, tuple(piece for piece, kind in kinds.items() if kind == Kind.USER_DEFINED))
     return spec.TokenizerSpec(
         model,
-        _normalizers(stored, tuple(piece for piece, kind in kinds.items() if kind == Kind.USER_DEFINED)),
-        decoders=_decoders(stored, unknown),
+        normalizers,
+        decoders=_decoders(stored, unknown, plain=isinstance(normalizers[0], spec.Prepend)),
         added_tokens=added_tokens,
         roles=roles | ({"unk_token": unknown} if unknown else {}),
     )
@@ -134,12 +135,14 @@ def _normalizers(stored: Any, protected: tuple[str, ...]) -> tuple[spec.Normaliz
     return (spec.Prepend(SPACE), spec.Replace(" ", SPACE)) if prefix else (spec.Replace(" ", SPACE),)
 
 
-def _decoders(stored: Any, unknown: str | None) -> tuple[spec.Decoder, ...]:
-    steps: list[spec.Decoder] = [spec.Replace(SPACE, " ")]
-    strips = stored.normalizer.add_dummy_prefix or stored.normalizer.remove_extra_whitespaces
+def _decoders(stored: Any, unknown: str | None, plain: bool) -> tuple[spec.Decoder, ...]:
+    """sentencepiece drops the space that starts the first piece, but not the one in the unknown piece's text."""
+    settings, surface = stored.normalizer, _text(stored.trainer.unk_surface)
+    strips = settings.add_dummy_prefix or settings.remove_extra_whitespaces
+    rest: tuple[spec.Decoder, ...] = (spec.ByteFallback(), spec.Fuse()) if stored.trainer.byte_fallback else (spec.Fuse(),)
     if unknown:
-        whole_piece = spec.Regex(rf"\A{re.escape(unknown)}\z")
-        steps.insert(0, spec.Replace(whole_piece, _text(stored.trainer.unk_surface)))
-    if stored.trainer.byte_fallback:
-        steps.append(spec.ByteFallback())
-    return (*steps, spec.Fuse(), spec.StripDecoder(start=1)) if strips else (*steps, spec.Fuse())
+        rest = (spec.Replace(spec.Regex(rf"\A{re.escape(unknown)}\z"), surface), *rest)
+    if plain:
+        # tokenizers may run this one, and its Metaspace would drop every space of the first piece.
+        return (spec.Replace(SPACE, " "), *rest, spec.StripDecoder(start=1))
+    return (spec.Metaspace(SPACE, "always" if strips else "never"), *rest)

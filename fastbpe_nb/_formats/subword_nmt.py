@@ -7,7 +7,6 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
-from operator import itemgetter
 from pathlib import Path
 
 from .. import _presets as presets
@@ -88,7 +87,7 @@ def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.Tokeni
     if tokenizer.normalizers or tokenizer.pre_tokenizers not in (_SPLITTER, presets.pre_tokenizers(_PRESET)):
         raise TokenizerError("subword-nmt splits at spaces, and has no normalizer or other step.")
     glued = bool(model.end_of_word_suffix)
-    vocab = dict(sorted(tokenizer.vocab.items(), key=itemgetter(1)))
+    vocab = bare.stored_vocab(tokenizer)
     reloaded = _assemble(_PRESET, vocab, model.merges, glued)
     bare.require_same_options(model, reloaded.model)
     _check_symbols(model.merges, glued)

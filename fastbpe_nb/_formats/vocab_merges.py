@@ -3,7 +3,6 @@
 import json
 import warnings
 from collections.abc import Collection, Mapping
-from operator import itemgetter
 from pathlib import Path
 
 from .. import _presets as presets
@@ -94,8 +93,7 @@ def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.Tokeni
         raise TokenizerError(f"the format holds BPE, not {type(model).__name__}.")
     merges = dump_merges("0.2", model.merges)
     preset = bare.preset_of(tokenizer)
-    special = {token.content: token.id for token in tokenizer.added_tokens if token.special}
-    vocab = dict(sorted({**model.vocab, **special}.items(), key=itemgetter(1)))
+    vocab = bare.stored_vocab(tokenizer)
     reloaded = _assemble(preset, vocab, model.merges)
     never_unknown = model.byte_fallback or (tokenizer.byte_level and all(map(vocab.__contains__, spec.BYTE_SPELLINGS)))
     bare.require_same_options(model, reloaded.model, free=("unk_token", "fuse_unk") if never_unknown else ())

@@ -43,12 +43,11 @@ def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.Tokeni
     """Return the file, and what it gives when it is read again."""
     bare.require_same_options(tokenizer.model, spec.WordPiece({}))
     preset = bare.preset_of(tokenizer)
-    vocab = {**tokenizer.model.vocab, **{token.content: token.id for token in tokenizer.added_tokens if token.special}}
-    tokens = sorted(vocab, key=vocab.__getitem__)
-    for line, token in enumerate(tokens):
+    vocab = bare.stored_vocab(tokenizer)
+    for line, token in enumerate(vocab):
         if vocab[token] != line:
             raise TokenizerError(f"ids are line numbers, and no token has the id {line}.")
         if "\n" in token or token != token.rstrip(_SPACES) or (line == 0 and token.startswith("\ufeff")):
             raise TokenizerError(f"the token {shown(token)} does not fit on a line.")
     bare.announce(preset)
-    return {NAME: "".join(f"{token}\n" for token in tokens).encode()}, _assemble(preset, vocab)
+    return {NAME: "".join(f"{token}\n" for token in vocab).encode()}, _assemble(preset, vocab)
