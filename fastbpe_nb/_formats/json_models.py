@@ -117,7 +117,9 @@ def write_model(model: spec.Model, extra_tokens: dict[str, int]) -> Json:
         written = {"unk_id": model.unk_id, "byte_fallback": model.byte_fallback, "vocab": pieces}
         return _typed("Unigram", written, sentencepiece_arithmetic=model.sentencepiece_arithmetic)
     vocab = dict(sorted({**model.vocab, **extra_tokens}.items(), key=itemgetter(1)))
-    options = {field.name: getattr(model, field.name) for field in fields(model) if field.name not in ("vocab", "merges")}
+    options = {
+        field.name: getattr(model, field.name) for field in fields(model) if field.name not in ("vocab", "merges")
+    }
     if isinstance(model, spec.Bpe):
         own = {key: options.pop(key) for key in ("end_of_word_symbol", "ranks")}
         options |= {key: None for key, value in options.items() if value == "" and key != "unk_token"}

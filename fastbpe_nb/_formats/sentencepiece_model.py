@@ -139,7 +139,9 @@ def _decoders(stored: Any, unknown: str | None, plain: bool) -> tuple[spec.Decod
     """sentencepiece drops the space that starts the first piece, but not the one in the unknown piece's text."""
     settings, surface = stored.normalizer, _text(stored.trainer.unk_surface)
     strips = settings.add_dummy_prefix or settings.remove_extra_whitespaces
-    rest: tuple[spec.Decoder, ...] = (spec.ByteFallback(), spec.Fuse()) if stored.trainer.byte_fallback else (spec.Fuse(),)
+    rest: tuple[spec.Decoder, ...] = (
+        (spec.ByteFallback(), spec.Fuse()) if stored.trainer.byte_fallback else (spec.Fuse(),)
+    )
     if unknown:
         rest = (spec.Replace(spec.Regex(rf"\A{re.escape(unknown)}\z"), surface), *rest)
     if plain:

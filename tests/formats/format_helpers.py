@@ -53,7 +53,9 @@ def rank_file(path, tokens):
 def bpe_document(merges, alphabet=BYTE_SPELLINGS, **options):
     """A byte-level tokenizer.json, as a dict."""
     tokens = dict.fromkeys([*alphabet, *map("".join, merges)])
-    oracle = tokenizers.Tokenizer(tokenizers.models.BPE({token: n for n, token in enumerate(tokens)}, merges, **options))
+    oracle = tokenizers.Tokenizer(
+        tokenizers.models.BPE({token: n for n, token in enumerate(tokens)}, merges, **options)
+    )
     oracle.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     oracle.decoder = tokenizers.decoders.ByteLevel()
     return json.loads(oracle.to_str())

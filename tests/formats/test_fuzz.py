@@ -105,7 +105,10 @@ def test_a_mutated_file_works_or_is_refused(tmp_path, name, victim, preset):
     shutil.copytree(FIXTURES, tmp_path / "files")
     path = tmp_path / "files" / name
     assert exercise(path, tmp_path / "out", preset=preset)
-    original, others = (path / victim).read_bytes(), [json.loads(p.read_bytes()) for p in sorted(FIXTURES.glob("*.json"))]
+    original, others = (
+        (path / victim).read_bytes(),
+        [json.loads(p.read_bytes()) for p in sorted(FIXTURES.glob("*.json"))],
+    )
     for seed in ROUNDS:
         rng = random.Random(f"{name}{victim}{seed}")
         is_json = (path / victim).suffix == ".json" and rng.random() < 0.9

@@ -39,7 +39,11 @@ def test_marked_text_equals_subword_nmts(codes):
     assert segmented(load(codes), LINES) == peer_segmented(codes, LINES)
 
 
-@given(lines=st.lists(st.tuples(st.text("aalowest   \té🦊", max_size=16), st.sampled_from(["", "\n", "\r\n"])).map("".join)))
+@given(
+    lines=st.lists(
+        st.tuples(st.text("aalowest   \té🦊", max_size=16), st.sampled_from(["", "\n", "\r\n"])).map("".join)
+    )
+)
 @settings(max_examples=40)
 def test_spaces_and_unknown_characters_stay_as_in_subword_nmt(codes, lines):
     assert segmented(load(codes), lines) == peer_segmented(codes, lines)

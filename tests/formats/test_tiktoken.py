@@ -105,7 +105,12 @@ def test_the_pattern_is_never_guessed(tmp_path, preset, message):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("YWI= 2", "share the id 2"), ("YQ== 256", "line 257 repeats"), ("YW", "line 257"), ("YWI= 99999999999", "Ids are")],
+    [
+        ("YWI= 2", "share the id 2"),
+        ("YQ== 256", "line 257 repeats"),
+        ("YW", "line 257"),
+        ("YWI= 99999999999", "Ids are"),
+    ],
 )
 def test_a_damaged_line_is_named(tmp_path, line, message):
     rank_file(tmp_path / "a.tiktoken", [])

@@ -99,7 +99,10 @@ def nested(depth):
         ({"normalizer": {"type": "Precompiled", "precompiled_charsmap": "AAAA"}}, "map is broken"),
         ({"normalizer": {"type": "Prepend", "prepend": "\ud800"}}, "lone surrogate"),
         ({"pre_tokenizer": {"type": "Metaspace", "replacement": "ab"}}, "one character"),
-        ({"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "("}, "behavior": "Isolated", "invert": False}}, "pattern"),
+        (
+            {"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "("}, "behavior": "Isolated", "invert": False}},
+            "pattern",
+        ),
         ({"post_processor": {"type": "BertProcessing", "sep": ["a", 999], "cls": ["b", 1]}}, "id 999"),
     ],
 )

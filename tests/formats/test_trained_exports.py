@@ -94,7 +94,9 @@ def test_the_character_map_holds_each_character_and_its_decompositions(nfkc):
 @settings(max_examples=20)
 def test_text_without_stacked_marks_gives_our_ids_in_sentencepiece(nfkc, rows):
     ours, peer = nfkc
-    stacked = lambda row: "11" in "".join(str(int(unicodedata.combining(c) > 0)) for c in unicodedata.normalize("NFKD", row))  # noqa: E731
+    stacked = lambda row: (
+        "11" in "".join(str(int(unicodedata.combining(c) > 0)) for c in unicodedata.normalize("NFKD", row))
+    )  # noqa: E731
     rows = [row for row in rows if not stacked(row)]
     assert peer.encode(rows) == ids_of(ours, rows)
 

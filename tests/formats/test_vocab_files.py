@@ -104,7 +104,9 @@ def test_robertas_template_needs_a_folder(pretrained, tmp_path):
     assert ids_of(load(tmp_path / "out"), rows, parse_special=True) == ids_of(ours, rows, parse_special=True)
 
 
-@pytest.mark.parametrize(("name", "preset"), [("bert-base-uncased", "bert"), ("bert-base-multilingual-cased", "bert-cased")])
+@pytest.mark.parametrize(
+    ("name", "preset"), [("bert-base-uncased", "bert"), ("bert-base-multilingual-cased", "bert-cased")]
+)
 def test_vocab_txt_gives_berts_ids(pretrained, tmp_path, name, preset):
     expected = oracle_ids(oracle_at(pretrained(name) / "tokenizer.json"))
     ours = load(pretrained(name) / "vocab.txt", preset=preset)
@@ -136,11 +138,15 @@ def test_a_folders_config_adds_tokens_and_options(tmp_path):
     assert load(tmp_path).encode("FOXES fóx ZIB") == [2, 5, 6, 1, 8, 3]
 
 
-@pytest.mark.parametrize("text", ["\ufeff" + WORDS, WORDS.replace("\n", " \r\n"), WORDS + "\n\n", WORDS + " \n", WORDS[:-1]])
+@pytest.mark.parametrize(
+    "text", ["\ufeff" + WORDS, WORDS.replace("\n", " \r\n"), WORDS + "\n\n", WORDS + " \n", WORDS[:-1]]
+)
 @pytest.mark.filterwarnings("error")
 def test_vocab_txt_as_people_save_it(tmp_path, text):
     (tmp_path / "words.txt").write_bytes(text.encode())
-    assert list(load(tmp_path / "words.txt", preset="bert").vocab.items()) == [(w, n) for n, w in enumerate(WORDS.split())]
+    assert list(load(tmp_path / "words.txt", preset="bert").vocab.items()) == [
+        (w, n) for n, w in enumerate(WORDS.split())
+    ]
 
 
 @pytest.mark.parametrize("line", ["", "my words", "fox"])
