@@ -55,8 +55,13 @@ def _normalizer(steps: tuple[spec.Normalizer, ...]) -> spec.SentencePieceNormali
         case (*mapped, spec.Replace(" ", "▁")):
             prefix = mapped[-1:] == [spec.Prepend(SPACE)]
             mapped = mapped[:-1] if prefix else mapped
-            if all(isinstance(step, spec.UnicodeForm | spec.Lowercase) for step in mapped):
-                from .charsmap_building import charsmap_of  # imports Numba
+            if list(map(type, mapped)) in (
+                [],
+                [spec.UnicodeForm],
+                [spec.Lowercase],
+                [spec.UnicodeForm, spec.Lowercase],
+            ):
+                from .charsmap_building import charsmap_of
 
                 charsmap = charsmap_of(tuple(mapped)) if mapped else b""
                 return spec.SentencePieceNormalizer(charsmap, prefix, remove_extra_whitespaces=False)

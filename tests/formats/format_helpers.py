@@ -17,7 +17,8 @@ ROWS = [*documents()[:30], *SENTENCES, "1000 000 0000 ...... aaaaa", "\n\n \t a 
 
 @cache
 def training_lines():
-    return [line for document in documents()[:60] for line in document.splitlines()] + SENTENCES[:7] * 3
+    lines = [line for document in documents()[:60] for line in document.splitlines()] + SENTENCES[:7] * 3
+    return [line for line in lines if "\0" not in line]  # sentencepiece has no piece for it
 
 
 def ids_of(tokenizer, rows=ROWS, **options):

@@ -12,7 +12,6 @@ from pathlib import Path
 import pytest
 
 from fastbpe_nb import Dropout, TokenizerError, Uniform, load
-from fastbpe_nb._formats.charsmap_building import build_charsmap
 from fastbpe_nb._formats.detection import FORMATS
 from fastbpe_nb._formats.sentencepiece_schema import parse
 
@@ -20,7 +19,7 @@ pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore")]
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "tokenizers"
 ROUNDS = range(int(os.environ.get("FUZZ_FIRST", 0)), int(os.environ.get("FUZZ_ROUNDS", 25)))
-ROWS = ["", " ", "The lowest  fox, 12 ﬁne é\u0323🦊\0<s> [SEP]<x>▁##</w>\n", "a" * 70 + " ab" * 30]
+ROWS = ["", " ", "The lowest  fox, 12 ﬁne e\u0301\u0323🦊\0<s> [SEP]<x>▁##</w>\n", "a" * 70 + " ab" * 30]
 VALUES = [None, True, False, 0, 1, -1, 7, 300, 2**22 - 1, 2**31, 2**64, 0.5, -1e30, 1e308, [], {}, [[]], ["a", "b"]]
 VALUES += ["", " ", "a", "▁", "##", "</w>", "<0x41>", "\0", "\ud800", "🦊", "a" * 300, "(", "a*", r"\b", "Sequence"]
 
@@ -120,8 +119,8 @@ def test_a_mutated_file_works_or_is_refused(tmp_path, name, victim, preset):
 def test_a_mutated_character_map_works_or_is_refused(tmp_path):
     stored = parse((FIXTURES / "unigram.model").read_bytes())
     document = json.loads((FIXTURES / "unigram.json").read_bytes())
-    original = build_charsmap({"ﬁ": "fi", "é\u0323": "ẹ\u0301", "a": "", "ab": " x ", "🦊": "fox", "T": "t"})
-    used = [at for at in range(4, 1028, 4) if original[at : at + 4] != b"\0\0\0\x80"]
+    original = stored.normalizer.charsmap
+    used = [at for at in range(4, 1028, 4) if at == 4 or original[at + 1 : at + 4] != bytes(3)]
     loaded = 0
     for seed in ROUNDS:
         rng, charsmap = random.Random(seed), bytearray(original)

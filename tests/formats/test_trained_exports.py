@@ -44,7 +44,7 @@ def exported(folder, tokenizer):
         ("unigram", "sentencepiece", "sentencepiece"),
         ("unigram", "bytes", ""),
         ("wordpiece", "bert", "bert"),
-        ("wordpiece", "words", "bert"),
+        ("wordpiece", "words", ""),
         ("wordpiece", "bytes", ""),
     ],
 )
@@ -82,8 +82,10 @@ def nfkc(tmp_path_factory):
     return ours, exported(tmp_path_factory.mktemp("nfkc"), ours)
 
 
-def test_the_character_map_holds_each_character_and_its_decompositions(nfkc):
-    ours, peer = nfkc
+@pytest.mark.parametrize("preset", ["sentencepiece", Preset("sentencepiece", normalize="NFD", lowercase=True)])
+def test_the_character_map_holds_each_character_and_its_decompositions(tmp_path, preset):
+    ours = trained("unigram", preset, byte_fallback=True)
+    peer = exported(tmp_path, ours)
     changed = [c for c in map(chr, range(0x30000)) if not unicodedata.is_normalized("NFKD", c)]
     rows = [" ".join(unicodedata.normalize(form, c) for c in changed) for form in ("NFD", "NFKD")]
     rows += [" ".join(changed), "ｶﾞ ㄱㅏ é\u0323 e\u0302\u0323 ê\u0323 \u0628\u0651\u064e \u05d1\u05bc\u05b8 가\u11a8"]
@@ -109,6 +111,11 @@ def test_byte_pieces_stay_plain_tokens_on_reload(tmp_path, model, name):
     assert sum(token.startswith("<0x") for token in back.vocab) == 256
     assert back.tokenize("ж") == ["▁", "<0xD0>", "<0xB6>"]
     assert back.decode(back.encode("ж <0x41>"), skip_special_tokens=True) == "ж <0x41>"
+
+
+def test_a_piece_with_a_zero_byte_is_refused(tmp_path):
+    with pytest.raises(TokenizerError, match="without a zero byte"):
+        train(texts=["a\0a"], merges=1, preset=PLAIN, byte_fallback=False).save(tmp_path / "a.model")
 
 
 def test_an_added_token_is_no_user_defined_piece(tmp_path):
