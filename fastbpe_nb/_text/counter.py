@@ -1,5 +1,6 @@
 """Count the words of text, in memory that follows the number of distinct words."""
 
+import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -14,7 +15,9 @@ from .._kernels.sorting import sort_by_bytes
 from .._kernels.utf8 import PADDING
 from .._kernels.word_table import ENTRY, SHORT, list_words
 from .._kernels.words import Words
+from .known_patterns import KNOWN_PATTERNS
 from .normalizer import Normalizer
+from .pattern import matcher
 from .segments import Segments
 from .splitter import Splitter
 from .word_table import WordTable, runs_of
@@ -44,12 +47,25 @@ def _checked_chunks(array: pa.Array) -> Iterator[tuple[int, Segments]]:
             raise error.located(first_row) from None
 
 
+@lru_cache(maxsize=16)
+def _say_once_if_slower(pattern: spec.Pattern) -> None:
+    # A pattern without an automaton has a stronger warning of its own.
+    if isinstance(pattern, spec.Regex) and pattern not in KNOWN_PATTERNS and matcher(pattern).automaton is not None:
+        warnings.warn(
+            f"The pattern {pattern.source[:200]!r} is matched a character at a time, which is slower than the "
+            "built-in patterns.",
+            stacklevel=2,
+        )
+
+
 class WordCounter:
     """One thread's counts."""
 
     def __init__(self, normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...]) -> None:
         self._find_words = word_finder(normalizers, pre_tokenizers)
         self._table, self._given = WordTable(), 0.0
+        for step in pre_tokenizers:
+            _say_once_if_slower(getattr(step, "pattern", ""))
 
     def __len__(self) -> int:
         return self._table.used
