@@ -52,7 +52,7 @@ def encode_conversations(
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     pool, sizes = Pool(), np.full(len(column), -1, np.int64)
-    forms = list(fill_forms(renderer, column, variables, mask, pool)) if isinstance(column, pa.Array) else []
+    forms = list(fill_forms(renderer, column, variables, mask, pool))
     for form in forms:
         sizes[form.rows] = len(form.flags)
     others = np.flatnonzero(sizes < 0)

@@ -130,10 +130,27 @@ class PlainRows:
         return self._stripped[key] + blank.message
 
 
+def _plain_column(rows: list[Any]) -> pa.Array:
+    """Python's rows in Arrow, with a null for each that has more than roles and contents."""
+
+    def is_plain(row: Any) -> bool:
+        return type(row) is list and all(
+            type(each) is dict and len(each) == 2 and type(each.get("role")) is type(each.get("content")) is str
+            for each in row
+        )
+
+    kind = pa.large_list(pa.struct({"role": pa.large_string(), "content": pa.large_string()}))
+    try:
+        return pa.array([row if is_plain(row) else None for row in rows], kind)
+    except UnicodeError:
+        return pa.nulls(len(rows))
+
+
 def fill_forms(
-    renderer: Renderer, column: pa.Array, variables: Mapping[str, Any], mask: bool, pool: Pool
+    renderer: Renderer, column: pa.Array | list[Any], variables: Mapping[str, Any], mask: bool, pool: Pool
 ) -> Iterator[Filled]:
     """Yield the rows that forms can serve. The others are left to be rendered one by one."""
+    column = column if isinstance(column, pa.Array) else _plain_column(column)
     if not (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
         return
     kind = column.type.value_type

@@ -22,7 +22,7 @@ def require_size(size: int) -> None:
 
 def bounded(value: Value) -> Value:
     """Check a value that a template keeps or passes on, where a loop could double it."""
-    if isinstance(value, str | list | tuple):
+    if isinstance(value, (str, list, tuple)) and len(value) > MAX_CHARS:
         require_size(len(value))
     return value
 

@@ -4,10 +4,12 @@ import json
 from collections.abc import Callable
 from datetime import datetime
 from functools import wraps
+from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 from jinja2 import TemplateError, ext, nodes, pass_context
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
@@ -19,6 +21,11 @@ from .watch import WATCH
 STEP, BLOCK, JOINED, UNMARK = "loop step", "block edge", "joined values", "without marks"
 BOUNDED, PRINTABLE = "bounded value", "printable value"
 
+_OF_DICTS = frozenset(dir(dict))
+_HARMLESS = {
+    LoopContext: {"first", "last", "index", "index0"},
+    str: {"startswith", "endswith", "split", "strip", "lstrip", "rstrip"},
+}
 _FILTERS_FOR_DRAFTS = ("trim", "string", "default", "d")
 
 
@@ -90,6 +97,11 @@ def _concat(chunks: list[str]) -> Any:
     return joined(chunks)
 
 
+def _named(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Leave out what Jinja adds to a call."""
+    return {name: value for name, value in keywords.items() if name not in ("_loop_vars", "_block_vars")}
+
+
 class Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(("*", "**", "%"))
     concat = staticmethod(_concat)  # type: ignore[assignment]
@@ -112,8 +124,12 @@ class Sandbox(ImmutableSandboxedEnvironment):
         self.filters |= {BOUNDED: bounded, PRINTABLE: printable, JOINED: joined}
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        if type(obj) is dict and not hasattr(dict, attribute):  # As Jinja would, without raising AttributeError.
+        """Jinja's own answers, but quickly for what templates ask all the time."""
+        kind = type(obj)
+        if kind is dict and attribute not in _OF_DICTS:
             return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if attribute in _HARMLESS.get(kind, ()):
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
     def unsafe_undefined(self, obj: Any, attribute: str) -> Any:
@@ -126,8 +142,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
 
     def call(self, context: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
         WATCH.get().check_time()
+        if type(function) is BuiltinMethodType and function.__name__ in _HARMLESS[str] and not _named(keywords):
+            return function(*arguments)
         method = getattr(function, "__wrapped__", function)  # The sandbox wraps `format`.
         if isinstance(subject := getattr(method, "__self__", None), str | int):
-            given = {name: value for name, value in keywords.items() if not name.startswith("_")}
-            check_call(method.__name__, subject, arguments, given)
+            check_call(method.__name__, subject, arguments, _named(keywords))
         return bounded(super().call(context, function, *map(bounded, arguments), **keywords))

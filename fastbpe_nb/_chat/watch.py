@@ -1,7 +1,7 @@
 """Watches one rendering: its time, its size, and which message or `generation` block each stretch comes from."""
 
 from contextvars import ContextVar
-from time import thread_time
+from time import monotonic, thread_time
 from typing import Any, NamedTuple
 
 from .._errors import TokenizerError
@@ -9,6 +9,7 @@ from .limits import BASE_SECONDS, SECONDS_A_MESSAGE
 from .messages import Message
 
 Span = tuple[int, int]
+_GRACE_SECONDS = 0.01
 
 
 class Turn(NamedTuple):
@@ -33,9 +34,13 @@ class Watch:
         self._loop = self._begin = self._block_begin = self._block_depth = 0
         self._indexes = {id(message): index for index, message in enumerate(messages)}
         self._seconds = BASE_SECONDS + SECONDS_A_MESSAGE * len(messages)
-        self._deadline = thread_time() + self._seconds
+        # The limit is on processor time, so a busy machine fails nothing. That clock is slow to read, and starts late.
+        self._soon, self._deadline = monotonic() + _GRACE_SECONDS, 0.0
 
     def check_time(self) -> None:
+        if monotonic() < self._soon:
+            return
+        self._deadline = self._deadline or thread_time() + self._seconds
         if thread_time() > self._deadline:
             raise TokenizerError(f"it ran over its time limit of {self._seconds:.0f} seconds.")
 
