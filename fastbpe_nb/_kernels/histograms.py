@@ -4,10 +4,11 @@ An array for each group would be mostly zeros, and there may be thousands of gro
 one array, a group at a time, and only the distinct ones go on to a hash table.
 """
 
-from .intrinsics import shift_right
+from .intrinsics import prefetch, shift_right
 from .jit import Int32s, Int64s, i64, kernel
 
 ID_BITS = 32
+_AHEAD = 16
 _FACTOR = 0x2545F4914F6CDD1D
 
 
@@ -43,6 +44,7 @@ def add_counts(slots: Int64s, shift: int, keys: Int64s, counts: Int64s) -> int:
     """
     new = 0
     for k in range(len(keys)):
+        prefetch(slots, 2 * shift_right(keys[min(k + _AHEAD, len(keys) - 1)] * _FACTOR, shift))
         slot = shift_right(keys[k] * _FACTOR, shift)
         while slots[slot, 1] != 0 and slots[slot, 0] != keys[k]:
             slot = slot + 1 & len(slots) - 1

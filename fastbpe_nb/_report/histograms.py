@@ -32,10 +32,11 @@ class Histograms:
         self._slots, self._filled = np.zeros((2, 2), np.int64), 0
 
     def count(self, ids: Int32s, offsets: Int64s, groups: Int64s) -> None:
-        """Row r is ids[offsets[r] : offsets[r + 1]], and belongs to groups[r]."""
+        """Row r is ids[offsets[r] : offsets[r + 1]], and belongs to groups[r], which is below 65,536."""
         room = min(len(ids), len(self._scratch) * (int(groups.max(initial=0)) + 1)) + 1
         keys, counts = np.empty((2, room), np.int64)
-        found = count_ids(ids, offsets, groups, np.argsort(groups, kind="stable"), self._scratch, keys, counts)
+        order = np.argsort(groups.astype(np.uint16), kind="stable")  # a radix sort
+        found = count_ids(ids, offsets, groups, order, self._scratch, keys, counts)
         self._add(keys[:found], counts[:found])
 
     def absorb(self, other: "Histograms", renumbered: Int64s) -> None:
@@ -51,7 +52,7 @@ class Histograms:
         return [Histogram(keys[low:high] & (1 << ID_BITS) - 1, counts[low:high]) for low, high in pairwise(bounds)]
 
     def _entries(self) -> tuple[Int64s, Int64s]:
-        taken = np.flatnonzero(self._slots[:, 1])
+        taken = np.flatnonzero(self._slots[:, 1] > 0)
         return self._slots[taken, 0], self._slots[taken, 1]
 
     def _add(self, keys: Int64s, counts: Int64s) -> None:

@@ -1,5 +1,6 @@
 """The text that each id stands for, and the ids that stand for the same."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -7,13 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from .._kernels.jit import Int64s
-from .._models.vocabulary import token_bytes
-from .._spec import ByteLevel, TokenizerSpec, WordPieceDecoder
-from .._text.decoder_plan import Plan, plan_of
+from .._spec import BYTE_SPELLINGS, Bpe, ByteLevel, TokenizerSpec, WordPieceDecoder
+from .._text.decoder_plan import plan_of
 from .._text.decoder_steps import spelled_bytes
 from .._tokenizer import Tokenizer
 from .histograms import Histogram
 
+_NOT_A_BYTE = re.compile(f"[^{re.escape(BYTE_SPELLINGS)}]")
 _duplicates: WeakKeyDictionary[Tokenizer, list[list[int]]] = WeakKeyDictionary()
 
 
@@ -27,18 +28,10 @@ def token_texts(spec: TokenizerSpec) -> list[bytes]:
         replace(step, cleanup=False) if isinstance(step, WordPieceDecoder) else step for step in spec.decoders or ()
     ]
     spellings = [token or "" for token in spec.spellings]
-    match plan_of(tuple(steps)):
-        case Plan((), ByteLevel()) if spec.byte_level:  # The same bytes as below, several times as fast.
-            texts = [
-                text or spelled_bytes(token)
-                for text, token in zip(token_bytes(spec, spellings), spellings, strict=True)
-            ]
-        case Plan() as plan if steps:
-            texts = plan.token_bytes(spellings, 0)
-        case _:
-            texts = [
-                text or token.encode() for text, token in zip(token_bytes(spec, spellings), spellings, strict=True)
-            ]
+    if steps and (plan := plan_of(tuple(steps))):
+        texts = plan.token_bytes(spellings, 0)
+    else:
+        texts = list(map(spelled_bytes if spec.byte_level else str.encode, spellings))
     for token in spec.added_tokens:
         if spec.byte_level and token.content not in spec.model.vocab:
             texts[token.id] = token.content.encode()
@@ -48,14 +41,20 @@ def token_texts(spec: TokenizerSpec) -> list[bytes]:
 def duplicates(tokenizer: Tokenizer) -> list[list[int]]:
     """Return each set of ids that spell one text, in rising order. A special token is no text."""
     if tokenizer not in _duplicates:
-        spec = tokenizer._spec
-        texts, ids_of = token_texts(spec), defaultdict(list)
-        if len(set(texts)) < len(texts):
+        spec, ids_of = tokenizer._spec, defaultdict(list)
+        if not _plainly_distinct(spec) and len(set(texts := token_texts(spec))) < len(texts):
             for token, text in enumerate(texts):
                 if text and token not in spec.special_ids:
                     ids_of[text].append(token)
         _duplicates[tokenizer] = [ids for ids in ids_of.values() if len(ids) > 1]
     return _duplicates[tokenizer]
+
+
+def _plainly_distinct(spec: TokenizerSpec) -> bool:
+    """In the usual byte-level BPE, other spellings are other bytes. Decoding it all would outlast a small corpus."""
+    if not isinstance(spec.model, Bpe) or list(map(type, spec.decoders or ())) != [ByteLevel]:
+        return False
+    return all(token.special for token in spec.added_tokens) and not _NOT_A_BYTE.search("".join(spec.model.vocab))
 
 
 def originals(tokenizer: Tokenizer) -> Int64s:
