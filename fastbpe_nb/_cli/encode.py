@@ -15,7 +15,6 @@ from . import flags
 from .flags import SWITCH, keyword, whole_number
 from .lines import MAX_LINE_BYTES, Filter, input_name, opened, run_filter, show
 
-
 if TYPE_CHECKING:
     from .._tokenizer import Tokenizer
 

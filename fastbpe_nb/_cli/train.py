@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
     seconds, merges = time.perf_counter() - started, len(tokenizer.merges)
     print_summary(
         {"output": args.output, "vocab_size": tokenizer.vocab_size, "merges": merges, "seconds": round(seconds, 3)},
-        f"{args.output}: {tokenizer.vocab_size:,} tokens{f', {merges:,} merges' * bool(merges)}; {seconds:,.2f} s in all",
+        f"{args.output}: {tokenizer.vocab_size:,} tokens{f', {merges:,} merges' * bool(merges)}, in {seconds:,.2f} s",
         as_json=args.json,
     )
 

@@ -1,0 +1,106 @@
+"""Each job beside its baseline, measured in turns in one process. The ratio holds better than either time."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from . import inputs, jobs, peers
+from .common import ROUNDS, FirstCall, seconds
+from .inputs import CORPUS, HARD_TEXTS, LARGE, QUICK, SMALL
+
+MEDIUM = min(LARGE, 20)  # for the peers that take minutes on 100 MB
+Prepare = Callable[[], jobs.Call]
+
+
+class Comparison(NamedTuple):
+    job: str
+    baseline: str
+    megabytes: float | None
+    prepare: Prepare
+    prepare_baseline: Prepare
+    as_fast: float | None = None  # the target: at least this many times as fast,
+    as_long: float | None = None  # or at most this many times as long
+    rounds: int = ROUNDS
+
+    def measure(self) -> list[float]:
+        return seconds(self.prepare, self.prepare_baseline, rounds=self.rounds)
+
+
+def _encode(megabytes, model="gpt2", sampler=None, threads=None):
+    return lambda: jobs.encode(inputs.texts(megabytes), model, sampler, threads)
+
+
+def _hard(kind, megabytes):
+    return lambda: jobs.encode(inputs.hard_text(kind, megabytes), "gpt2")
+
+
+def _against_peers():
+    yield Comparison("encode, gpt2", "tiktoken", LARGE, _encode(LARGE), partial(peers.tiktoken_encode, LARGE), 25)
+    for model in ["t5-small"] if QUICK else ["gpt2", "bert-base-uncased", "t5-small", "xlm-roberta-base"]:
+        peer, target = partial(peers.tokenizers_encode, MEDIUM, model), None if model == "gpt2" else 30
+        yield Comparison(f"encode, {model}", "tokenizers", MEDIUM, _encode(MEDIUM, model), peer, target)
+    ours = partial(jobs.encode_sentence, "gpt2")
+    yield Comparison("encode one sentence, gpt2", "tiktoken", None, ours, peers.tiktoken_sentence, 1)
+    ours, peer = partial(jobs.decode, MEDIUM, "gpt2"), partial(peers.tiktoken_decode, MEDIUM)
+    yield Comparison("decode, gpt2", "tiktoken", MEDIUM, ours, peer)
+    for trainer, target in [("bpe", 15), ("wordpiece", 10)]:
+        ours, peer = partial(jobs.train, LARGE, trainer), partial(peers.tokenizers_train, LARGE, trainer)
+        yield Comparison(f"train {trainer}", "tokenizers", LARGE, ours, peer, target)
+    ours, peer = partial(jobs.train, MEDIUM, "unigram"), partial(peers.sentencepiece_train, MEDIUM)
+    yield Comparison("train unigram", "sentencepiece", MEDIUM, ours, peer, 5, rounds=1)
+    peer = partial(peers.tokenizers_encode, MEDIUM, "gpt2", jobs.SAMPLERS["dropout"].p)
+    yield Comparison("Dropout(0.1), gpt2", "tokenizers", MEDIUM, _encode(MEDIUM, sampler="dropout"), peer, 10)
+    ours, peer = _encode(MEDIUM, "t5-small", "unigram"), partial(peers.sentencepiece_sample, MEDIUM)
+    yield Comparison("UnigramSampling(0.1), t5-small", "sentencepiece", MEDIUM, ours, peer, 5)
+    ours, peer = partial(jobs.chat_dataset, MEDIUM, "SmolLM2"), partial(peers.transformers_chat, MEDIUM, "SmolLM2")
+    yield Comparison("chat dataset, SmolLM2", "transformers", MEDIUM, ours, peer, 5)
+    ours, peer = partial(jobs.loading, "gpt2"), partial(peers.tokenizers_load, "gpt2")
+    yield Comparison("load gpt2", "tokenizers", None, ours, peer, as_long=2)
+
+
+def _against_floors():
+    def dataset():
+        return jobs.dataset(inputs.corpus_file(LARGE), "gpt2")
+
+    def command():
+        return jobs.command("encode", "-t", inputs.model_file("gpt2"))
+
+    def from_list():
+        return jobs.encode(inputs.texts(LARGE).to_pylist(), "gpt2")
+
+    copy = partial(peers.pyarrow_copy, LARGE, "gpt2")
+    yield Comparison("Parquet to Parquet, gpt2", "pyarrow reading and writing", LARGE, dataset, copy, as_long=1.3)
+    yield Comparison("command encodes a line", "bare Numba script", None, command, peers.bare_script, as_long=1.5)
+    yield Comparison("encode a Python list", "Arrow", LARGE, from_list, _encode(LARGE), as_long=2)
+    yield Comparison("Uniform(0.1)", "encode", LARGE, _encode(LARGE, sampler="uniform"), _encode(LARGE), as_long=3)
+    yield Comparison("evaluate", "encode", LARGE, partial(jobs.evaluation, LARGE, "gpt2"), _encode(LARGE), as_long=1.5)
+    beam = partial(jobs.search, LARGE, search="beam", beam_width=4)
+    yield Comparison("beam of 4, 1,000 merges", "greedy", LARGE, beam, partial(jobs.search, LARGE), as_long=20)
+    cold, warm = partial(jobs.demo, cold=True), partial(jobs.demo, cold=False)
+    yield Comparison("demo, cold compile", "warm cache", None, cold, warm, rounds=1)
+
+
+def _scaling():
+    yield Comparison("encode, 2 threads", "1 thread", LARGE, _encode(LARGE, threads=2), _encode(LARGE, threads=1), 1.8)
+    two, one = (partial(jobs.count, LARGE, threads) for threads in (2, 1))
+    yield Comparison("count, 2 threads", "1 thread", LARGE, two, one, 1.8)
+    large, small = (partial(jobs.train, size, "whole-text bpe", merges=1000) for size in (LARGE, SMALL))
+    yield Comparison("whole-text BPE, 1,000 merges", "a tenth of it", LARGE, large, small, as_long=15)
+    for kind in HARD_TEXTS[:1] if QUICK else HARD_TEXTS:
+        yield Comparison(f"encode {kind}", "a tenth of it", LARGE, _hard(kind, LARGE), _hard(kind, SMALL), as_long=15)
+
+
+COMPARISONS = {f"{row.job} / {row.baseline}": row for row in (*_against_peers(), *_against_floors(), *_scaling())}
+
+
+class Baseline(FirstCall):
+    param_names, params = ["corpus", "comparison"], [[f"{CORPUS}, {LARGE:g} MB"], list(COMPARISONS)]
+
+    def track_time_ratio(self, _, name):
+        try:
+            ours, baseline = COMPARISONS[name].measure()
+        except NotImplementedError:
+            return float("nan")  # asv shows it as skipped.
+        return ours / baseline
+
+    track_time_ratio.unit = "our time / the baseline's"
