@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from .intrinsics import bytes_between, clear_lowest_bit, load64, store64, trailing_zeros
-from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from .jit import Bytes, Int64s, i64, inline, kernel
 from .masks import previous, spread
 from .utf8 import copy_bytes, read_char
+from .words import Words
 
 BEHAVIORS = ("Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous")
 _ISOLATED, _REMOVED, _WITH_PREVIOUS, _WITH_NEXT, _CONTIGUOUS = range(5)
@@ -73,18 +74,17 @@ def keep_pieces(masks: Int64s, begins: Int64s, ends: Int64s) -> None:
 
 
 @kernel
-def prefix_pieces(
-    text: Bytes, begins: Int32s, ends: Int32s, prefix: int, sizes: Bytes, out: Bytes, offsets: Int64s
-) -> None:
-    """Copy the pieces, each after the first `sizes` bytes of `prefix`, unless it starts with them or a space.
+def mark_pieces(words: Words, mark: int, mark_size: int, added: Bytes, out: Bytes, offsets: Int64s) -> None:
+    """Copy the words. One that starts with a space gets the bytes of `mark` in its place.
 
-    `sizes` is corrected to what was prepended.
+    Any other gets them in front, if `added` is 1 and it does not start with them. `added` becomes the bytes gained.
     """
     at = offsets[0] = 0
-    for piece in range(len(begins)):
-        begin, size = i64(begins[piece]), i64(sizes[piece])
-        head = load64(text, begin)
-        size *= i64((head & 0xFF != 32) & (head & ~(-1 << 8 * size) != prefix))
-        store64(out, at, prefix)
-        at = copy_bytes(out, at + size, text, begin, i64(ends[piece]))
-        sizes[piece], offsets[piece + 1] = size, at
+    for w in range(len(added)):
+        begin = i64(words.begins[w])
+        head = load64(words.text, begin)
+        space, unmarked = i64(head & 0xFF == 32), i64(head & ~(-1 << 8 * mark_size) != mark)
+        size = mark_size * (space | added[w] & unmarked)
+        store64(out, at, mark)
+        at = copy_bytes(out, at + size, words.text, begin + space, i64(words.ends[w]))
+        added[w], offsets[w + 1] = size - space, at

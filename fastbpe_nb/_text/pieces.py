@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from .._errors import TokenizerError
 from .._kernels.jit import Bytes, Int32s, Int64s, read_only
 from .._kernels.masks import LIST_MARGIN, list_bits, mark_ranges
-from .._kernels.splitting import BEHAVIORS, CharClass, keep_pieces, mark_class, prefix_pieces, split_at_matches
+from .._kernels.splitting import BEHAVIORS, CharClass, keep_pieces, mark_class, mark_pieces, split_at_matches
 from .._kernels.utf8 import PADDING
 from .._kernels.words import Words
 from .._spec import Behavior
+from .edits import MAX_TEXT_BYTES
 from .pattern import Matcher
 from .segments import Segments
 
@@ -25,15 +27,24 @@ class Pieces:
     """A piece runs from a bit of `starts` to the next, and is dropped whole or not at all. The end has a bit too."""
 
     def __init__(self, segments: Segments, bounds: Int64s) -> None:
-        self.segments = segments
-        self._masks = np.zeros((2, (segments.size >> 6) + 2), np.int64)
-        self.starts, self._dropped = self._masks
+        self.segments, self._bounds = segments, bounds.astype(np.int32)
+        self._made: Int64s | None = None
         self._any_dropped = False
-        cuts = bounds.astype(np.int32)
-        mark_ranges(cuts, cuts, self.starts, self.starts[:0])
+
+    @property
+    def _masks(self) -> Int64s:
+        """The rows `starts` and `dropped`."""
+        if self._made is None:
+            self._made = np.zeros((2, (self.segments.size >> 6) + 2), np.int64)
+            mark_ranges(self._bounds, self._bounds, self._made[0], self._made[0, :0])
+        return self._made
+
+    @property
+    def starts(self) -> Int64s:
+        return self._masks[0]
 
     def drop(self, begins: Int32s, ends: Int32s) -> None:
-        mark_ranges(begins, ends, self.starts, self._dropped)
+        mark_ranges(begins, ends, *self._masks)
         self._any_dropped = True
 
     def split_at_class(self, chars: CharClass, behavior: Behavior, invert: bool = False) -> None:
@@ -51,28 +62,31 @@ class Pieces:
         self._any_dropped |= behavior == "Removed"
 
     def words(self) -> Words:
+        if self._made is None and (self._bounds[:-1] < self._bounds[1:]).all():
+            return Words(self.segments.text, self._bounds[:-1], self._bounds[1:])
         block, bit = divmod(self.segments.size, 64)
         self.starts[block] &= ~(-2 << bit) if bit < 63 else -1
         if not self._any_dropped:
             bounds = _positions(self.starts)
             return Words(self.segments.text, bounds[:-1], bounds[1:])
-        self._dropped[block] |= -1 << bit
+        self._masks[1, block] |= -1 << bit
         begins, ends = np.empty_like(self._masks)
         keep_pieces(self._masks, begins, ends)
         return Words(self.segments.text, _positions(begins), _positions(ends))
 
 
-def with_prefix(segments: Segments, words: Words, prefix: bytes, wanted: Bytes | None = None) -> Segments:
-    """Make each word a segment, with one character before it unless it starts with that or with a space."""
-    sizes = np.full(len(words.begins), len(prefix), np.uint8)
-    if wanted is not None:
-        sizes *= wanted
-    text = np.empty(segments.size + len(prefix) * len(sizes) + PADDING, np.uint8)
-    offsets = np.empty(len(sizes) + 1, np.int64)
-    prefix_pieces(*words, int.from_bytes(prefix, "little"), sizes, text, offsets)
+def with_marks(segments: Segments, words: Words, mark: bytes, wanted: Bytes) -> Segments:
+    """Make each word a segment. `mark` replaces a leading space, or else is put in front where `wanted` is 1."""
+    room = segments.size + len(mark) * len(wanted)
+    text, offsets = np.empty(room + PADDING, np.uint8), np.empty(len(wanted) + 1, np.int64)
+    mark_pieces(words, int.from_bytes(mark, "little"), len(mark), added := wanted.copy(), text, offsets)
+    if offsets[-1] > MAX_TEXT_BYTES:
+        raise TokenizerError(
+            "Marking spaces makes a document larger than the limit of 2 GiB. Cut it into several rows."
+        )
     origins = segments.origins
     if origins is not None:
         lengths = np.diff(offsets)
-        into_word = np.arange(offsets[-1]) - np.repeat(offsets[:-1] + sizes, lengths)
+        into_word = np.arange(offsets[-1]) - np.repeat(offsets[:-1] + added, lengths)
         origins = origins[np.repeat(words.begins, lengths) + np.maximum(into_word, 0)]
     return Segments(read_only(text[: offsets[-1] + PADDING]), offsets, origins)

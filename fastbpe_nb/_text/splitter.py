@@ -11,12 +11,11 @@ from .._kernels.jit import Int64s
 from .._kernels.splitting import CharClass
 from .._kernels.words import Words
 from .._presets import PATTERNS
-from .char_map import CharMap
 from .char_sets import CharSet, first_bytes, of_chars, paint, union
 from .known_patterns import KNOWN_PATTERNS, mark_known_words
 from .pattern import matcher
 from .pattern_syntax import Chars, Sequence
-from .pieces import Pieces, with_prefix
+from .pieces import Pieces, with_marks
 from .segments import Segments
 from .unicode import code_points
 
@@ -58,8 +57,6 @@ def _cuts(step: spec.PreTokenizer) -> list[Cut]:
                 case Chars(chars) | Sequence([Chars(chars)]):
                     return [_at_class(_char_class(chars), behavior, invert)]
             return [partial(Pieces.split_at_pattern, matcher=found, behavior=behavior, invert=invert)]
-        case spec.Metaspace(replacement, split=True):
-            return [_at_class(_char_class(of_chars(replacement)), "MergedWithNext")]
         case spec.CharDelimiterSplit(delimiter):
             return [_at_class(_char_class(of_chars(delimiter)), "Removed")]
         case spec.WhitespaceSplit():
@@ -76,21 +73,30 @@ def _cuts(step: spec.PreTokenizer) -> list[Cut]:
 
 
 class _Rewrite:
-    """Metaspace and ByteLevel change each piece before they split it."""
+    """Metaspace, and ByteLevel's prefix space: they put a mark before pieces.
+
+    Metaspace cuts before every space and mark first, so that only a piece's first character ever needs replacing.
+    """
 
     def __init__(self, step: spec.Metaspace | spec.ByteLevel) -> None:
-        mark, scheme = (step.replacement, step.prepend_scheme) if isinstance(step, spec.Metaspace) else (" ", "always")
-        self.first_only = scheme == "first"
-        self._prefix = b"" if scheme == "never" else mark.encode()
-        self._spaces = None if mark == " " else CharMap({" ": mark})
+        self._step = step if isinstance(step, spec.Metaspace) else spec.Metaspace(" ", "always", split=False)
+        self._spaces = _char_class(of_chars(" " + self._step.replacement)) if step is self._step else None
+        self.first_only = self._step.prepend_scheme == "first"
 
     def __call__(self, pieces: Pieces, rows: Int64s) -> Pieces:
-        segments, words, wanted = pieces.segments, pieces.words(), None
+        segments, step = pieces.segments, self._step
+        uncut = None if step.split else pieces.words()
+        if self._spaces:
+            pieces.split_at_class(self._spaces, "MergedWithNext")
+        words = pieces.words()
+        wanted = np.full(len(words.begins), step.prepend_scheme == "always")
         if self.first_only:
             wanted = np.isin(words.begins if segments.origins is None else segments.origins[words.begins, 0], rows)
-        each = with_prefix(segments, words, self._prefix, wanted)  # type: ignore[arg-type]
-        each = self._spaces(each) if self._spaces else each
-        return Pieces(each._replace(offsets=each.offsets[first_words(segments, words)]), each.offsets)
+        each = with_marks(segments, words, step.replacement.encode(), wanted.view(np.uint8))
+        bounds = each.offsets
+        if uncut is not None:
+            bounds = np.append(bounds[np.searchsorted(words.begins, uncut.begins)], bounds[-1])
+        return Pieces(each._replace(offsets=each.offsets[first_words(segments, words)]), bounds)
 
 
 def _rewrite(step: spec.PreTokenizer) -> _Rewrite | None:
