@@ -78,12 +78,13 @@ def test_the_page_copes_with_next_to_nothing(trained, bert, tmp_path, options):
 
 
 @pytest.mark.parametrize("converted", [False, True])
-def test_the_size_curve_is_what_shrinking_and_encoding_again_gives(trained, tmp_path, converted):
+def test_the_size_curve_is_what_shrinking_and_encoding_again_gives(trained, converted):
     tokenizer = trained
-    if converted:  # A rank file gives each token every merge that could make it.
-        trained.save(tmp_path / "ranks.tiktoken")
-        loaded = load(tmp_path / "ranks.tiktoken", preset="bytes", special_tokens={"<|endoftext|>": 0})._spec
-        tokenizer = Tokenizer(replace(loaded, model=replace(loaded.model, ignore_merges=False)))
+    if converted:  # Converters of rank files give each token every merge that could make it.
+        vocab = trained.vocab
+        cuts = ((token[:at], token[at:]) for token in sorted(vocab, key=vocab.get) for at in range(1, len(token)))
+        merges = tuple(pair for pair in cuts if pair[0] in vocab and pair[1] in vocab)
+        tokenizer = Tokenizer(replace(trained._spec, model=replace(trained._spec.model, merges=merges)))
         assert len(tokenizer.merges) > len(trained.merges)
     points = size_curve(tokenizer, measure(tokenizer, None, texts=documents()).histograms["tokenizer"][0], 3.0)
     assert [point.vocab_size for point in points] == [257, 384, 512, 768, 1024, 1100]
