@@ -4,7 +4,7 @@ Edits are sorted and do not overlap. One is four numbers of a flat array: text[b
 pool[source : source + size]. A kernel that runs out of room returns FULL, and its caller brings larger arrays.
 """
 
-from .intrinsics import store64
+from .intrinsics import copy16, store64
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from .utf8 import PADDING, copy_bytes, read_char, starts_char
 
@@ -33,6 +33,12 @@ def splice(
     reach = i64(anchor == NEXT)
     for k in range(0, EDIT * count, EDIT):
         begin, end, source, new = i64(edits[k]), i64(edits[k + 1]), i64(edits[k + 2]), i64(edits[k + 3])
+        if (begin - read) | new < 16 and end + reach <= bound and write <= limit:  # the usual case, kept short
+            copy16(out, write, text, read)
+            write += begin - read
+            copy16(out, write, pool, source)
+            read, write = end, write + new
+            continue
         while bound < end + reach:
             out_offsets[segment] = bound + write - read
             segment += 1

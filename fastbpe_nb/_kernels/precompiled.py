@@ -62,6 +62,17 @@ def _short_grapheme_end(kinds: Int32s, text: Bytes, low: int, high: int, begin: 
     return end
 
 
+@inline
+def _take_added_char(pool: Bytes, edits: Int32s, edit: int) -> tuple[int, int]:
+    """tokenizers aligns a character that was added just before a removal with what is removed."""
+    source, end = i64(edits[edit + 2]), i64(edits[edit + 2]) + edits[edit + 3]
+    last = char_before(pool, end) if end > source else source
+    if last == source:
+        return 0, 0
+    edits[edit + 3] = last - source
+    return last, end
+
+
 @kernel
 def edit_graphemes(
     charsmap: Charsmap, kinds: Int32s, text: Bytes, offsets: Int64s, found: Int32s, found_count: int, edits: Int32s
@@ -87,7 +98,10 @@ def edit_graphemes(
                 continue
             end, source = after, i64(found[k + 2])
         # The new characters are aligned with the old ones in order, and any further ones with the last.
-        done, source_end = end, replacement_end(charsmap, source)
+        source_end = replacement_end(charsmap, source)
+        if source == source_end and count and begin == done > low:
+            source, source_end = _take_added_char(charsmap.replacements, edits, EDIT * (count - 1))
+        done = end
         while begin < end:
             after = begin + char_size(text[begin])
             size = source_end - source

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrow.buffers import padded
-from .._kernels.char_map import SIZE_BITS, UNCHANGED, UNSURE, map_chars
-from .._kernels.edits import FULL
+from .._kernels.char_map import BLANKS, SIZE_BITS, UNSURE, change_ascii
 from .._kernels.jit import Int64s
 from .._kernels.utf8 import PADDING
 from .char_table import char_table, find_chars
-from .edits import MAX_TEXT_BYTES, Step, as_text, edited_origins, more_room
+from .edits import Step, apply_edits, as_text
 from .segments import Segments
 from .unicode import table
 
@@ -78,6 +77,22 @@ class Images(NamedTuple):
         return through.beside(later.without(self.keys))
 
 
+class AsciiMap:
+    """A step for the commonest changes, which need no edit each: capitals are lowered, and blanks become spaces."""
+
+    def __init__(self, *, capitals: bool, blanks: bytes) -> None:
+        self.keys = [*blanks, *_CAPITALS * capitals]
+        self._rules = capitals, int.from_bytes(blanks.ljust(BLANKS, b"\xff"), "little")  # No text holds 0xFF.
+
+    def __call__(self, segments: Segments) -> Segments:
+        if self.keys:
+            size = segments.size
+            out = np.empty(size + PADDING, np.uint8)
+            if change_ascii(*self._rules, segments.text, size, out):
+                return Segments(as_text(out, size), segments.offsets, segments.origins)
+        return segments
+
+
 class CharMap:
     """A step of normalizing. A text with one of the characters `unsure` goes to `fallback` instead."""
 
@@ -98,31 +113,17 @@ class CharMap:
                 entries[byte] & MAX_IMAGE_BYTES == 1 and pool[entries[byte] >> SIZE_BITS] == image and byte not in pool
             )
 
-        capitals = all(is_plain(byte, byte + 32) for byte in _CAPITALS)
-        blanks = bytes(byte for byte in b"\t\n\r" if is_plain(byte, ord(" ")))
-        entries[[*blanks, *_CAPITALS * capitals]] = 0
+        self._ascii = AsciiMap(
+            capitals=all(is_plain(byte, byte + 32) for byte in _CAPITALS),
+            blanks=bytes(byte for byte in b"\t\n\r" if is_plain(byte, ord(" "))),
+        )
+        entries[self._ascii.keys] = 0
         entries[unsure] = UNSURE
         self._table, self._fallback = char_table(entries), fallback
-        self._rules = (
-            *self._table,
-            self._pool,
-            capitals,
-            int.from_bytes(blanks.ljust(8, b"\xff"), "little", signed=True),
-        )
 
     def __call__(self, segments: Segments) -> Segments:
-        text, offsets, origins = segments
-        room, new_offsets = min(2 * len(text), MAX_TEXT_BYTES), np.empty(len(offsets), np.int64)
-        while True:
-            out = np.empty(room + PADDING, np.uint8)
-            if (size := map_chars(*self._rules, text, offsets, out, new_offsets)) != FULL:
-                break
-            room = more_room(room)
-        if size == UNCHANGED:
-            return segments
-        if size == UNSURE:
+        edits, count = find_chars(self._table, segments)
+        if count == UNSURE:
             assert self._fallback
             return self._fallback(segments)
-        if origins is not None:
-            origins = edited_origins(origins[: segments.size], *find_chars(self._table, segments), size)
-        return Segments(as_text(out, size), new_offsets, origins)
+        return self._ascii(apply_edits(segments, edits, count, self._pool))

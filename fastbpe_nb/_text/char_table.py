@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._kernels import char_map as kernels
-from .._kernels.char_map import QUIET_RANGES, CharTable
+from .._kernels.char_map import MIN_ENTRIES, QUIET_RANGES, CharTable
 from .._kernels.edits import EDIT, FULL
 from .._kernels.jit import Int32s
 from .edits import GROWTH
@@ -30,11 +30,12 @@ def char_table(entries: Int32s) -> CharTable:
     runs = np.flatnonzero(np.diff(loud, prepend=True, append=True)).reshape(-1, 2)
     best = sorted(runs.tolist(), key=lambda run: -_POPULARITY[run[0] : run[1]].sum())
     begins, ends = np.resize(best, (QUIET_RANGES, 2)).T
+    entries = np.pad(entries, (0, MIN_ENTRIES - len(entries))) if len(entries) < MIN_ENTRIES else entries
     return CharTable(entries, *(int.from_bytes(bytes(side.tolist()), "little") for side in (begins, ends - 1)))
 
 
 def find_chars(table: CharTable, segments: Segments) -> tuple[Int32s, int]:
-    """Return the edits that a table asks for, and their number."""
+    """Return the edits that a table asks for, and their number or UNSURE."""
     size = segments.size
     room = min(size, max(size // 16, _FIRST_ROOM))
     while True:

@@ -42,12 +42,8 @@ def apply_edits(segments: Segments, edits: Int32s, count: int, pool: Bytes, anch
         if (size := kernels.splice(text, offsets, edits, count, anchor, pool, out, new_offsets)) != FULL:
             break
         room = more_room(room)
-    if origins is not None:
-        origins = edited_origins(origins[: segments.size], edits, count, size, anchor)
-    return Segments(as_text(out, size), new_offsets, origins)
-
-
-def edited_origins(origins: Int32s, edits: Int32s, count: int, new_size: int, anchor: int = FIRST) -> Int32s:
-    out = np.empty((new_size, 2), np.int32)
-    kernels.trace_edits(np.ascontiguousarray(origins), edits, count, anchor, out)
-    return out
+    if origins is None:
+        return Segments(as_text(out, size), new_offsets)
+    new_origins = np.empty((size, 2), np.int32)
+    kernels.trace_edits(np.ascontiguousarray(origins[: segments.size]), edits, count, anchor, new_origins)
+    return Segments(as_text(out, size), new_offsets, new_origins)

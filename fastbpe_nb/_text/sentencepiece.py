@@ -1,6 +1,6 @@
 """The two ways to apply SentencePiece's character map: tokenizers' and sentencepiece's own."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from .._kernels.precompiled import CLASSES, edit_graphemes
 from .._kernels.sentencepiece import PLAIN_SPACE, Rules, normalize_chunks
 from .._kernels.utf8 import PADDING
 from .._spec import SentencePieceNormalizer
-from .char_map import CharMap, members
+from .char_map import AsciiMap, members
 from .char_sets import CODE_POINTS
 from .char_table import char_table, find_chars
 from .charsmap import key_entries, read_charsmap
-from .edits import MAX_TEXT_BYTES, apply_edits, as_text, more_room
+from .edits import MAX_TEXT_BYTES, Step, apply_edits, as_text, more_room
 from .segments import Segments
 from .unicode import code_points
 
@@ -44,7 +44,7 @@ class PrecompiledStep:
             and byte not in pool
         ]
         entries[blanks] = 0
-        self._table, self._blanks = char_table(entries), CharMap(dict.fromkeys(map(chr, blanks), " "))
+        self._table, self._blanks = char_table(entries), AsciiMap(capitals=False, blanks=bytes(blanks))
 
     def __call__(self, segments: Segments) -> Segments:
         return self._blanks(self._map_graphemes(segments))
@@ -55,12 +55,27 @@ class PrecompiledStep:
             return segments
         edits = np.empty(3 * EDIT * count, np.int32)
         count = edit_graphemes(self._charsmap, _grapheme_kinds(), segments.text, segments.offsets, found, count, edits)
-        mapped = apply_edits(segments, edits, count, self._charsmap.replacements)
-        if count and mapped.origins is not None and segments.origins is not None:
-            # tokenizers overlooks what is removed from the very start. So Metaspace still finds a "first" word there.
-            kept = np.flatnonzero(np.diff(mapped.offsets))
-            mapped.origins[mapped.offsets[kept], 0] = segments.origins[segments.offsets[kept], 0]
-        return mapped
+        apply = partial(apply_edits, edits=edits, count=count, pool=self._charsmap.replacements)
+        if segments.origins is not None:
+            begins, _, _, sizes = edits[: EDIT * count].reshape(-1, EDIT).T
+            if (segments.offsets[np.searchsorted(segments.offsets, begins[sizes == 0])] == begins[sizes == 0]).any():
+                return _lagging(apply, segments, segments.origins)
+        return apply(segments)
+
+
+def _lagging(step: Step, segments: Segments, origins: Int32s) -> Segments:
+    """tokenizers overlooks the characters removed from the start of a segment, so its origins lag by their number.
+
+    Ids depend on this too: Metaspace tells the first word of a text by its origin.
+    """
+    starts_char = segments.text[: segments.size] & 0xC0 != 0x80
+    numbers = np.cumsum(starts_char, dtype=np.int32) - 1
+    mapped = step(segments._replace(origins=np.column_stack([numbers, numbers])))
+    assert mapped.origins is not None
+    sources, sizes = mapped.origins[:, 0], np.diff(mapped.offsets)
+    filled = np.flatnonzero(sizes)
+    lags = np.repeat(sources[mapped.offsets[filled]] - numbers[segments.offsets[filled]], sizes[filled])
+    return mapped._replace(origins=origins[np.flatnonzero(starts_char)[sources - lags]])
 
 
 class SentencePieceStep:

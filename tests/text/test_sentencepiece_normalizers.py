@@ -53,10 +53,10 @@ def test_precompiled_on_every_character(around):
     assert normalize(steps, [text]) == [peer(steps).normalize_str(text)]
 
 
-def test_a_removed_first_character_does_not_shift_origins():
+@given(texts=texts_of("a\x01\x01\ufb01\ufb03é\u0301\n"))
+def test_origins_around_removed_characters_match_tokenizers(texts):
     steps = (spec.Precompiled(charsmap("nmt_nfkc")),)
-    assert aligned(steps, ["\x01ab"]) == [[("a", (0, 2)), ("b", (2, 3))]]
-    assert peer_aligned(steps, "\x01ab") == [("a", (0, 1)), ("b", (1, 2))]
+    assert aligned(steps, texts) == [peer_aligned(steps, text) for text in texts]
 
 
 def test_a_long_run_of_marks_before_a_key():
