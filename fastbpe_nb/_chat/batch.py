@@ -8,23 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import RowError, TokenizerError, require_int
+from .._formats.roles import ROLES
 from .._tokenizer import Tokenizer
 from .choice import renderer_for
 from .encoding import Conversations, Parts, cut_into_parts, cut_to, encode_parts
 from .messages import checked_request, checked_variables
-
-
-def is_chat(kind: pa.DataType) -> bool:
-    """Whether a column holds lists of messages, or structs that have them as `messages`."""
-    if pa.types.is_struct(kind):
-        return "messages" in kind.names and is_chat(kind.field("messages").type)
-    return _is_list(kind) and (pa.types.is_struct(kind.value_type) or isinstance(kind.value_type, pa.JsonType))
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(
-        kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
-    )
 
 
 def encode_conversations(
@@ -42,15 +30,15 @@ def encode_conversations(
 ) -> Conversations:
     """Return what `Chat.encode` gives for each row, flat. A null gives no ids. A RowError counts within the column.
 
-    A row is a list of messages, or a mapping of "messages" and variables of its own, such as "tools".
+    A row is a list of messages, or in Python a dict of "messages" and variables of its own, such as "tools".
     """
     variables = checked_variables(variables or {}) | {"add_generation_prompt": bool(add_generation_prompt)}
     max_length = None if max_length is None else require_int("max_length", max_length, 1)
     renderer = renderer_for(tokenizer, template, has_tools=variables.get("tools") is not None)
     from .forms import Pool, fill_forms
 
-    if isinstance(column, pa.ChunkedArray):
-        column = column.combine_chunks()
+    if not isinstance(column, pa.Array):
+        column = [_with_used_variables(row, renderer.template.source) for row in column]
     pool, sizes = Pool(), np.full(len(column), -1, np.int64)
     forms = list(fill_forms(renderer, column, variables, mask, pool))
     for form in forms:
@@ -80,6 +68,15 @@ def encode_conversations(
     return cut_to(encode_parts(renderer.encoder, parts, **options), max_length)
 
 
+def _with_used_variables(row: Any, source: str) -> Any:
+    """A record's other fields are variables if the template names them. Tokens such as `eos_token` never are."""
+    if not isinstance(row, dict) or "messages" not in row:
+        return row
+    used = {name: value for name, value in row.items() if value is not None and name not in (*ROLES, "messages")}
+    used = {name: value for name, value in used.items() if name == "tools" or name in source}
+    return {**used, "messages": row["messages"]} if used else row["messages"]
+
+
 def _render_row(
     tokenizer: Tokenizer, template: str | None, variables: dict[str, Any], row: Any, mask: bool
 ) -> tuple[list[str], list[int]]:
@@ -98,10 +95,9 @@ def _row(column: pa.Array | list[Any], row: int) -> Any:
     if not isinstance(column, pa.Array):
         return column[row]
     try:
-        value = _as_written(column[row].as_py(), column.type)
+        return _as_written(column[row].as_py(), column.type)
     except (ValueError, RecursionError) as error:
         raise TokenizerError(f"the conversation is not valid UTF-8 or JSON ({error}).") from None
-    return {"messages": None, **value} if isinstance(value, dict) else value
 
 
 def _as_written(value: Any, kind: pa.DataType) -> Any:

@@ -76,7 +76,8 @@ class Marked(NodeTransformer):
         return nodes.TemplateData(self._mark(node.data))
 
     def visit_Compare(self, node: nodes.Compare) -> nodes.Node:
-        for side in (node, *node.ops):
+        node.expr = self._unmarked(node.expr)
+        for side in node.ops:
             side.expr = self._unmarked(side.expr)
         return node
 

@@ -140,7 +140,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         check_operator(operator, left, right)
         return super().call_binop(context, operator, left, right)
 
-    def call(self, context: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         WATCH.get().check_time()
         if type(function) is BuiltinMethodType and function.__name__ in _HARMLESS[str] and not _named(keywords):
             return function(*arguments)

@@ -25,9 +25,12 @@ SCORE_STEP = 1 / 128
 starts a sum anew, and short decimals spell them: every library adds them alike, and so breaks ties alike."""
 
 _SEEDS_A_PIECE, _MIN_SEEDS = 8, 100_000
-_KEPT_A_ROUND = 2 / 3
+_KEPT_A_ROUND = 0.7
 _TOKEN_COST = 8.0  # In nats: a prior on length, so that of two equally useful pieces the one that saves tokens stays.
-_MIN_COUNT = 0.01  # Keeps every score finite.
+_KEPT_SHARE, _MIN_COUNT = (
+    0.05,
+    0.001,
+)  # Of a count that is discounted: rare pieces keep their order, and a finite score.
 _CHUNK_BYTES = 1 << 18
 _PIECES_A_JOB = 1 << 14
 
@@ -116,8 +119,7 @@ class Candidates:
 
         list(ordered_map(fill, self._chunks, threads))
 
-    def fit(self) -> None:
-        """One step of expectation maximization."""
+    def expected_counts(self) -> Floats:
         most_edges = MAX_RUN_BYTES * min(int(self.pieces.sizes.max()), MAX_PIECE_CHARS)
 
         def expect(chunk: tuple[int, int]) -> Floats:
@@ -128,10 +130,16 @@ class Candidates:
             expect_counts(self._runs, *chunk, self._trie, self._lattice, self.scores, paths, expected)
             return expected
 
-        self.counts = np.zeros(len(self.scores))
+        counts = np.zeros(len(self.scores))
         for expected in ordered_map(expect, self._chunks, self._threads):
-            self.counts += expected
-        np.maximum(self.counts, _MIN_COUNT, out=self.counts)
+            counts += expected
+        return counts
+
+    def fit(self) -> None:
+        """One step of expectation maximization."""
+        counts = self.expected_counts()
+        # A piece is a candidate because it was seen, so one of its uses says nothing about new text.
+        self.counts = np.maximum(counts - 1, _KEPT_SHARE * counts + _MIN_COUNT)
         self.scores = np.log(self.counts / self.counts.sum())
 
     def losses(self) -> Floats:

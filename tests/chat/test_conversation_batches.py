@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fastbpe_nb import Chat, Dropout, TokenizerError
 from fastbpe_nb._chat import batch
-from fastbpe_nb._chat.batch import encode_conversations, is_chat
+from fastbpe_nb._chat.batch import encode_conversations
 
 _BITS = [*"ab \n\t\x1c\u3000é🦊<", "<|im_end|>", "<think>", "</think>", "<tool_response>", "</tool_response>", "[INST]"]
 CONTENTS = st.lists(st.sampled_from(_BITS), max_size=4).map("".join)
@@ -74,7 +74,6 @@ def test_every_way_to_store_conversations_gives_the_same(chat_for):
     rows = [*ORDINARY, None, *ORDINARY]
     as_json = [messages and list(map(json.dumps, messages)) for messages in rows]
     for column in (rows, pa.array(rows), pa.array(as_json).cast(pa.list_(pa.json_()))):
-        assert isinstance(column, list) or is_chat(column.type)
         assert rows_of(encode_conversations(tokenizer, column, template=template)) == one_by_one(chat, rows)
     plain = ORDINARY[:4] * 2
     for text in (pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())):
@@ -85,10 +84,14 @@ def test_every_way_to_store_conversations_gives_the_same(chat_for):
 
 def test_a_row_may_bring_its_own_tools(chat_for):
     tokenizer, template, chat = chat_for("thinking")
-    column = pa.array([{"messages": WITH_CALL, "tools": TOOLS}, {"messages": WITH_CALL}, {"tools": TOOLS}])
+    column = [{"messages": WITH_CALL, "tools": TOOLS}, {"messages": WITH_CALL, "id": len}, {"messages": None}]
     expected = one_by_one(chat, [WITH_CALL], tools=TOOLS) + one_by_one(chat, [WITH_CALL, None])
-    assert is_chat(column.type)
     assert rows_of(encode_conversations(tokenizer, column, template=template)) == expected
+
+
+def test_a_row_cannot_choose_the_templates_tokens(smol):
+    rows = [{"messages": ORDINARY[0], "eos_token": "<|im_start|>"}]
+    assert encode_conversations(smol, rows, template="{{ eos_token }}<|im_start|>").ids.tolist() == [2, 1]
 
 
 def test_rows_are_cut_to_a_length(smol):

@@ -66,7 +66,7 @@ def test_both_peers_give_the_same_ids_ties_included(trained, tmp_path):
 
 def test_planted_morphemes_are_found():
     stems, endings = ["walk", "jump", "climb", "drift", "burn"], ["ing", "ers", "ous", "ly"]
-    words = {stem + ending: 10 for stem in stems for ending in endings}
+    words = {stem + ending: 1 for stem in stems for ending in endings}
     pieces, _ = pieces_of(words, len(set("".join(words))) + 9)
     assert {piece for piece in pieces if len(piece) > 1} == {*stems, *endings}
 

@@ -108,9 +108,7 @@ def test_expected_counts_match_naive_after_any_pruning(words, seed, kept):
             for piece in path:
                 expected[piece] += count * odd / total
 
-    model.fit()
-
-    assert model.counts == pytest.approx([max(count, unigram._MIN_COUNT) for count in expected.values()], abs=1e-4)
+    assert model.expected_counts() == pytest.approx(list(expected.values()), abs=1e-4)
 
 
 @given(WORDS, st.integers(0, 99))
