@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .intrinsics import shift_right
+from .intrinsics import prefetch, shift_right
 from .jit import Int32s, Int64s, i64, inline, kernel
 from .merge_corpus import ID, Corpus, weight_at
 from .merge_pairs import HASH_FACTOR, pair_key
@@ -55,4 +55,5 @@ def list_places(census: Census, corpus: Corpus, begin: int, end: int, cursors: I
         slot = _slot(census, i64(corpus.cells[place] & ID), i64(corpus.cells[place + 1] & ID))
         cursor = cursors[slot]
         places[cursor] = place
+        prefetch(places, cursor + 16)
         cursors[slot] = cursor + (cursor > 0)

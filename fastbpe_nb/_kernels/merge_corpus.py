@@ -59,7 +59,9 @@ def close_word(corpus: Corpus, begin: int, end: int, count: int) -> int:
 
 
 @kernel
-def spell_words(corpus: Corpus, at: int, units: Units, text: Bytes, offsets: Int64s, counts: Int64s, chosen: Int64s) -> int:
+def spell_words(
+    corpus: Corpus, at: int, units: Units, text: Bytes, offsets: Int64s, counts: Int64s, chosen: Int64s
+) -> int:
     """Write the chosen words from cell `at` on, and return the cell after them."""
     cells = corpus.cells
     for k in range(len(chosen)):

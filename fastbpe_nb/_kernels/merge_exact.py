@@ -101,5 +101,8 @@ def search_exactly(engine: Engine, search: Search, floor: int, work: int) -> int
         if saved > totals[BEST_SAVED]:
             totals[BEST_SAVED], totals[BEST_LENGTH] = saved, depth + 1
             for step in range(depth + 1):
-                search.best[2 * step], search.best[2 * step + 1] = log[COLUMNS * step + LEFT], log[COLUMNS * step + RIGHT]
+                search.best[2 * step], search.best[2 * step + 1] = (
+                    log[COLUMNS * step + LEFT],
+                    log[COLUMNS * step + RIGHT],
+                )
     return PAUSED

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+from .intrinsics import prefetch
 from .jit import Int64s, i64, inline, kernel
 from .merge_corpus import Corpus, stands_at, weight_at
 from .merge_pairs import BEGIN, COUNT, END, FIELDS, KEY, PairTable, places_end, sides
-from .merge_ranking import BY_PLACE, OUT, Ranking, rank, withdraw
-from .merge_step import AHEAD, Neighbours, merge_pair
+from .merge_ranking import BY_PLACE, OUT, Ranking, prefetch_path, rank, withdraw
+from .merge_step import Neighbours, merge_pair
 from .merge_tokens import RESERVED, Tokens, can_draft, draft_token
 
 # Why a kernel returns to Python.
@@ -75,6 +76,7 @@ def most_frequent(engine: Engine, floor: int) -> int:
     engine.counters[RANKED] = table.size[0]
     while ranking.priorities[0] >= floor:
         pair = i64(ranking.winners[0])
+        prefetch_path(ranking, pair)
         count = exact_count(engine.corpus, table, engine.overlap, pair)
         tie = exact_tie(engine.corpus, table, ranking.rule, pair) if count else 0
         if count == ranking.priorities[0] and tie == ranking.ties[0]:
@@ -91,9 +93,15 @@ def take_pair(engine: Engine, pair: int, count: int, floor: int, reuse: bool) ->
     """
     table, tokens = engine.table, engine.tokens
     left, right = sides(table, pair)
+    prefetch(table.places, table.records[FIELDS * pair + BEGIN])
+    for side in range(2):
+        token = right if side else left
+        prefetch(tokens.lengths, token)
+        prefetch(engine.corpus.widths, token)
+        prefetch(tokens.text, tokens.offsets[token])
     places, merged = list_size(table, pair), tokens.size[0]
     if (
-        places_end(table) + 2 * places + AHEAD > len(table.places)
+        places_end(table) + 2 * places > len(table.places)
         or FIELDS * (table.size[0] + 2 * min(places, merged + 1)) > len(table.records)
         or 3 * places > len(engine.neighbours.visits)
         or COLUMNS * (engine.counters[MERGES] + 1) > len(engine.log)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .intrinsics import shift_right
+from .intrinsics import copy16, prefetch, shift_right
 from .jit import Int32s, Int64s, i64, inline, kernel
 from .merge_corpus import ID, ID_BITS
 
@@ -70,11 +70,18 @@ def add_pair(table: PairTable, key: int, count: int, places: int) -> int:
 
 
 @kernel
-def adopt_pairs(table: PairTable, records: Int64s, places: Int32s) -> None:
-    """Append pairs with their lists. `places` may be the table's own array: lists then only move down."""
+def adopt_pairs(table: PairTable, records: Int64s, floor: int, places: Int32s) -> None:
+    """Append the pairs that reach the floor. The arrays may be the table's own: records and lists only move down."""
     for record in range(0, len(records), FIELDS):
-        source, size = records[record + BEGIN], records[record + END] - records[record + BEGIN]
-        target = add_pair(table, records[record + KEY], records[record + COUNT], size)
-        if target != source or len(places) != len(table.places):
-            for i in range(size):
-                table.places[target + i] = places[source + i]
+        later = record + 16 * FIELDS
+        if later < len(records) and records[later + COUNT] >= floor:
+            prefetch(table.slots, home_slot(table, records[later + KEY]))
+        if records[record + COUNT] >= floor:
+            source, end = records[record + BEGIN], records[record + END]
+            target = add_pair(table, records[record + KEY], records[record + COUNT], end - source)
+            while source + 4 <= end:
+                copy16(table.places, target, places, source)
+                source, target = source + 4, target + 4
+            while source < end:
+                table.places[target] = places[source]
+                source, target = source + 1, target + 1

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from .intrinsics import prefetch
 from .jit import Int32s, Int64s, i64, inline, kernel
 from .merge_tokens import Tokens, sorts_before
 
@@ -48,6 +49,18 @@ def rank(ranking: Ranking, tokens: Tokens, pair: int, priority: int, tie: int) -
         ranking.priorities[parent], ranking.ties[parent] = ranking.priorities[node], ranking.ties[node]
         ranking.winners[parent] = ranking.winners[node]
         node = parent
+
+
+@inline
+def prefetch_path(ranking: Ranking, pair: int) -> None:
+    """Ask for the lowest nodes that ranking a winner anew will read. The higher ones are in the cache."""
+    node = ranking.leaves + pair
+    for _ in range(2):
+        node = (node - 1) // FAN_OUT
+        for child in range(node * FAN_OUT + 1, (node + 1) * FAN_OUT + 1, FAN_OUT - 1):
+            prefetch(ranking.priorities, child)
+            prefetch(ranking.ties, child)
+            prefetch(ranking.winners, child)
 
 
 @inline

@@ -18,7 +18,7 @@ from .merge_greedy import (
 )
 from .merge_pairs import BEGIN, COUNT, END, FIELDS, KEY, find_slot, pair_key, sides
 from .merge_ranking import rank, withdraw
-from .merge_step import meet
+from .merge_step import beside, meet
 from .merge_tokens import can_draft, draft_token, token_slot
 
 
@@ -101,6 +101,5 @@ def undo_merge(engine: Engine) -> None:
     _give_back(engine, pair_key(left, right), count)
     for k in range(distinct):
         neighbour = i64(neighbours.seen[k])
-        key = pair_key(right, neighbour >> 1) if neighbour & 1 else pair_key(neighbour >> 1, left)
-        _give_back(engine, key, neighbours.tallies[2 * neighbour])
+        _give_back(engine, beside(neighbour, left, right), neighbours.tallies[2 * neighbour])
         neighbours.tallies[2 * neighbour] = neighbours.tallies[2 * neighbour + 1] = 0

@@ -9,9 +9,10 @@ from .._kernels.merge_corpus import Corpus, squeeze
 from .._kernels.merge_greedy import COLUMNS, MERGED, MERGES, NO_ROOM, NO_TEXT_ROOM, RANKED, REUSED, Engine
 from .._kernels.merge_pairs import BEGIN, COUNT, END, FIELDS, PairTable, adopt_pairs
 from .._kernels.merge_ranking import BY_IDS, BY_PLACE, BY_TEXT, FAN_OUT, OUT, Ranking
-from .._kernels.merge_step import AHEAD, Neighbours
+from .._kernels.merge_step import Neighbours
 from .._kernels.merge_tokens import Tokens
 from .census import PairCount
+from .memory import grown, zeros
 
 TIES = {"ids": BY_IDS, "lexical": BY_TEXT, "first": BY_PLACE}
 
@@ -32,7 +33,7 @@ class Merger:
         self.floor = rules.min_frequency
         """Every pair with this count or more is tracked."""
         ids = corpus.gap + 1
-        neighbours = Neighbours(np.zeros(4 * ids, np.int64), np.empty(2 * ids + 1, np.int32), np.empty(0, np.int32))
+        neighbours = Neighbours(zeros(4 * ids, np.int64), np.empty(2 * ids + 1, np.int32), np.empty(0, np.int32))
         table = _empty_table(1, np.empty(0, np.int32))
         log, counters = np.empty(COLUMNS * ids, np.int64), np.zeros(2, np.int64)
         self.engine = Engine(corpus, table, tokens, self._empty_ranking(1), neighbours, log, counters, rules.overlap)
@@ -52,13 +53,11 @@ class Merger:
 
     def attend(self, status: int, *, undoable: bool = False) -> None:
         """Do what a kernel returned for. To undo merges, all pairs must keep their numbers and their whole lists."""
-        if status == NO_ROOM and undoable:
+        if status == NO_ROOM:
             records = self.records
-            records[1:, BEGIN] = records[:-1, END]
-            self._adopt(records[1:], self.engine.table.places)
-        elif status == NO_ROOM:
-            records = self.records
-            self._adopt(records.compress(records[:, COUNT] >= self.floor, axis=0), self.engine.table.places)
+            if undoable:
+                records[1:, BEGIN] = records[:-1, END]
+            self._adopt(records[1:], OUT if undoable else self.floor, self.engine.table.places)
         elif status == NO_TEXT_ROOM:
             tokens = self.engine.tokens
             self.engine = self.engine._replace(tokens=tokens._replace(text=grown(tokens.text, 3 * len(tokens.text))))
@@ -81,48 +80,43 @@ class Merger:
         self.floor = self.rules.min_frequency
         lengths = tokens.lengths[pairs.lefts].astype(np.int64) + tokens.lengths[pairs.rights]
         tracked = (pairs.counts >= self.floor) & (lengths <= tokens.longest)
-        places = self._with_room(self.engine.table.places, pairs.sizes[tracked])
-        self._adopt(pairs.list_places(tracked, places), places)
+        places = _with_room(self.engine.table.places, pairs.sizes[tracked])
+        self._adopt(pairs.list_places(tracked, places), self.floor, places)
 
-    def _with_room(self, places: Int32s, sizes: Int64s) -> Int32s:
-        """Return an array for these lists, the lists of any one merge, and enough more that tidying up stays rare."""
-        needed = int(sizes.sum()) * 9 // 8 + 2 * int(sizes.max(initial=0)) + AHEAD + 1024
-        return places if needed <= len(places) else np.empty(needed * 9 // 8, np.int32)
-
-    def _adopt(self, records: Int64s, places: Int32s) -> None:
-        """Start a table with these pairs alone."""
-        sizes = records[:, END] - records[:, BEGIN]
-        longest = int(sizes.max(initial=0))
-        capacity = 3 * len(records) + 4 * min(longest, self.engine.corpus.gap) + 1024
-        table = _empty_table(capacity, self._with_room(places, sizes))
-        adopt_pairs(table, records.ravel(), places)
+    def _adopt(self, records: Int64s, floor: int, places: Int32s) -> None:
+        """Start a table with the pairs that reach the floor, and room for any one merge."""
+        kept = records[:, COUNT] >= floor
+        sizes = (records[:, END] - records[:, BEGIN]) * kept
+        longest, visits = int(sizes.max(initial=0)), self.engine.neighbours.visits
+        capacity = 3 * int(kept.sum()) + 4 * min(longest, self.engine.corpus.gap) + 1024
+        table = _empty_table(capacity, _with_room(places, sizes))
+        adopt_pairs(table, records.ravel(), floor, places)
         self.engine.counters[RANKED] = 1
         self.engine = self.engine._replace(
             table=table,
             ranking=self._empty_ranking(capacity),
-            neighbours=self.engine.neighbours._replace(visits=np.empty(3 * longest, np.int32)),
+            neighbours=self.engine.neighbours._replace(
+                visits=visits if longest <= len(visits) // 3 < 4 * longest else zeros(3 * longest, np.int32)
+            ),
             log=grown(self.engine.log, COLUMNS * (len(self.log) + 1)),
         )
 
     def _empty_ranking(self, capacity: int) -> Ranking:
         leaves = capacity // (FAN_OUT - 1) + 1
         nodes = leaves * FAN_OUT + 1
-        priorities = np.full(nodes, OUT, np.int64)
-        return Ranking(priorities, np.zeros(nodes, np.int64), np.zeros(nodes, np.int32), leaves, TIES[self.rules.ties])
+        priorities = zeros(nodes, np.int64)
+        priorities[:] = OUT
+        return Ranking(priorities, zeros(nodes, np.int64), zeros(nodes, np.int32), leaves, TIES[self.rules.ties])
 
 
-def grown(array: np.ndarray, size: int) -> np.ndarray:
-    """Return the array if it has that size, or else a copy that is at least twice as long."""
-    if size <= len(array):
-        return array
-    larger = np.empty(max(size, 2 * len(array)), array.dtype)
-    larger[: len(array)] = array
-    return larger
+def _with_room(places: Int32s, sizes: Int64s) -> Int32s:
+    """Return an array for these lists, the lists of any one merge, and enough more that tidying up stays rare."""
+    needed = int(sizes.sum()) * 9 // 8 + 2 * int(sizes.max(initial=0)) + 1024
+    return places if needed <= len(places) else zeros(needed * 5 // 4, np.int32)
 
 
 def _empty_table(capacity: int, places: Int32s) -> PairTable:
     bits = (2 * capacity).bit_length()
-    records = np.empty(FIELDS * capacity, np.int64)
-    records[:FIELDS] = 0
+    records = zeros(FIELDS * capacity, np.int64)
     records[END] = 1
-    return PairTable(records, places, np.zeros(1 << bits, np.int32), 64 - bits, np.ones(1, np.int64))
+    return PairTable(records, places, zeros(1 << bits, np.int32), 64 - bits, np.ones(1, np.int64))

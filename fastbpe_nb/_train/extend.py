@@ -28,13 +28,13 @@ def prepare_base(base: TokenizerSpec, options: Options) -> TokenizerSpec:
         options.refuse("The base decides on byte fallback", "train without base", "byte_fallback")
     if base.byte_level:
         options.refuse("The base is byte-level", "train without base", "character_coverage")
-    template, special, plain = template_tokens(options)
+    template, special = template_tokens(options)
     special = (*(options.special_tokens or ()), *special)
     ordinary = base.vocab.keys() - {token.content for token in base.added_tokens}
     if clash := next((token for token in special if token in ordinary), None):
         raise TokenizerError(f"The special token {clash!r} is an ordinary token of the base. Spell it another way.")
-    new = [token for token in dict.fromkeys([*special, *plain]) if token not in base.vocab]
-    added = [AddedToken(n, token, special=token in special) for n, token in enumerate(new, len(base.spellings))]
+    new = [token for token in dict.fromkeys(special) if token not in base.vocab]
+    added = [AddedToken(n, token) for n, token in enumerate(new, len(base.spellings))]
     base = replace(base, added_tokens=(*base.added_tokens, *added), roles=with_roles(base).roles)
     # tokenizers numbers added tokens outside the model's vocabulary from its end, which is about to move.
     base = replace(base, model=replace(base.model, vocab=base.vocab))

@@ -43,5 +43,5 @@ def merge_greedily(merger: Merger, goal: Goal, advance: Advance) -> None:
 
 
 def likely_floor(count: int, done: int, total: int) -> int:
-    """In text the count of the n-th merge falls as 1/n to 1/n^1.6. Allow for 1/n^2, and halve that."""
-    return count * done**2 // total**2 // 2
+    """In text the count of the n-th merge falls as 1/n to 1/n^1.7. Allow for 1/n^2, and take a quarter off."""
+    return 3 * count * done**2 // total**2 // 4

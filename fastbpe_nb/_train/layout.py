@@ -16,6 +16,7 @@ from .._kernels.merge_tokens import RESERVED, Tokens, index_tokens
 from .._kernels.words import Words
 from .._models.vocabulary import token_bytes, unit_of
 from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec
+from .memory import zeros
 from .words import BYTES_A_CALL, CountedWords
 
 MAX_CELLS = (1 << 31) - 1
@@ -92,7 +93,7 @@ def lay_out(
     order = np.arange(len(room)) if keep_order else np.append(heavy, np.flatnonzero(~is_heavy))
     reach = np.append(0, np.cumsum(room[order]))
     heavy_cells = 1 + reach[heavy.max(initial=-1) + 1 if keep_order else len(heavy)]
-    corpus = Corpus(np.empty(total, np.uint32), np.empty(heavy_cells, np.int64), np.zeros(gap + 1, np.int32), gap)
+    corpus = Corpus(zeros(total, np.uint32), zeros(heavy_cells, np.int64), np.zeros(gap + 1, np.int32), gap)
     corpus.cells[0], size = gap, 1
     for begin, end in cut_rows(reach, BYTES_A_CALL):
         size = write(corpus, size, model, words.text, words.offsets, words.counts, order[begin:end])

@@ -107,5 +107,9 @@ def _history(spec: TokenizerSpec, spellings: list, log: Int64s, total: int) -> p
     tokens = total - np.cumsum(log[:, SAVED])
     bits = tokens * np.frexp(vocab_sizes - len(spec.special_ids) - 1)[1]
     names = pa.array(spellings, pa.large_string())
-    columns = {name: names.take(log[:, column]) for name, column in {"left": LEFT, "right": RIGHT, "token": MERGED}.items()}
-    return pa.table({**columns, "count": log[:, MERGE_COUNT], "tokens": tokens, "bits": bits, "vocab_size": vocab_sizes})
+    columns = {
+        name: names.take(log[:, column]) for name, column in {"left": LEFT, "right": RIGHT, "token": MERGED}.items()
+    }
+    return pa.table(
+        {**columns, "count": log[:, MERGE_COUNT], "tokens": tokens, "bits": bits, "vocab_size": vocab_sizes}
+    )

@@ -43,7 +43,9 @@ class Options:
         if self.model != "wordpiece":
             self.refuse("Only WordPiece has criteria", "use model='wordpiece'", "criterion")
         elif self.byte_fallback:
-            raise TokenizerError("WordPiece has no byte fallback. Use preset='bytes' to cover all text, or model='bpe'.")
+            raise TokenizerError(
+                "WordPiece has no byte fallback. Use preset='bytes' to cover all text, or model='bpe'."
+            )
         if self.model != "bpe":
             self.refuse("Only BPE can be searched", "use model='bpe'", "search")
         if self.search != "beam":

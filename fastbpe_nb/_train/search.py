@@ -8,14 +8,17 @@ from .._errors import TokenizerError
 from .._kernels.merge_greedy import NO_PAIR, PLACES_A_CALL, SAVED
 from .._progress import Advance
 from .beam import follow, search_beam
-from .engine import Merger, grown
+from .engine import Merger
 from .greedy import Goal, merge_greedily
+from .memory import grown
 from .options import Options
 
 WORK_LIMIT = 2_000_000_000
 
 
-def search_merges(merger: Merger, start: Callable[[], Merger], goal: Goal, options: Options, advance: Advance) -> Merger:
+def search_merges(
+    merger: Merger, start: Callable[[], Merger], goal: Goal, options: Options, advance: Advance
+) -> Merger:
     """Return the corpus after the better sequence, or after the greedy one if there is none. `start` makes a new one."""
     steps = goal.steps_left(merger)
     merge_greedily(merger, goal, lambda _: None)
@@ -48,7 +51,9 @@ def _search_exactly(merger: Merger, steps: int, to_beat: int) -> Merger:
         totals=np.array([to_beat, 0, 0], np.int64),
     )
     set_bounds(merger.engine.table, search, 0, merger.floor)
-    while (status := search_exactly(merger.engine, search, merger.floor, search.totals[WORK] + PLACES_A_CALL)) != NO_PAIR:
+    while (
+        status := search_exactly(merger.engine, search, merger.floor, search.totals[WORK] + PLACES_A_CALL)
+    ) != NO_PAIR:
         if search.totals[WORK] > WORK_LIMIT:
             raise TokenizerError(
                 f"Exact search for {steps:,} merges passed its work limit of {WORK_LIMIT:,} steps. "

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from .._errors import TokenizerError
+from .._formats.chat_templates import resolve_template
 from .._presets import Preset, is_byte_level
 from .._spec import BYTE_SPELLINGS, AddedToken
 from .layout import BYTE_PIECES
@@ -37,24 +38,21 @@ def choose_specials(preset: Preset, options: Options) -> Specials:
         special = special if unknown in special else [unknown, *special]
     elif given is not None:
         defaults = {"eos_token": given[0]} if len(given) == 1 else {}
-    template, more, plain = template_tokens(options)
+    template, more = template_tokens(options)
     special = list(dict.fromkeys([*special, *more]))
     for role, token in options.roles.items():
         if token not in special:
             raise TokenizerError(f"{role}={token!r} is not among special_tokens. Add it to them.")
     _refuse_units(preset, options, special)
-    tokens = dict.fromkeys([*special, *plain])
-    added = tuple(AddedToken(n, token, special=n < len(special)) for n, token in enumerate(tokens))
-    return Specials(added, {role: token for role, token in defaults.items() if token in special} | options.roles, template)
+    added = tuple(AddedToken(n, token) for n, token in enumerate(special))
+    return Specials(
+        added, {role: token for role, token in defaults.items() if token in special} | options.roles, template
+    )
 
 
-def template_tokens(options: Options) -> tuple[str | None, tuple[str, ...], tuple[str, ...]]:
-    """Return the chat template's source, and the special and the plain tokens that it needs."""
-    if options.chat_template is None:
-        return None, (), ()
-    from .._chat.templates import resolve_template
-
-    return resolve_template(options.chat_template)
+def template_tokens(options: Options) -> tuple[str | None, tuple[str, ...]]:
+    """Return the chat template's source, and the special tokens that it needs."""
+    return (None, ()) if options.chat_template is None else resolve_template(options.chat_template)
 
 
 def uses_byte_fallback(preset: Preset, options: Options) -> bool:

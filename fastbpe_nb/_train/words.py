@@ -59,6 +59,8 @@ class CountedWords:
             order = np.argsort(-counts, kind="stable")
             kept = int(np.searchsorted(np.cumsum(counts[order]), coverage * counts.sum())) + 1
             if kept < len(codes):
-                log.info(f"character_coverage={coverage} leaves out {len(codes) - kept:,} of {len(codes):,} characters.")
+                log.info(
+                    f"character_coverage={coverage} leaves out {len(codes) - kept:,} of {len(codes):,} characters."
+                )
             codes = np.sort(codes[order[:kept]])
         return list(map(chr, codes.tolist())), list(map(chr, codes[later[codes] > 0].tolist()))

@@ -156,7 +156,9 @@ def test_exact_search_equals_brute_force():
         merges, least, longest = rng.randint(1, 4), rng.choice([1, 1, 2]), rng.choice([None, None, 3])
         options = {"merges": merges, "preset": "whole", "min_frequency": least, "max_token_length": longest}
         found = tokens_left(counts, train(counts, search="exact", ties=rng.choice(TIES), **options))
-        assert found == naive.fewest_tokens(naive.spell(counts), merges, min_frequency=least, longest=longest or math.inf)
+        assert found == naive.fewest_tokens(
+            naive.spell(counts), merges, min_frequency=least, longest=longest or math.inf
+        )
         better += found < tokens_left(counts, train(counts, **options))
     assert better > 5
 

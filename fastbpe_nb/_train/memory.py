@@ -1,0 +1,32 @@
+"""Arrays for kernels that jump about in them."""
+
+import mmap
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+HUGE_PAGE = 1 << 21
+
+
+def zeros(size: int, dtype: Any) -> np.ndarray:
+    """Like `np.zeros`, but on huge pages where Linux has them, which NumPy asks for only from 4 MB.
+
+    Pages that are never touched cost nothing, and all go back to the system with the array.
+    """
+    length = int(size) * np.dtype(dtype).itemsize
+    if length < HUGE_PAGE // 8 or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return np.zeros(size, dtype)
+    pages = mmap.mmap(-1, length + 2 * HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    with suppress(OSError):  # a kernel built without them
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype, size, -np.frombuffer(pages, np.uint8).ctypes.data % HUGE_PAGE)
+
+
+def grown(array: np.ndarray, size: int) -> np.ndarray:
+    """Return the array if it has that size, or else a copy that is at least twice as long."""
+    if size <= len(array):
+        return array
+    larger = zeros(max(size, 2 * len(array)), array.dtype)
+    larger[: len(array)] = array
+    return larger
