@@ -8,7 +8,7 @@ from .._presets import Preset, as_preset
 from .._text.counter import sort_words
 from .._threads import thread_count
 from .._tokenizer import Tokenizer
-from .._train.extend import extend, prepare_base
+from .._train.extend import counting_steps, extend, prepare_base
 from .._train.fresh import check_before_reading, train_fresh
 from .._train.options import DEFAULT_PRESETS, Options
 from .._train.words import CountedWords
@@ -91,7 +91,7 @@ def train(
         source,
         texts,
         preset=chosen,
-        default_preset=Preset(DEFAULT_PRESETS[model]) if base is None else (start.normalizers, start.pre_tokenizers),
+        default_preset=Preset(DEFAULT_PRESETS[model]) if base is None else counting_steps(start),
         weights=weights,
         temperature=temperature,
         min_word_count=min_word_count,

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from .._errors import TokenizerError
 from .._formats.roles import with_roles
-from .._spec import BYTE_SPELLINGS, AddedToken, Bpe, TokenizerSpec
+from .._spec import BYTE_SPELLINGS, AddedToken, Bpe, Metaspace, Normalizer, PreTokenizer, Regex, Split, TokenizerSpec
 from .layout import bpe_of
 from .merges import learn_merges
 from .options import Options
@@ -40,6 +40,17 @@ def prepare_base(base: TokenizerSpec, options: Options) -> TokenizerSpec:
     base = replace(base, model=replace(base.model, vocab=base.vocab))
     _require_room(base, options, "")
     return with_roles(base, **options.roles, chat_template=template)
+
+
+def counting_steps(base: TokenizerSpec) -> tuple[tuple[Normalizer, ...], tuple[PreTokenizer, ...]]:
+    """How to find the words of new text.
+
+    SentencePiece models encode whole lines, yet were trained on words. Without a split, new tokens would span words.
+    """
+    unsplit = all(isinstance(step, Metaspace) and not step.split for step in base.pre_tokenizers)
+    if unsplit and "▁" in base.vocab and " " not in base.vocab and not any("▁" in token.lstrip("▁") for token in base.vocab):
+        return base.normalizers, (*base.pre_tokenizers, Split(Regex("▁+"), "MergedWithNext"))
+    return base.normalizers, base.pre_tokenizers
 
 
 def extend(base: TokenizerSpec, words: CountedWords, options: Options) -> tuple[TokenizerSpec, pa.Table]:

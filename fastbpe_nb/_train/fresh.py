@@ -40,7 +40,9 @@ def train_fresh(preset: Preset, words: CountedWords, options: Options) -> tuple[
     if options.model == "unigram":
         pieces, scores = _unigram_pieces(preset, words, options, reserved, alphabet)
         unk_id = None if unknown is None else reserved.index(unknown)
-        model: Model = Unigram((*reserved, *pieces), (*[0.0] * len(reserved), *scores), unk_id, fallback)
+        # tokenizers matches a byte piece in the text `<0x41>`, unless its six characters score better.
+        scores = [*[0.0] * len(specials.added), *[6 * min(scores) - 1] * (256 * fallback), *scores]
+        model: Model = Unigram((*reserved, *pieces), tuple(scores), unk_id, fallback)
     else:
         model = Bpe(
             vocab={token: token_id for token_id, token in enumerate([*reserved, *alphabet])},

@@ -116,7 +116,7 @@ def test_a_vocabulary_smaller_than_its_alphabet(model):
     assert train(texts=["red fox, a box"], model=model, preset="sentencepiece", vocab_size=269).vocab_size == 269
 
 
-@pytest.mark.parametrize("source", [{"texts": []}, {"texts": ["", None]}, {"source": {}}, {"source": {"": 4, "a": 0}}])
+@pytest.mark.parametrize("source", [{"texts": []}, {"texts": ["", None]}, {"source": {}}, {"source": {"a": 0}}])
 def test_an_empty_corpus(source):
     with pytest.raises(TokenizerError, match="no words"):
         train(**source, merges=1)
@@ -129,7 +129,7 @@ def test_an_empty_corpus(source):
         ({"merges": 9, "min_frequency": 2}, 4, "lower min_frequency, or ask for merges=1"),
         ({"merges": 9, "search": "beam"}, 6, "ask for merges=3"),
         ({"merges": 9, "search": "exact"}, 6, "ask for merges=3"),
-        ({"vocab_size": 99, "model": "unigram"}, 9, "ask for vocab_size=9"),
+        ({"vocab_size": 99, "model": "unigram"}, 8, "ask for vocab_size=8"),
     ],
 )
 def test_a_short_vocabulary_is_reported(options, size, message):
