@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from .._errors import TokenizerError
 from .locations import File
 from .memory import regroup
-from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, find_column, part_bytes, reading_errors
+from .parts import MAX_CHUNK_ROWS, TOOLS, Chunk, Part, Reading, find_column, part_bytes, reading_errors
 from .plain import text_size
 
 _ARROW_FILE_MAGIC = b"ARROW1"
@@ -68,7 +68,8 @@ class ParquetPart(Part):
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
         if not self.rows:
             return
-        wanted = None if reading.others is None else dict.fromkeys((reading.column, *reading.others))
+        tools = [TOOLS] if reading.conversations else []
+        wanted = None if reading.others is None else dict.fromkeys((reading.column, *tools, *reading.others))
         columns = wanted and [name for name in wanted if find_column(self.schema, name)]
         batch_rows = min(max(reading.chunk_bytes * self.rows // self.size, 1), MAX_CHUNK_ROWS)
         with reading_errors(self.file, "Parquet"), self.file.open() as handle:

@@ -45,7 +45,7 @@ def delimited_parts(file: File, reading: Reading) -> list[Part]:
     for delimiter in reading.delimiter or dict.fromkeys(usual + _DELIMITERS):
         above: list[list[str]] = []
         for begin, end, _ in _rows_in(head, delimiter, reading)[0][:_TITLE_ROWS]:
-            quoting = csv.QUOTE_MINIMAL if reading.quoting else csv.QUOTE_NONE
+            quoting: Any = csv.QUOTE_MINIMAL if reading.quoting else csv.QUOTE_NONE
             line = head[begin:end].decode(errors="replace")
             cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, quoting=quoting))]
             first_rows += [] if above else [cells]

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
@@ -11,13 +12,13 @@ import pyarrow as pa
 import pyarrow.json
 
 from .._errors import TokenizerError
-from .buffers import utf8
+from .buffers import text_array, utf8
 from .locations import File
-from .parts import Part, Reading, Rows, bad_row, is_conversations, missing_column
+from .parts import TOOLS, Part, Reading, Rows, bad_row, column_path, column_type, missing_column
 from .plain import LinesPart, after_last_line, cut_blocks, line_parts, read_blocks
 
 _FIRST_BYTES, _FIRST_LINES = 1 << 16, 1000
-_CONVERSATIONS = pa.list_(pa.struct([]))
+_PLAIN_MESSAGES = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
 _KINDS = {dict: "an object", list: "a list", bool: "true or false", int: "a number", float: "a number", str: "a string"}
 _MISSING = object()
 
@@ -53,7 +54,7 @@ def _find_column(file: File, lines: Iterable[bytes], reading: Reading) -> tuple[
             if isinstance(value, str):
                 return path, pa.large_string()
             if reading.conversations and isinstance(value, list) and value and isinstance(value[0], dict):
-                return path, _CONVERSATIONS
+                return path, _PLAIN_MESSAGES
             if value is not _MISSING:
                 found, wrong = path, wrong if value is None else _KINDS[type(value)]
     if wrong:
@@ -83,76 +84,73 @@ def _value(record: Any, path: tuple[str, ...]) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class JsonPart(LinesPart):
-    """Conversations come as their JSON text: Arrow would give every message the keys of all the others."""
+    """Messages with more than a role and a content come as JSON text: Arrow would reorder and fill in their keys."""
 
     def parse(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
-        path, column = [self.schema.names[0]], self.schema.field(0)
-        while pa.types.is_struct(column.type):
-            column = column.type.field(0)
-            path.append(column.name)
         data = np.frombuffer(block, np.uint8)
         first_bytes = np.append(data[0], data[np.flatnonzero(data[:-1] == ord("\n")) + 1])
-        if (first_bytes == ord("{")).all() and not is_conversations(column.type):
-            try:
-                batch = _parsed(block, self.schema, reading)
+        chat = column_type(self.schema, reading.column, self.name) == _PLAIN_MESSAGES
+        if (first_bytes == ord("{")).all():
+            with suppress(pa.ArrowException):
+                batch = _parsed(block, self.schema, chat or reading.others != ())
                 if len(batch) == len(first_bytes):
-                    return self.select(batch, reading, place)
-            except pa.ArrowException:
-                pass
-        return self._line_by_line(block, reading, place, tuple(path), is_conversations(column.type))
+                    rows = self.select(batch, reading, place)
+                    if not chat or rows.text.type == _PLAIN_MESSAGES:
+                        return rows
+        return self._line_by_line(block, reading, place, chat)
 
-    def _line_by_line(
-        self, block: bytes, reading: Reading, place: Callable[[int], int], path: tuple[str, ...], conversations: bool
-    ) -> Rows:
-        wanted = (
-            None if reading.others is None else {path[0], *(n for o in reading.others for n in (o, o.split(".")[0]))}
-        )
-        lines, refused, bad = [], [], []
+    def _line_by_line(self, block: bytes, reading: Reading, place: Callable[[int], int], chat: bool) -> Rows:
+        path = column_path(self.schema, reading.column, self.name)
+        wanted = {key for name in reading.others or () for key in (name, name.partition(".")[0])}
+        lines, conversations, refused, bad = [], [], [], []
         for row, line in enumerate(block.removesuffix(b"\n").split(b"\n")):
-            record = _record(line) if line.strip() else ""
-            if isinstance(record, dict):
-                record = _checked(record, path, conversations)
+            record = _checked(_record(line), path, list if chat else str) if line.strip() else ""
             if isinstance(record, str):
                 refused.append(row)
                 bad += [bad_row(self.name, place(row), record, reading)] if record else []
                 record = {}
-            record = record if wanted is None else {key: record[key] for key in record if key in wanted}
-            lines.append(utf8(json.dumps(record, ensure_ascii=False)))
+            if chat:
+                conversations.append(_conversation(record, path))
+            unwanted = set() if reading.others is None else record.keys() - wanted - {path[0]}
+            unwanted |= {reading.column} - wanted if chat else set()
+            lines.append(utf8(json.dumps({k: v for k, v in record.items() if k not in unwanted}, ensure_ascii=False)))
         try:
-            batch = _parsed(b"\n".join(lines), _schema(path, pa.large_string()), reading)
+            rows = self.select(_parsed(b"\n".join(lines), self.schema, reading.others != ()), reading, place)
         except pa.ArrowException as error:
             reason = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0]
             raise TokenizerError(
                 f"{self.name}, rows {place(0)} to {place(len(lines) - 1)}: a column cannot be read ({reason}). "
                 "Name the columns to carry with keep=; keep=[] carries none."
             ) from None
-        return replace(self.select(batch, reading, place), bad=bad, refused=refused)
+        return replace(rows, text=text_array(conversations) if chat else rows.text, bad=bad, refused=refused)
 
 
-def _checked(record: dict[str, Any], path: tuple[str, ...], conversations: bool) -> dict[str, Any] | str:
-    holder: Any = record
-    for step in path[:-1]:
-        holder = holder.get(step)
-        if holder is None:
-            return record
-        if not isinstance(holder, dict):
-            return f"{step!r} is {_KINDS[type(holder)]}, not an object. Correct the row."
-    value = holder.get(path[-1])
-    if value is not None and not isinstance(value, list if conversations else str):
-        expected = "a list of messages" if conversations else "text"
-        return f"{'.'.join(path)!r} is {_KINDS[type(value)]}, not {expected}. Correct the row."
-    if conversations and value is not None:
-        holder[path[-1]] = json.dumps(value)
+def _checked(record: dict[str, Any] | str, path: tuple[str, ...], kind: type) -> dict[str, Any] | str:
+    value: Any = record
+    for depth, step in enumerate(path, 1):
+        value, expected = value.get(step) if isinstance(value, dict) else None, kind if depth == len(path) else dict
+        if value is not None and not isinstance(value, expected):
+            return f"{step!r} is {_KINDS[type(value)]}, not {_KINDS[expected]}. Correct the row."
     return record
 
 
-def _parsed(block: bytes, schema: pa.Schema, reading: Reading) -> pa.RecordBatch:
+def _conversation(record: dict[str, Any], path: tuple[str, ...]) -> str | None:
+    messages, tools = _value(record, path), record.get(TOOLS)
+    if messages is None or messages is _MISSING:
+        return None
+    if isinstance(tools, str):
+        with suppress(ValueError):
+            tools = json.loads(tools)
+    return json.dumps(messages if tools is None else {"messages": messages, TOOLS: tools})
+
+
+def _parsed(block: bytes, schema: pa.Schema, with_others: bool) -> pa.RecordBatch:
     def read(known: pa.Schema, others: str) -> pa.Table:
         whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
         options = pyarrow.json.ParseOptions(explicit_schema=known, unexpected_field_behavior=others)
         return pyarrow.json.read_json(pa.BufferReader(block), whole, options)
 
-    table = read(schema, "ignore" if reading.others == () else "infer")
+    table = read(schema, "infer" if with_others else "ignore")
     as_written = pa.schema(list(_without_dates(pa.struct(table.schema))))
     (batch,) = (table if as_written == table.schema else read(as_written, "ignore")).combine_chunks().to_batches()
     return batch

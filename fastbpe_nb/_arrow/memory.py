@@ -54,7 +54,7 @@ class Stream:
         column = reading.column if find_column(self.schema, reading.column) else "word"  # as in a count table
         for batch in regroup(self.batches, column, reading.chunk_bytes):
             size = int(_row_sizes(batch, column).sum())
-            place = {"first_row": row, "rows": len(batch), "origin": self.origin}
+            place: Any = {"first_row": row, "rows": len(batch), "origin": self.origin}
             yield MemoryPart(file=None, batch=batch, size=size, schema=self.schema, **place)
             row += len(batch)
 

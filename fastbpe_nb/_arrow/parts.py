@@ -21,6 +21,7 @@ from .locations import FORMATS, File
 CHUNK_BYTES = 2 << 20
 MAX_CHUNK_ROWS = 1 << 15
 MAX_PARTS_PER_FILE = 1024
+TOOLS = "tools"  # the column beside conversations that holds their tools
 _VIEWS = (pa.string_view(), pa.binary_view())  # which many of Arrow's functions do not take
 _SKIP_HINT = ' on_error="skip" leaves such rows out and lists them.'
 
@@ -137,11 +138,13 @@ class Part:
         partition = dict(self.file.partition if self.file else ())
         path = column_path(batch.schema, reading.column, self.name)
         text = nested_column(batch, path)
+        if reading.conversations and TOOLS in batch.schema.names and hasattr(text.type, "value_field"):
+            text = _with_tools(text, batch.column(TOOLS))
         others = {}
         names = [name for name in (*batch.schema.names, *partition) if name != reading.column]
         for name in names if reading.others is None else reading.others:
-            if path := find_column(batch.schema, name):
-                others[name] = nested_column(batch, path)
+            if steps := find_column(batch.schema, name):
+                others[name] = nested_column(batch, steps)
             elif name in partition:
                 others[name] = pa.repeat(partition[name], len(batch))
         others = {name: as_text(values) if values.type in _VIEWS else values for name, values in others.items()}
@@ -202,13 +205,15 @@ def missing_column(name: str, names: Sequence[str], source: str, hint: str = "")
     )
 
 
-def is_conversations(kind: pa.DataType) -> bool:
-    return (pa.types.is_list(kind) or pa.types.is_large_list(kind)) and pa.types.is_struct(kind.value_type)
+def _with_tools(messages: pa.Array, tools: pa.Array) -> pa.Array:
+    if is_text(tools.type):  # Tools differ too much for one Arrow type, so datasets often hold them as JSON.
+        tools = pa.ExtensionArray.from_storage(pa.json_(pa.large_string()), tools.cast(pa.large_string()))
+    return pa.StructArray.from_arrays([messages, tools], ["messages", TOOLS], mask=messages.is_null())
 
 
 def require_text(schema: pa.Schema, reading: Reading, source: str) -> None:
     kind = column_type(schema, reading.column, source)
-    if not is_text(kind) and not (reading.conversations and is_conversations(kind)):
+    if not is_text(kind):
         texts = [name for name in column_names(schema) if is_text(column_type(schema, name, source))]
         way_out = f"Name a text column with column=: {', '.join(map(repr, texts))}." if texts else "Cast it to strings."
         raise TokenizerError(

@@ -41,7 +41,8 @@ def run_task(job: str, task: Task) -> Any:
 def connected(cluster: Any, threads: int) -> Iterator["Workers"]:
     with ExitStack() as stack:
         if cluster == "local":
-            options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
+            options = {"host": "127.0.0.1", "silence_logs": logging.ERROR}
+            options |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
             cluster = stack.enter_context(LocalCluster(n_workers=threads, threads_per_worker=1, **options))
         if not isinstance(cluster, Client):
             if not (isinstance(cluster, str) and cluster) and not hasattr(cluster, "scheduler_address"):

@@ -53,6 +53,7 @@ def tokenize_dataset(
     seed: int | None = None,
     texts: Any = None,
     parse_special: bool = False,
+    variables: dict[str, Any] | None = None,
     dtype: Any = None,
     counts_only: bool = False,
     shard_size: int | str | None = None,
@@ -65,7 +66,7 @@ def tokenize_dataset(
 
     `format` is "parquet", "arrow", "megatron", "nanogpt" or "llmc". `keep` names the columns to carry over, by
     default all but the text. `pack=N` gives rows of N tokens. `shard_size` counts bytes of text.
-    A column of message lists goes through the chat template, and also gives `assistant_mask`.
+    A column of message lists goes through the chat template, with its `variables`, and also gives `assistant_mask`.
     `reading` is `lines`, `encoding`, `delimiter`, `quoting`, `input_format` and `on_error`.
     """
     if not isinstance(tokenizer, Tokenizer):
@@ -83,6 +84,7 @@ def tokenize_dataset(
         pack=pack,
         counts_only=counts_only,
         conversations=holds_conversations(opened),
+        variables=variables,
         add_special_tokens=add_special_tokens,
         parse_special=parse_special,
         append_eos=append_eos,

@@ -1,5 +1,6 @@
 """What a token dataset holds: the options of `tokenize_dataset`, checked against each other and the tokenizer."""
 
+import json
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -23,6 +24,7 @@ class Layout:
     pack: int | None
     counts_only: bool
     conversations: bool
+    variables: dict[str, Any]  # for the chat template
     add_special_tokens: bool
     parse_special: bool
     template_tokens: int  # what the post-processor adds to any text
@@ -60,6 +62,7 @@ def plan_layout(
     pack: int | None,
     counts_only: bool,
     conversations: bool,
+    variables: Any,
     add_special_tokens: bool,
     parse_special: bool,
     append_eos: bool | None,
@@ -94,6 +97,7 @@ def plan_layout(
         pack=pack,
         counts_only=bool(counts_only),
         conversations=conversations,
+        variables=_checked_variables(variables, conversations),
         add_special_tokens=bool(add_special_tokens),
         parse_special=bool(parse_special),
         template_tokens=sum(len(part.content) for part in parts if isinstance(part.content, tuple)),
@@ -101,6 +105,15 @@ def plan_layout(
         sampling=sampling,
         seed=None if sampling is None or seed is None else int(seed),
     )
+
+
+def _checked_variables(variables: Any, conversations: bool) -> dict[str, Any]:
+    if variables and not conversations:
+        raise TokenizerError("variables are for the chat template, but the column holds text, not lists of messages.")
+    try:
+        return dict(json.loads(json.dumps(variables or {})))
+    except (TypeError, ValueError):
+        raise TokenizerError("variables must be a dict that JSON can hold: the manifest records it.") from None
 
 
 def _id_type(format: str, asked: Any, vocab_size: int) -> str:
@@ -121,7 +134,7 @@ def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
     whole = tokenizer._spec
     model = whole.model.base if isinstance(whole.model, spec.MaxMatch) else whole.model
     model = model if isinstance(model, spec.Unigram) else replace(model, vocab={})
-    parts = [type(whole.model).__name__, model, whole.spellings, whole.normalizers, whole.pre_tokenizers]
+    parts: list[Any] = [type(whole.model).__name__, model, whole.spellings, whole.normalizers, whole.pre_tokenizers]
     added = sorted(whole.added_tokens, key=lambda token: token.id)
     parts += [whole.template.single, added, sorted(whole.roles.items()), whole.chat_template]
     return {"fingerprint": fingerprint(parts), "vocab_size": tokenizer.vocab_size}

@@ -33,7 +33,7 @@ def _room(words: int, size: int) -> Counts:
 
 
 def _sealed(counts: Counts) -> Counts:
-    return Counts(*map(read_only, counts))
+    return Counts(read_only(counts.text), read_only(counts.offsets), read_only(counts.counts))
 
 
 def sliced(counts: Counts, start: int, stop: int) -> Counts:

@@ -129,13 +129,14 @@ class Tokenizing:
 
     def _encode(self, first_row: int, text: pa.Array) -> Documents:
         layout = self.layout
-        options = {"sampling": layout.sampling, "seed": layout.seed, "first_row": first_row}
+        options: dict[str, Any] = {"sampling": layout.sampling, "seed": layout.seed, "first_row": first_row}
         if layout.conversations:
             from .._chat.batch import encode_conversations
 
             column = [row and json.loads(row) for row in text.to_pylist()] if is_text(text.type) else text
-            ids, offsets, mask = encode_conversations(self.tokenizer, column, mask=not layout.counts_only, **options)
-            return Documents(ids[: offsets[-1]], offsets, mask)
+            options |= {"variables": layout.variables, "mask": not layout.counts_only}
+            ids, offsets, mask = encode_conversations(self.tokenizer, column, **options)
+            return Documents(ids[: offsets[-1]], offsets, None if mask is None else mask[: offsets[-1]])
         ids, offsets, _ = self.tokenizer._encoder.encode_rows(
             text, add_special_tokens=layout.add_special_tokens, parse_special=layout.parse_special, **options
         )

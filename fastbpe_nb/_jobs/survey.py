@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from .._arrow.parts import Part, Reading, column_names, column_type, find_column, is_conversations, missing_column
+from .._arrow.buffers import is_text
+from .._arrow.parts import Part, Reading, column_names, column_type, find_column, missing_column, require_text
 from .._arrow.sinks import parquet_writer
 from .._arrow.sources import Source
 from .._errors import TokenizerError
@@ -29,9 +30,15 @@ def kept_names(keep: Any, carries_columns: bool) -> tuple[str, ...] | None:
 
 def holds_conversations(source: Source) -> bool:
     """Check the column to tokenize in every input."""
-    source.require_text()
-    column = source.reading.column
-    kinds = {is_conversations(column_type(schema, column, name)): name for schema, name in source.schemas()}
+    column, kinds = source.reading.column, {}
+    for schema, name in source.schemas():
+        kind = column_type(schema, column, name)
+        if not is_text(kind):
+            from .._chat.batch import is_chat
+
+            if not is_chat(kind):
+                require_text(schema, source.reading, name)
+        kinds[not is_text(kind)] = name or "the data"
     if len(kinds) > 1:
         raise TokenizerError(f"{column!r} holds conversations in {kinds[True]} but text in {kinds[False]}.")
     return True in kinds

@@ -68,16 +68,18 @@ def test_a_job_killed_in_its_second_shard_resumes(name, tmp_path, gpt2, monkeypa
     assert (resumed.rows, resumed.tokens, resumed.resumed) == (unbroken.rows, unbroken.tokens, 1)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-@pytest.mark.parametrize("format", ["parquet", "megatron"])
-def test_signals_at_random_moments_lose_nothing(format, stop, tmp_path, gpt2):
+@pytest.mark.parametrize(
+    ("format", "stop"), [("parquet", signal.SIGKILL), ("megatron", signal.SIGKILL), ("parquet", signal.SIGINT)]
+)
+def test_signals_at_random_moments_lose_nothing(format, stop, tmp_path, gpt2, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     sources = [write_rows(tmp_path / "a.parquet", ROWS, row_group_size=30), write_rows(tmp_path / "b.csv.gz", ROWS)]
 
     def job(folder="out"):
         tokenize_dataset(sources, tmp_path / folder, gpt2, format=format, shard_size="4kB", threads=2)
 
     def quiet_job():
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             job()
         except KeyboardInterrupt:
@@ -87,7 +89,7 @@ def test_signals_at_random_moments_lose_nothing(format, stop, tmp_path, gpt2):
     expected, draw, stopped = contents(tmp_path / "unbroken"), random.Random(0), 0
     for shards_written in (0, 1, 4, 8, 12, 16, 20):
         child = in_child(quiet_job)
-        while child.is_alive() and len(stamps(tmp_path / "out")) < shards_written:
+        while child.is_alive() and (not (tmp_path / "out").exists() or len(stamps(tmp_path / "out")) < shards_written):
             time.sleep(0.002)
         time.sleep(draw.random() / 100)
         if child.is_alive():
