@@ -7,7 +7,18 @@ from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from .lanes import LANES
 from .long_merges import merge_long
 from .pairs import Pairs
-from .short_merges import GAP, SHORT_WORD, SLOTS, WORDS, block_in, empty_block, merge_block
+from .short_merges import (
+    GAP,
+    SHORT_WORD,
+    SLOTS,
+    WORDS,
+    Block,
+    ask_for_pairs,
+    block_in,
+    empty_block,
+    merge_block,
+    set_merge,
+)
 from .trie import Trie, descend, token_at
 from .utf8 import read_char
 from .words import Words
@@ -15,6 +26,7 @@ from .words import Words
 
 class BpeTables(NamedTuple):
     pairs: Pairs
+    byte_pairs: Int64s  # the merge of bytes a and b at a << 8 | b; empty unless each byte is just one token
     # A unit (a byte or a code point) below `unit_count` has the id units[unit], or -1. Add `prefix_stride`
     # for a unit that is not its word's first, and `suffix_stride` for the last: both are 0 without marks.
     units: Int32s
@@ -102,6 +114,17 @@ def _stays_whole(bpe: BpeTables, ids: Int32s, ends: Int32s, n: int, size: int, l
     return lost or log_keep == 0
 
 
+@inline
+def _spell_bytes(bpe: BpeTables, text: Bytes, begin: int, size: int, block: Block, start: int) -> None:
+    """`spell_units` and the first look-ups in one loop, for the models that most people use."""
+    byte, place = i64(text[begin]), 0
+    while place < size:
+        following = i64(text[begin + place + 1])
+        block.ids[start + place], block.ends[start + place] = bpe.units[byte], place + 1
+        set_merge(block, start + place, place, bpe.byte_pairs[byte << 8 | following])
+        byte, place = following, place + 1
+
+
 @kernel
 def merge_words(
     bpe: BpeTables,
@@ -116,26 +139,31 @@ def merge_words(
     """`log_keep` is log(1 - p) for dropout, which takes a key for each word, and otherwise 0."""
     block, count, w = block_in(work), 0, 0
     while w < len(id_ends):
-        first, slots = w, 1
-        block.ids[0] = GAP
+        first, slots, asked = w, 1, 0
         while w < min(first + WORDS, len(id_ends)) and slots + SHORT_WORD + LANES < SLOTS:
             begin, end = i64(words.begins[w]), i64(words.ends[w])
+            key, whole = keys[w] if log_keep < 0 else 0, -1
             long = (end - begin) * bpe.ids_per_byte > SHORT_WORD
             if long and w > first:
                 break
-            units, unit_ends = (ids[count:], ends[count:]) if long else (block.ids[slots:], block.ends[slots:])
-            n, key = spell_units(bpe, words.text, begin, end, units, unit_ends), keys[w] if log_keep < 0 else 0
             if bpe.ignore_merges:
-                token = token_at(descend(bpe.whole_words, bpe.whole_words.cells[0], words.text, begin, end))
-                if token >= 0 and _stays_whole(bpe, units, unit_ends, n, end - begin, log_keep):
-                    units[0], unit_ends[0], n = token, end - begin, 1
-            if long:
-                id_ends[w] = count = count + merge_long(bpe.pairs, units, unit_ends, n, work, key, log_keep)
-                first = w = w + 1
-                break
+                whole = token_at(descend(bpe.whole_words, bpe.whole_words.cells[0], words.text, begin, end))
+            if len(bpe.byte_pairs) and whole < 0 and not long:
+                n = end - begin
+                _spell_bytes(bpe, words.text, begin, n, block, slots)
+            else:
+                units, unit_ends = (ids[count:], ends[count:]) if long else (block.ids[slots:], block.ends[slots:])
+                n = spell_units(bpe, words.text, begin, end, units, unit_ends)
+                if whole >= 0 and _stays_whole(bpe, units, unit_ends, n, end - begin, log_keep):
+                    units[0], unit_ends[0], n = whole, end - begin, 1
+                if long:
+                    id_ends[w] = count = count + merge_long(bpe.pairs, units, unit_ends, n, work, key, log_keep)
+                    first = w = w + 1
+                    break
+                asked = ask_for_pairs(block, slots, n, asked)
             block.starts[w - first], block.sizes[w - first], block.seeds[w - first] = slots, n, key
-            units[n], slots, w = GAP, slots + n + 1, w + 1
-        merge_block(bpe.pairs, work, slots, w - first, log_keep)
+            block.ids[slots + n], slots, w = GAP, slots + n + 1, w + 1
+        merge_block(bpe.pairs, work, slots, w - first, asked, log_keep)
         count = empty_block(block, slots, ids, ends, count, id_ends[first:])
 
 

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from .intrinsics import prefetch, select
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from .trie import Trie, child_cell, has_children, is_child, longest_token, token_at
-from .utf8 import starts_char
 
 SEPARATOR, WORD_END, WORD_START = 0xFD, 0xFE, 0xFF
 """Bytes that UTF-8 never uses. No key holds the first: see `_models.vocabulary.marked_keys` for the others."""
@@ -45,18 +44,17 @@ def edge(edges: Edges, token: int) -> tuple[int, int, int]:
 
 @kernel
 def fill_chunk(edges: Edges, text: Bytes, size: int, lattice: Int32s, starts: Int32s, walkers: Int64s) -> int:
-    """Fill `lattice` at each unit that starts in text[:size], and list those places. Return their number.
+    """Fill lattice[:size], list the places at which a unit starts, and return their number.
 
     `text` holds words with a SEPARATOR after each, and may go on past `size`. A large trie misses the cache at most
     steps, so all places walk down it together, a level at a time, and each step asks ahead for the next one's cell.
     """
-    cells, count = edges.cells, 0
+    cells, root, count = edges.cells, edges.cells[0], 0
+    tail_bits = 0 if edges.byte_level else 0xC0
     for at in range(size):
         byte = i64(text[at])
-        starts[count], walkers[count] = at, child_cell(cells[0], byte) << 32 | at
-        count += i64((edges.byte_level | starts_char(byte)) & (byte != SEPARATOR))
-    for k in range(count):
-        lattice[starts[k]] = -1
+        starts[count], walkers[count], lattice[at] = at, child_cell(root, byte) << 32 | at, -1
+        count += i64((byte & tail_bits != 0x80) & (byte != SEPARATOR))
     walking, depth = count, 0
     while walking:
         kept = 0

@@ -33,7 +33,8 @@ class Lattice(NamedTuple):
     """Scratch space for a block of words. A SEPARATOR stands for a token that stays, and after each word."""
 
     text: Bytes
-    longest: Int32s  # as in `lattice.py`; at a SEPARATOR, the token that stays or -1
+    longest: Int32s  # as in `lattice.py`
+    staying: Int32s  # at a SEPARATOR: the token, or -1 after a word
     mantissas: Floats  # the weights of all paths from here to the next SEPARATOR, summed
     exponents: Int64s
     starts: Int32s  # these two for `fill_chunk`
@@ -91,7 +92,7 @@ def _pick(edges: Edges, lattice: Lattice, at: int, skip: float, chance: float) -
 
 @inline
 def _separate(lattice: Lattice, at: int, token: int) -> int:
-    lattice.text[at], lattice.longest[at], lattice.mantissas[at], lattice.exponents[at] = SEPARATOR, token, 1.0, 0
+    lattice.text[at], lattice.staying[at], lattice.mantissas[at], lattice.exponents[at] = SEPARATOR, token, 1.0, 0
     return at + 1
 
 
@@ -125,9 +126,9 @@ def sample_lattices(
         at = 0
         for word in range(first, c):
             seed, draws = seeds[chosen[word]], 0
-            while lattice.longest[at] >= 0:
+            while lattice.text[at] != SEPARATOR or lattice.staying[at] >= 0:
                 if lattice.text[at] == SEPARATOR:
-                    out.ids[count], at = lattice.longest[at], at + 1
+                    out.ids[count], at = lattice.staying[at], at + 1
                 else:
                     draws += 1
                     out.ids[count] = token = _pick(edges, lattice, at, skip, draw(seed, draws))

@@ -13,15 +13,16 @@ MAX_RANK = (1 << 23) - 1
 RANK_SHIFT = 32
 MERGED_ID = (1 << 24) - 1
 NO_MERGE = MAX_RANK << RANK_SHIFT
-_SLOT_FACTOR = 0x5851F42D4C957F2D
-_PILOTS, _FILTER_BITS = 1 << 15, 16
+_FILTER, _PILOTS = 1 << 16, 1 << 31
 
 
 class Pairs(NamedTuple):
     """Slot s is entries[2s], its pair or -1, and entries[2s + 1], its merge: rank << RANK_SHIFT | merged id."""
 
-    entries: Int64s  # slot 0 stays empty
-    buckets: Int32s  # pilot << _FILTER_BITS | filter
+    entries: Int64s
+    slots: int
+    buckets: Int32s  # the pilots, whose low 16 bits are the filter
+    shift: int  # 60 - log2(buckets)
     factor: int
 
 
@@ -34,21 +35,21 @@ def pair_key(left: int, right: int) -> int:
 def _hash(pairs: Pairs, key: int) -> tuple[int, int, int]:
     """Return the mixed key, its bucket and its bit in the filter."""
     mixed = key * pairs.factor
-    mixed = (mixed ^ shift_right(mixed, 29)) * _SLOT_FACTOR
-    return mixed, shift_right(mixed, 32) * len(pairs.buckets) >> 32, 1 << (mixed >> 28 & _FILTER_BITS - 1)
+    top = shift_right(mixed, pairs.shift)
+    return mixed, top >> 4, 1 << (top & 15)
 
 
 @inline
 def _place(pairs: Pairs, mixed: int, pilot: int) -> int:
-    return 2 + 2 * (shift_right(mixed * (2 * pilot + 1) * _SLOT_FACTOR, 32) * (len(pairs.entries) // 2 - 1) >> 32)
+    return 2 * (shift_right(mixed * pilot, 32) * pairs.slots >> 32)
 
 
 @inline
 def place_of(pairs: Pairs, key: int) -> int:
-    """The only place in `entries` at which a pair can stand."""
+    """The only place in `entries` at which a pair can stand, or else 0."""
     mixed, bucket, bit = _hash(pairs, key)
-    found = i64(pairs.buckets[bucket])
-    return select(found & bit, _place(pairs, mixed, found >> _FILTER_BITS), 0)
+    pilot = i64(pairs.buckets[bucket])
+    return select(pilot & bit, _place(pairs, mixed, pilot), 0)
 
 
 @inline
@@ -65,9 +66,10 @@ def find_merge(pairs: Pairs, left: int, right: int) -> int:
 
 @kernel
 def fill_pairs(pairs: Pairs, keys: Int64s, merges: Int64s, lists: Int32s) -> bool:
-    """Insert the merges, the fullest buckets first. Of a repeated pair the last counts. Return False if one finds no room.
+    """Insert the merges, the fullest buckets first. Return False if a bucket finds no room.
 
-    `lists` starts as -1. It holds each merge's next in its bucket, then each bucket's first, then each bucket's size - 1.
+    Of a repeated pair the last counts. `lists` starts as -1. It holds each merge's next in its bucket,
+    then each bucket's first merge, then each bucket's size - 1.
     """
     entries, firsts, sizes = pairs.entries, lists[len(keys) :], lists[len(keys) + len(pairs.buckets) :]
     fullest = 0
@@ -83,7 +85,7 @@ def fill_pairs(pairs: Pairs, keys: Int64s, merges: Int64s, lists: Int32s) -> boo
             fullest = max(fullest, sizes[bucket])
     for size in range(fullest, -1, -1):
         for bucket in range(len(pairs.buckets)):
-            pilot, m = 0, i64(firsts[bucket]) if sizes[bucket] == size else -1
+            pilot, m = i64(pairs.buckets[bucket]), i64(firsts[bucket]) if sizes[bucket] == size else -1
             while m >= 0:
                 place = _place(pairs, _hash(pairs, keys[m])[0], pilot)
                 if entries[place] < 0:
@@ -93,8 +95,8 @@ def fill_pairs(pairs: Pairs, keys: Int64s, merges: Int64s, lists: Int32s) -> boo
                 while placed != m:
                     entries[_place(pairs, _hash(pairs, keys[placed])[0], pilot)] = -1
                     placed = i64(lists[placed])
-                pilot, m = pilot + 1, i64(firsts[bucket])
-                if pilot == _PILOTS:
+                pilot, m = pilot + _FILTER, i64(firsts[bucket])
+                if pilot >= _PILOTS:
                     return False
-            pairs.buckets[bucket] |= pilot << _FILTER_BITS
+            pairs.buckets[bucket] = pilot
     return True

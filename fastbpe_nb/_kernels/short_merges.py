@@ -15,10 +15,10 @@ from .lanes import LANES, least_gap
 from .pairs import MAX_RANK, MERGED_ID, RANK_SHIFT, Pairs, merge_at, pair_key, place_of
 
 SHORT_WORD = 255
-SLOTS, WORDS = 2048, 256
+SLOTS, WORDS = 2000, 232  # Arrays a multiple of 4 KiB apart would compete for the same lines of the cache.
 BLOCK_WORK = 5 * SLOTS + 7 * WORDS
 GAP, GONE = -1, -2
-"""The id of the slot before and after each word, and of a token that has merged into the one before it."""
+"""The id of the slot after each word, and of a token that has merged into the one before it."""
 _NOTHING = MAX_RANK << 8
 
 
@@ -54,15 +54,16 @@ def block_in(work: Int64s) -> Block:
 
 
 @inline
-def _link(block: Block, slots: int) -> int:
-    """Ask for every pair. Return how many there are."""
-    asked = place = 0
-    for slot in range(1, slots):
-        block.before[slot], block.after[slot], block.candidates[slot] = slot - 1, slot + 1, _NOTHING
-        block.asked[asked] = slot << 8 | place
-        asked += i64((block.ids[slot] | block.ids[slot + 1]) >= 0)
-        place = select(block.ids[slot] == GAP, 0, place + 1)
-    return asked
+def set_merge(block: Block, slot: int, place: int, merge: int) -> None:
+    block.candidates[slot], block.merged[slot] = merge >> RANK_SHIFT << 8 | place, merge & MERGED_ID
+
+
+@inline
+def ask_for_pairs(block: Block, start: int, size: int, asked: int) -> int:
+    """Have the first round look up a word's merges. Return how many are asked for in all."""
+    for place in range(size - 1):
+        block.asked[asked + place] = start + place << 8 | place
+    return asked + max(size - 1, 0)
 
 
 @inline
@@ -73,9 +74,7 @@ def _look_up(pairs: Pairs, block: Block, asked: int) -> None:
         block.places[k] = place = place_of(pairs, key)
         prefetch(pairs.entries, place)
     for k in range(asked):
-        slot, merge = block.asked[k] >> 8, merge_at(pairs, block.places[k], block.keys[k])
-        block.candidates[slot] = merge >> RANK_SHIFT << 8 | block.asked[k] & 0xFF
-        block.merged[slot] = merge & MERGED_ID
+        set_merge(block, block.asked[k] >> 8, block.asked[k] & 0xFF, merge_at(pairs, block.places[k], block.keys[k]))
 
 
 @inline
@@ -123,14 +122,16 @@ def _apply_best(block: Block, active: int, log_keep: float) -> int:
 
 
 @kernel
-def merge_block(pairs: Pairs, work: Int64s, slots: int, words: int, log_keep: float) -> None:
-    """The first `slots` slots are a GAP, and then each word's units and a GAP."""
+def merge_block(pairs: Pairs, work: Int64s, slots: int, words: int, asked: int, log_keep: float) -> None:
+    """From slot 1 on stand each word's units and a GAP. Their merges are set, or asked for."""
     block = block_in(work)
     for word in range(words):
         block.active[word], block.floors[word], block.drops[word] = word, 0, 0
         if log_keep < 0:
             block.lucky[word] = survivors(block.seeds[word], 0, log_keep)
-    asked, active = _link(block, slots), words
+    for slot in range(1, slots):
+        block.before[slot], block.after[slot] = slot - 1, slot + 1
+    active = words
     while active:
         _look_up(pairs, block, asked)
         active = _find_best(block, active)

@@ -31,8 +31,8 @@ class Paths(NamedTuple):
 
 
 @inline
-def _rounded(model: UnigramTables, score: float) -> float:
-    return np.float64(np.float32(score)) if model.single_precision else score
+def _rounded(score: float, single: bool) -> float:
+    return np.float64(np.float32(score)) if single else score
 
 
 @inline
@@ -42,26 +42,36 @@ def _offer(paths: Paths, stop: int, piece: int, score: float) -> None:
 
 
 @inline
+def _leave(model: UnigramTables, paths: Paths, start: int, piece: int, so_far: float, single: bool) -> None:
+    """Extend the best path to `start` by `piece` and by each shorter one."""
+    length = 0
+    while piece >= 0:
+        length, shorter, score = edge(model.edges, piece)
+        _offer(paths, start + length, piece, _rounded(so_far + np.int64(score).view(np.float64), single))
+        piece = shorter
+    unit = 1 if model.edges.byte_level else char_size(paths.text[start])
+    if length != unit:
+        _offer(paths, start + unit, _UNKNOWN_UNIT, _rounded(so_far + model.unknown_score, single))
+
+
+@inline
 def _find_best(model: UnigramTables, paths: Paths, size: int, work: Int64s) -> None:
     lattice, scores, frontier = work[CHUNK : 2 * CHUNK].view(np.int32), paths.scores, 0
     starts = lattice[CHUNK:]
     for chunk in range(0, size, CHUNK):
         for k in range(fill_chunk(model.edges, paths.text[chunk:], min(size - chunk, CHUNK), lattice, starts, work)):
             start, piece = chunk + starts[k], i64(lattice[starts[k]])
-            if model.single_precision and abs(scores[start]) > _RESCALE_BEYOND:
-                for at in range(max(frontier, start), start, -1):
-                    scores[at] = _rounded(model, scores[at] - scores[start])
+            so_far = scores[start]
+            if not model.single_precision:
+                _leave(model, paths, start, piece, so_far, False)
+                continue
+            if abs(so_far) > _RESCALE_BEYOND:
+                for at in range(start + 1, frontier + 1):
+                    scores[at] = _rounded(scores[at] - so_far, True)
                 so_far = 0.0
-            else:
-                so_far = scores[start]
-            length = 0
-            while piece >= 0:
-                length, shorter, score = edge(model.edges, piece)
-                _offer(paths, start + length, piece, _rounded(model, so_far + np.int64(score).view(np.float64)))
-                piece, frontier = shorter, max(frontier, start + length)
-            unit = 1 if model.edges.byte_level else char_size(paths.text[start])
-            if length != unit:
-                _offer(paths, start + unit, _UNKNOWN_UNIT, _rounded(model, so_far + model.unknown_score))
+            _leave(model, paths, start, piece, so_far, True)
+            if piece >= 0:
+                frontier = max(frontier, start + edge(model.edges, piece)[0])
 
 
 @inline

@@ -8,13 +8,13 @@ import numpy as np
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
 from .._kernels.bpe import BpeTables
-from .._kernels.jit import Int32s
-from .._kernels.pairs import MAX_RANK, RANK_SHIFT, Pairs, fill_pairs
+from .._kernels.jit import Int32s, Int64s
+from .._kernels.pairs import MAX_RANK, NO_MERGE, RANK_SHIFT, Pairs, fill_pairs
 from .._kernels.trie import Trie
 from .._kernels.words import Words
 from .._spec import Bpe, TokenizerSpec
 from .trie import build_trie
-from .vocabulary import barred_ids, fallback_ids, reachable_ids, token_bytes, unit_of, unknown_id
+from .vocabulary import fallback_ids, is_barred, reachable_ids, token_bytes, unit_of, unknown_id
 from .word_model import WordModel
 
 
@@ -22,13 +22,16 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
     model = spec.model
     assert isinstance(model, Bpe)
     prefix, suffix = model.continuing_subword_prefix, model.end_of_word_suffix
-    lefts, rights, merged = merge_ids(model)
+    lefts, rights, merges = _merges(spec, model)
     units, unit_count = _units(spec, model)
     fallback = fallback_ids(spec)[[*range(256), *(prefix + suffix).encode()]]
     unknown = unknown_id(spec)
     ids_per_byte = 1 + (len(fallback) - 256 if model.byte_fallback else 0) + bool(model.end_of_word_symbol)
+    position_free = not (prefix or suffix or model.end_of_word_symbol)
+    just_bytes = position_free and spec.byte_level and units.min() >= 0
     tables = BpeTables(
-        pairs=_pairs(spec, model, lefts, rights, merged),
+        pairs=_pairs(lefts, rights, merges),
+        byte_pairs=_byte_pairs(units, lefts, rights, merges) if just_bytes else np.zeros(0, np.int64),
         units=units,
         unit_count=unit_count,
         prefix_stride=unit_count if prefix else 0,
@@ -44,8 +47,7 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
         whole_words=build_trie(*pack([])),
     )
     # A token made from stand-ins for unknown text covers other units than those that it spells.
-    merges_stand_ins = np.isin([unknown, *fallback], np.append(lefts, rights)).any()
-    position_free = not (prefix or suffix or model.end_of_word_symbol)
+    merges_stand_ins = np.isin([unknown, *fallback], np.append(lefts, rights), kind="table").any()
     built = WordModel(tables, ids_per_byte, 3 * ids_per_byte, position_free and not merges_stand_ins)
     if model.ignore_merges and len((whole_words := _beyond_merges(spec, built)).links):
         built.tables, built.cuttable = tables._replace(ignore_merges=True, whole_words=whole_words), False
@@ -75,18 +77,34 @@ def merge_ids(model: Bpe) -> tuple[Int32s, Int32s, Int32s]:
     return left, right, merged
 
 
-def _pairs(spec: TokenizerSpec, model: Bpe, lefts: Int32s, rights: Int32s, merged: Int32s) -> Pairs:
+def _merges(spec: TokenizerSpec, model: Bpe) -> tuple[Int32s, Int32s, Int64s]:
+    """Return the left id, the right id and the table's entry of each merge that text may reach."""
+    lefts, rights, merged = merge_ids(model)
     if len(merged) >= MAX_RANK:
         raise TokenizerError(f"The model has {len(merged):,} merges. The limit is {MAX_RANK - 1:,}.")
-    ranks = np.arange(len(merged)) if model.ranks is None else np.unique(model.ranks, return_inverse=True)[1]
-    keep = ~np.isin(merged, barred_ids(spec))
-    merges = (ranks.astype(np.int64) << RANK_SHIFT | merged)[keep]
-    keys, factors = (lefts.astype(np.int64) << 24 | rights)[keep], random.Random(0)
-    slots, buckets = len(keys) * 9 // 8 + 8, len(keys) // 3 + 1
+    ranks = np.arange(len(merged)) if model.ranks is None else np.sort(model.ranks).searchsorted(model.ranks)
+    keep = ~is_barred(spec, merged)
+    return lefts[keep], rights[keep], (ranks.astype(np.int64) << RANK_SHIFT | merged)[keep]
+
+
+def _pairs(lefts: Int32s, rights: Int32s, merges: Int64s) -> Pairs:
+    keys, factors = lefts.astype(np.int64) << 24 | rights, random.Random(0)
+    slots, bits = len(keys) * 9 // 8 + 8, (len(keys) // 4).bit_length()
     while True:
-        pairs = Pairs(np.full(2 * slots, -1, np.int64), np.zeros(buckets, np.int32), factors.getrandbits(63) | 1)
-        if fill_pairs(pairs, keys, merges, np.full(len(keys) + 2 * buckets, -1, np.int32)):
+        factor = factors.getrandbits(63) | 1
+        pairs = Pairs(np.full(2 * slots, -1, np.int64), slots, np.zeros(1 << bits, np.int32), 60 - bits, factor)
+        if fill_pairs(pairs, keys, merges, np.full(len(keys) + (2 << bits), -1, np.int32)):
             return pairs
+        slots += slots // 16 + 1
+
+
+def _byte_pairs(units: Int32s, lefts: Int32s, rights: Int32s, merges: Int64s) -> Int64s:
+    byte_of = np.full(units.max() + 2, -1, np.int32)
+    byte_of[units] = np.arange(256)
+    first, second = byte_of.take(lefts, mode="clip"), byte_of.take(rights, mode="clip")
+    table, of_bytes = np.full(1 << 16, NO_MERGE, np.int64), (first | second) >= 0
+    table[(first << 8 | second)[of_bytes]] = merges[of_bytes]
+    return table
 
 
 def _units(spec: TokenizerSpec, model: Bpe) -> tuple[Int32s, int]:

@@ -83,7 +83,7 @@ class LatticeSampler(Sampler):
         sizes = words.ends[chosen] - words.begins[chosen] + 3  # with two marks and a separator
         room, longest = int(sizes.sum()), int(sizes.max()) + CHUNK + PADDING
         while True:
-            kinds = [(longest, kind) for kind in (np.uint8, np.int32, np.float64, np.int64)]
+            kinds = [(longest, kind) for kind in (np.uint8, np.int32, np.int32, np.float64, np.int64)]
             lattice = Lattice(*(np.empty(*kind) for kind in [*kinds, (CHUNK, np.int32), (CHUNK, np.int64)]))
             out = IdRuns(np.empty(room, np.int32), np.empty(len(chosen), np.int32))
             if sample_lattices(self._edges, self._keys, self._skip, plain, chosen, keys, lattice, out):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.lattice import SEPARATOR, WORD_END, WORD_START, Edges
@@ -55,15 +56,15 @@ def fallback_ids(spec: TokenizerSpec) -> Int32s:
     return np.array([vocab.get(f"<0x{byte:02X}>", -1) for byte in range(256)], np.int32)
 
 
-def barred_ids(spec: TokenizerSpec) -> list[int]:
-    """Return the ids that text must not reach by spelling them: special tokens, and bytes such as `<0x41>`."""
-    return [*spec.special_ids, *(token for token in fallback_ids(spec).tolist() if token >= 0)]
+def is_barred(spec: TokenizerSpec, ids: Int32s) -> NDArray[np.bool_]:
+    """Text must not reach a special token, or a byte such as `<0x41>`, by spelling it."""
+    return np.isin(ids, np.array([*spec.special_ids, *fallback_ids(spec)], np.int32), kind="table")
 
 
 def reachable_ids(spec: TokenizerSpec) -> Int32s:
     """Return the ids in the order of the model's vocabulary, with -1 for the barred ones."""
     ids = np.fromiter(spec.model.vocab.values(), np.int32, len(spec.model.vocab))
-    ids[np.isin(ids, barred_ids(spec))] = -1
+    ids[is_barred(spec, ids)] = -1
     return ids
 
 

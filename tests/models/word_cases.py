@@ -1,8 +1,11 @@
 """Small random models, and a way to run the kernels on single words."""
 
+from collections import Counter
 from itertools import pairwise
 
 import numpy as np
+import pytest
+from scipy.stats import chisquare
 
 from fastbpe_nb._arrow.buffers import pack
 from fastbpe_nb._kernels.models import encode_words
@@ -70,3 +73,16 @@ def encoded(spec, words):
 def tokens_of(spec, words):
     spellings = (spec if isinstance(spec, TokenizerSpec) else TokenizerSpec(spec)).spellings
     return [[spellings[token] for token in ids] for ids, _ in encoded(spec, words)]
+
+
+def assert_drawn_from(samples, chances):
+    """A chi-square test, in which the rarest outcomes are pooled until five of them are expected."""
+    seen = Counter(samples)
+    assert set(seen) <= set(chances)
+    assert sum(chances.values()) == pytest.approx(1)
+    cells, pooled = [], np.zeros(2)
+    for outcome in sorted(chances, key=chances.get):
+        pooled = pooled + np.array([seen[outcome], chances[outcome] * len(samples)])
+        if pooled[1] >= 5:
+            cells, pooled = [*cells, pooled], np.zeros(2)
+    assert chisquare(*np.transpose(cells)).pvalue > 1e-4
