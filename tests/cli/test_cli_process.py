@@ -1,0 +1,72 @@
+"""What only a real process shows: imports, open pipes and signals."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@contextmanager
+def started(*words, python=(), stdout=subprocess.PIPE):
+    command = [sys.executable, *python, "-m", "fastbpe_nb", *map(str, words)]
+    with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=stdout, stderr=subprocess.PIPE) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def answer(process, line):
+    os.write(process.stdin.fileno(), line)
+    assert select.select([process.stdout], [], [], 300)[0], "no answer while the pipe is open"
+    return process.stdout.readline()
+
+
+def imports_of(*words):
+    with started(*words, python=["-X", "importtime"]) as process:
+        _, err = process.communicate(b"Hello world\n")
+    assert process.returncode == 0, err
+    return {line.rpartition("|")[2].strip() for line in err.decode().splitlines()}
+
+
+def test_help_imports_neither_numba_nor_arrow():
+    assert not imports_of("--help") & {"numba", "numpy", "pyarrow"}
+    code = "import sys; from fastbpe_nb._cli.main import *; [*map(command_parser, COMMANDS)]; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, capture_output=True, text=True)
+    assert not set(loaded.stdout.split()) & {"numba", "numpy", "pyarrow"}
+
+
+def test_encode_imports_only_what_it_needs(saved):
+    imported = imports_of("encode", "-t", saved)
+    assert "numba" in imported
+    assert not imported & {"pandas", "pyarrow.compute", "pyarrow.dataset", "huggingface_hub", "jinja2", "tqdm", "regex"}
+
+
+def test_an_open_pipe_is_answered_at_once_and_ctrl_c_ends_it(saved, tokenizer):
+    with started("encode", "-t", saved, "--quiet") as process:
+        for given, line in [(b"one\ntw", "one"), (b"o\n", "two")]:
+            assert list(map(int, answer(process, given).split())) == tokenizer.encode(line)
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), process.stderr.read()) == (130, b"Interrupted.\n")
+
+
+def test_a_reader_that_leaves_ends_it_quietly(saved):
+    with started("encode", "-t", saved, "--quiet") as process:
+        answer(process, b"one\n")
+        process.stdout.close()
+        os.write(process.stdin.fileno(), b"two\n")
+        assert (process.wait(60), process.stderr.read()) == (141, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full device")
+def test_a_full_disk_is_one_line(saved):
+    with open("/dev/full", "wb") as full, started("encode", "-t", saved, "--quiet", stdout=full) as process:
+        _, err = process.communicate(b"one\n")
+    assert (process.returncode, err) == (1, b"fastbpe-nb: error: No space left on device\n")
