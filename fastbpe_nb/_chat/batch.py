@@ -38,7 +38,9 @@ def encode_conversations(
     from .forms import Pool, fill_forms
 
     if not isinstance(column, pa.Array):
-        column = [_with_used_variables(row, renderer.template.source) for row in column]
+        # A row must not choose the tokens that the template prints as its own, such as `eos_token`.
+        used = (renderer.template.variables | {"tools"}) - {"messages", *ROLES}
+        column = [_with_used_variables(row, used) for row in column]
     pool, sizes = Pool(), np.full(len(column), -1, np.int64)
     forms = list(fill_forms(renderer, column, variables, mask, pool))
     for form in forms:
@@ -68,13 +70,11 @@ def encode_conversations(
     return cut_to(encode_parts(renderer.encoder, parts, **options), max_length)
 
 
-def _with_used_variables(row: Any, source: str) -> Any:
-    """A record's other fields are variables if the template names them. Tokens such as `eos_token` never are."""
+def _with_used_variables(row: Any, used: set[str]) -> Any:
     if not isinstance(row, dict) or "messages" not in row:
         return row
-    used = {name: value for name, value in row.items() if value is not None and name not in (*ROLES, "messages")}
-    used = {name: value for name, value in used.items() if name == "tools" or name in source}
-    return {**used, "messages": row["messages"]} if used else row["messages"]
+    variables = {name: value for name, value in row.items() if name in used and value is not None}
+    return {**variables, "messages": row["messages"]} if variables else row["messages"]
 
 
 def _render_row(

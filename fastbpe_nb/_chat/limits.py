@@ -10,7 +10,7 @@ Value = TypeVar("Value")
 
 MAX_CHARS = 1 << 25
 BASE_SECONDS, SECONDS_A_MESSAGE = 2.0, 0.001
-_ITEM_SIZE = 16
+_ITEM_SIZE = 64
 _MAX_INT_BITS = 1 << 14
 _HUGE_WIDTH = re.compile(r"%[-#0 +]*\.?(?:\*|\d{8})|\{[^{}:]*:[^{}]*(?:\d{8}|\{)")
 

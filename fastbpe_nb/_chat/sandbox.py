@@ -88,7 +88,11 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _finalize(value: Any) -> Any:
-    return value if type(value) is str else printed(printable(value))
+    if type(value) is not str:
+        return printed(printable(value))
+    if len(value) > 256:  # Shorter ones meet the time limit first.
+        WATCH.get().count_printed(len(value))
+    return value
 
 
 def _concat(chunks: list[str]) -> Any:

@@ -34,6 +34,7 @@ class Template:
         sandbox = Sandbox()
         with _explained(Watch([])):
             tree = sandbox.parse(source)
+            self.variables = {node.name for node in tree.find_all(jinja2.nodes.Name)}
             self.has_blocks = has_placed_blocks(tree)
             self.control = ControlTokens(spec.added_tokens, strings_in(tree) | set(spec.roles.values()))
             sandbox.filters[UNMARK] = self.control.unmark

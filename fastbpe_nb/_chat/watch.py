@@ -5,7 +5,7 @@ from time import monotonic, thread_time
 from typing import Any, NamedTuple
 
 from .._errors import TokenizerError
-from .limits import BASE_SECONDS, SECONDS_A_MESSAGE
+from .limits import BASE_SECONDS, SECONDS_A_MESSAGE, require_size
 from .messages import Message
 
 Span = tuple[int, int]
@@ -31,7 +31,7 @@ class Watch:
         self.turns: list[Turn] = []
         self.generated: list[Span] = []
         self.message: int | None = None  # whose turn is being printed
-        self._loop = self._begin = self._block_begin = self._block_depth = 0
+        self._loop = self._begin = self._block_begin = self._block_depth = self._printed = 0
         self._indexes = {id(message): index for index, message in enumerate(messages)}
         self._seconds = BASE_SECONDS + SECONDS_A_MESSAGE * len(messages)
         # The limit is on processor time, so a busy machine fails nothing. That clock is slow to read, and starts late.
@@ -43,6 +43,11 @@ class Watch:
         self._deadline = self._deadline or thread_time() + self._seconds
         if thread_time() > self._deadline:
             raise TokenizerError(f"it ran over its time limit of {self._seconds:.0f} seconds.")
+
+    def count_printed(self, size: int) -> None:
+        """Count what macros and blocks print too, before it is joined. Text may pass through several of them."""
+        self._printed += size
+        require_size(self._printed // 8)
 
     def step(self, item: Any, loop: int) -> None:
         """A loop starts a pass with an item, or ends."""

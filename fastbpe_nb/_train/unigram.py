@@ -25,12 +25,10 @@ SCORE_STEP = 1 / 128
 starts a sum anew, and short decimals spell them: every library adds them alike, and so breaks ties alike."""
 
 _SEEDS_A_PIECE, _MIN_SEEDS = 8, 100_000
-_KEPT_A_ROUND = 0.7
+_KEPT_A_ROUND = 0.75
 _TOKEN_COST = 8.0  # In nats: a prior on length, so that of two equally useful pieces the one that saves tokens stays.
-_KEPT_SHARE, _MIN_COUNT = (
-    0.05,
-    0.001,
-)  # Of a count that is discounted: rare pieces keep their order, and a finite score.
+# A piece is a candidate because it was seen, so its count overstates its use on new text.
+_SCORE_DISCOUNT, _LOSS_DISCOUNT = 0.5, 1.5
 _CHUNK_BYTES = 1 << 18
 _PIECES_A_JOB = 1 << 14
 
@@ -137,10 +135,9 @@ class Candidates:
 
     def fit(self) -> None:
         """One step of expectation maximization."""
-        counts = self.expected_counts()
-        # A piece is a candidate because it was seen, so one of its uses says nothing about new text.
-        self.counts = np.maximum(counts - 1, _KEPT_SHARE * counts + _MIN_COUNT)
-        self.scores = np.log(self.counts / self.counts.sum())
+        self.counts = self.expected_counts()
+        weights = _discounted(self.counts, _SCORE_DISCOUNT)
+        self.scores = np.log(weights / weights.sum())
 
     def losses(self) -> Floats:
         """For each piece but the letters, the log-likelihood lost if all its uses went to its best split."""
@@ -153,7 +150,7 @@ class Candidates:
 
         jobs = range(self._letters, len(scores), _PIECES_A_JOB)
         splits = np.concatenate(list(ordered_map(split, jobs, self._threads)))
-        return self.counts[self._letters :] * (scores[self._letters :] - splits)
+        return _discounted(self.counts[self._letters :], _LOSS_DISCOUNT) * (scores[self._letters :] - splits)
 
     def prune(self, size: int) -> None:
         dearest = np.argsort(-self.losses(), kind="stable")[: size - self._letters]
@@ -168,6 +165,11 @@ class Candidates:
             part[:] = heirs.take(part)
 
         list(ordered_map(rename, range(0, len(self._lattice), _CHUNK_BYTES), self._threads))
+
+
+def _discounted(counts: Floats, discount: float) -> Floats:
+    """Counts below the discount keep their order, and stay above 0."""
+    return np.maximum(counts - discount, 0.05 * counts + 0.001)
 
 
 def _heirs(kept: Int64s, shorter: Int64s) -> Int32s:

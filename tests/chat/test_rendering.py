@@ -181,7 +181,7 @@ _DOUBLE = "{% set n = namespace(s='ab') %}{% for _ in range(99) %}{% set n.s = S
         ("{{ range(10**5) | join('b' * 10**5) }}", "limit"),
         ("{{ range(10**5) | map('string') | join('b' * 10**5) }}", "limit"),
         ("{% for _ in range(10**5) %}{{ 'a' * 10**5 }}{% endfor %}", "limit"),
-        ("{% set s %}{% for _ in range(10**5) %}{{ 'a' * 10**5 }}{% endfor %}{% endset %}", "limit"),
+        ("{% set s %}{% for _ in range(10**5) %}{{ 'a' * 10**5 }}{% endfor %}{% endset %}", "over the limit"),
         (_DOUBLE.replace("STEP", "n.s + n.s"), "limit"),
         (_DOUBLE.replace("STEP", "n.s ~ n.s"), "limit"),
         (_DOUBLE.replace("STEP", "[n.s, n.s]") + "{{ n.s }}", "limit"),

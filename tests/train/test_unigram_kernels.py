@@ -116,9 +116,10 @@ def test_losses_match_naive(words, seed):
     runs, model = candidates({"abab": 1} | {word: count + 1 for word, count in words.items()}, seed)
     model.fit()
     scores = {piece: score - unigram._TOKEN_COST for piece, score in scores_of(model, runs).items()}
+    counts = [max(count - 1.5, count / 20 + 0.001) for count in model.counts]
     expected = [
         count * (scores[piece] - max(sum(map(scores.get, p)) for p in segmentations(piece, scores) if len(p) > 1))
-        for piece, count in zip(scores, model.counts, strict=True)
+        for piece, count in zip(scores, counts, strict=True)
         if len(piece) > 1
     ]
     assert model.losses() == pytest.approx(expected)
