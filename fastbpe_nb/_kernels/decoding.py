@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .intrinsics import bytes_between, copy16, shift_right
+from .intrinsics import copy16
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from .utf8 import copy_bytes
 
@@ -111,30 +111,3 @@ def write_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, out: Bytes, wri
                 if seen & ODD:
                     break
                 write, at = reached, at + _GROUP
-
-
-@inline
-def _is_utf8(text: Bytes, begin: int, end: int) -> bool:
-    owed = 0  # continuation bytes that the block before asks of this one
-    for at in range(begin, end, 64):
-        inside = shift_right(-1, max(at + 64 - end, 0))
-        if not (bytes_between(text, at, 0x80, 0xFF) & inside | owed):
-            continue
-        two = bytes_between(text, at, 0xC2, 0xF4) & inside
-        three, four = bytes_between(text, at, 0xE0, 0xF4) & inside, bytes_between(text, at, 0xF0, 0xF4) & inside
-        continuing = bytes_between(text, at, 0x80, 0xBF) & inside
-        below_90, below_a0 = bytes_between(text, at + 1, 0x80, 0x8F), bytes_between(text, at + 1, 0x80, 0x9F)
-        faults = bytes_between(text, at, 0x80, 0xFF) & ~(two | continuing)
-        faults |= bytes_between(text, at, 0xE0, 0xE0) & below_a0 | bytes_between(text, at, 0xF0, 0xF0) & below_90
-        faults |= bytes_between(text, at, 0xED, 0xED) & ~below_a0 | bytes_between(text, at, 0xF4, 0xF4) & ~below_90
-        if faults & inside or continuing != owed | two << 1 | three << 2 | four << 3:
-            return False
-        owed = shift_right(two, 63) | shift_right(three, 62) | shift_right(four, 61)
-    return owed == 0
-
-
-@kernel
-def find_invalid(text: Bytes, offsets: Int64s, invalid: Bytes) -> None:
-    """Mark the rows that are not UTF-8. `text` is padded."""
-    for row in range(len(offsets) - 1):
-        invalid[row] = not _is_utf8(text, offsets[row], offsets[row + 1])

@@ -3,7 +3,6 @@
 import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from os.path import commonprefix
 
 from .. import _spec as spec
 from .._errors import TokenizerError
@@ -68,7 +67,9 @@ class PlannedStream(DecodeStream):
         [if_more] = [if_last] = self._plan.token_bytes(token, self._place)
         if self._plan.places & IS_LAST:
             [if_last] = self._plan.token_bytes(token, self._place + IS_LAST)
-        certain = len(if_more) if if_more == if_last else len(commonprefix([if_more, if_last]))
+        certain = min(len(if_more), len(if_last))
+        if if_more != if_last:
+            certain = next((at for at in range(certain) if if_more[at] != if_last[at]), certain)
         text = self._read(self._if_more + if_more[:certain], final=False)
         self._place, self._if_more, self._if_last = 0, if_more[certain:], if_last[certain:]
         return text

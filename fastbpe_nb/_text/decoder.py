@@ -1,8 +1,7 @@
 """From ids back to text."""
 
-import codecs
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from .._kernels import decoding as kernels
 from .._kernels.decoding import TokenTexts
 from .._kernels.jit import Bytes, Int32s, Int64s, read_only
 from .._kernels.utf8 import PADDING
+from .._kernels.validity import is_utf8
 from .._threads import ordered_map, thread_count
 from .decode_stream import DecodeStream, PlannedStream, WindowStream
 from .decoder_plan import plan_of, skipping
@@ -57,7 +57,7 @@ class Decoder:
             for token in self.spec.added_tokens:
                 # "café" is text, although each of its letters also spells a byte.
                 content = spellings[token.id] or ""
-                if token.content not in self.spec.model.vocab and not _is_utf8(spelled_bytes(content)):
+                if token.content not in self.spec.model.vocab and not _is_text(spelled_bytes(content)):
                     spellings[token.id] = "".join(spec.BYTE_SPELLINGS[byte] for byte in content.encode())
         return spellings
 
@@ -146,25 +146,32 @@ class Decoder:
         tokens = self._plain_tokens if skip_special_tokens else self._all_tokens
         chunks = cut_rows(offsets, _CHUNK_IDS) if offsets[-1] - offsets[0] > _CHUNK_IDS else [(0, len(offsets) - 1)]
         threads = min(threads, len(chunks))
-        bounds, invalid = np.zeros(len(offsets), np.int64), np.empty(len(offsets) - 1, np.uint8)
+        bounds = np.zeros(len(offsets), np.int64)
 
         def measure(chunk: tuple[int, int]) -> None:
             low, high = chunk
             if (size := kernels.measure_rows(tokens, ids, offsets[low : high + 1], bounds[low + 1 : high + 1])) < 0:
                 decode_alone(low - 1 - size)  # raises
 
-        def write(chunk: tuple[int, int]) -> None:
+        def write(chunk: tuple[int, int]) -> list[int]:
             low, high = chunk
             kernels.write_rows(tokens, ids, offsets[low : high + 1], out, bounds[low], bounds[high])
-            kernels.find_invalid(out, bounds[low : high + 1], invalid[low:high])
+            return _invalid_rows(read_only(out), bounds, low, high)
 
         list(ordered_map(measure, chunks, threads))
         np.cumsum(bounds, out=bounds)
         out = np.frombuffer(pa.allocate_buffer(bounds[-1] + PADDING), np.uint8)
-        list(ordered_map(write, chunks, threads))
-        return _with_rows(
-            out[: bounds[-1]], bounds, {row: decode_alone(row) for row in np.flatnonzero(invalid).tolist()}
-        )
+        invalid = list(chain.from_iterable(ordered_map(write, chunks, threads)))
+        return _with_rows(out[: bounds[-1]], bounds, {row: decode_alone(row) for row in invalid})
+
+
+def _invalid_rows(text: Bytes, offsets: Int64s, low: int, high: int) -> list[int]:
+    if is_utf8(text[offsets[low] :], offsets[low : high + 1] - offsets[low]):
+        return []
+    if high - low == 1:
+        return [low]
+    middle = (low + high) // 2
+    return _invalid_rows(text, offsets, low, middle) + _invalid_rows(text, offsets, middle, high)
 
 
 def _with_rows(text: Bytes, offsets: Int64s, rows: dict[int, bytes]) -> tuple[Bytes, Int64s]:
@@ -176,11 +183,11 @@ def _with_rows(text: Bytes, offsets: Int64s, rows: dict[int, bytes]) -> tuple[By
     for row, data in rows.items():
         parts += [text[done : offsets[row]], data]
         sizes[row], done = len(data), offsets[row + 1]
-    return np.frombuffer(b"".join([*parts, text[done:]]), np.uint8), np.append(0, np.cumsum(sizes))
+    return np.frombuffer(b"".join([*parts, text[done:].data]), np.uint8), np.append(0, np.cumsum(sizes))
 
 
-def _is_utf8(data: bytes) -> bool:
-    return codecs.decode(data, errors="ignore").encode() == data
+def _is_text(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
 
 
 def decode_batch(

@@ -1,4 +1,4 @@
-"""What each decoder does to a list of tokens. `Decoder` runs these over the vocabulary once, and a kernel does the rest."""
+"""What each decoder does to a list of tokens. A plan runs these over the vocabulary, once."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -40,6 +40,8 @@ def checked_id(spec: TokenizerSpec, value: Any) -> int:
 
 def as_ids(spec: TokenizerSpec, ids: Any) -> Int32s:
     """Return whole numbers as a read-only int32 array. Whether the vocabulary has them is left to the caller."""
+    if type(ids) is list:
+        return _list_ids(spec, ids)
     if isinstance(ids, pa.ListScalar) and ids.is_valid:
         ids = ids.values
     if isinstance(ids, pa.Array | pa.ChunkedArray) and ids.null_count:
@@ -53,9 +55,11 @@ def as_ids(spec: TokenizerSpec, ids: Any) -> Int32s:
         if ids.dtype == np.int32 or (ids.dtype.kind in "iu" and len(ids) and 0 <= ids.min() <= ids.max() <= _INT32.max):
             return read_only(np.require(ids, np.int32, ["C", "A"]))
         ids = ids.tolist()
-    if not isinstance(ids, list):
-        _require_sequence(ids, "ids")
-        ids = list(ids)
+    _require_sequence(ids, "ids")
+    return _list_ids(spec, list(ids))
+
+
+def _list_ids(spec: TokenizerSpec, ids: list[Any]) -> Int32s:
     if set(map(type, ids)) <= {int}:
         try:
             return read_only(np.fromiter(ids, np.int32, len(ids)))

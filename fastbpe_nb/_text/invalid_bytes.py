@@ -16,7 +16,7 @@ def checked_handler(errors: str) -> None:
         codecs.lookup_error(errors)
     except (LookupError, TypeError, ValueError):
         raise TokenizerError(
-            f"errors must name a handler for decoding, such as replace, strict, ignore or backslashreplace, not {errors!r}."
+            f"errors must name a handler for decoding, such as replace, strict or ignore, not {errors!r}."
         ) from None
 
 
@@ -40,7 +40,7 @@ def replace_escaped(text: str) -> str:
 
 
 def read_fallback(data: bytes, errors: str, *, whole_run: bool) -> list[str]:
-    """Read a run of byte tokens. sentencepiece replaces each invalid byte, and tokenizers each byte of the whole run."""
+    """Read a run of byte tokens. sentencepiece replaces each invalid byte, tokenizers each byte of the run."""
     if errors != "replace":
         return [read_bytes(data, errors)]
     text = data.decode(errors="surrogateescape")

@@ -1,6 +1,5 @@
 import random
 
-import numpy as np
 import pyarrow as pa
 import pytest
 import samples
@@ -12,7 +11,6 @@ from text.decoding import LAYOUTS, PLANNED, SPECIAL, TOKENS, decoder, ids_of, ma
 import fastbpe_nb
 from fastbpe_nb import TokenizerError, _presets
 from fastbpe_nb import _spec as spec
-from fastbpe_nb._kernels.decoding import find_invalid
 from fastbpe_nb._text import decoder as decoder_module
 from fastbpe_nb._text.decoder import Decoder, decode_batch
 
@@ -70,17 +68,8 @@ def test_invalid_bytes_follow_the_handler(batch, errors):
     assert [BYTES.decode_bytes(list(data)) for data in batch] == batch
 
 
-@pytest.mark.parametrize("before", [0, 62, 63])
-def test_exactly_the_invalid_rows_are_found(before):
-    tails = [b"", b"a", b"\x80", b"\x80\xbf", b"\x80\x80\x80"]
-    batch = [
-        b"a" * before + bytes([a, b]) + tail for a in range(0x7F, 256) for b in range(0x7F, 0xC3) for tail in tails
-    ]
-    invalid = np.empty(len(batch), np.uint8)
-    find_invalid(
-        np.frombuffer(bytearray(b"".join(batch) + bytes(128)), np.uint8), np.cumsum([0, *map(len, batch)]), invalid
-    )
-    assert invalid.tolist() == [data.decode(errors="ignore").encode() != data for data in batch]
+def test_a_character_that_spans_two_rows_is_invalid_in_both():
+    assert decode_batch(BYTES, [[0x41], [0xD0], [], [0xB6], [0x42]]).to_pylist() == ["A", "\ufffd", "", "\ufffd", "B"]
 
 
 def test_strict_names_the_row():
