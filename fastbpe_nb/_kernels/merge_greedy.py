@@ -6,7 +6,7 @@ from .intrinsics import prefetch
 from .jit import Int64s, i64, inline, kernel
 from .merge_corpus import Corpus, stands_at, weight_at
 from .merge_pairs import BEGIN, COUNT, END, FIELDS, KEY, PairTable, places_end, sides
-from .merge_ranking import BY_PLACE, OUT, Ranking, prefetch_path, rank, withdraw
+from .merge_ranking import BY_PLACE, Ranking, prefetch_path, rank, withdraw
 from .merge_step import Neighbours, merge_pair
 from .merge_tokens import RESERVED, Tokens, can_draft, draft_token
 
@@ -81,7 +81,7 @@ def most_frequent(engine: Engine, floor: int) -> int:
         tie = exact_tie(engine.corpus, table, ranking.rule, pair) if count else 0
         if count == ranking.priorities[0] and tie == ranking.ties[0]:
             return pair
-        rank(ranking, tokens, pair, count if count else OUT, tie)
+        rank(ranking, tokens, pair, count, tie)
     return 0
 
 

@@ -70,8 +70,8 @@ def add_pair(table: PairTable, key: int, count: int, places: int) -> int:
 
 
 @kernel
-def adopt_pairs(table: PairTable, records: Int64s, floor: int, places: Int32s) -> None:
-    """Append the pairs that reach the floor. The arrays may be the table's own: records and lists only move down."""
+def adopt_pairs(table: PairTable, records: Int64s, floor: int) -> None:
+    """Append the pairs that reach the floor. Their lists lie in the table's places already, and only move down."""
     for record in range(0, len(records), FIELDS):
         later = record + 16 * FIELDS
         if later < len(records) and records[later + COUNT] >= floor:
@@ -79,9 +79,11 @@ def adopt_pairs(table: PairTable, records: Int64s, floor: int, places: Int32s) -
         if records[record + COUNT] >= floor:
             source, end = records[record + BEGIN], records[record + END]
             target = add_pair(table, records[record + KEY], records[record + COUNT], end - source)
+            if target == source:
+                continue
             while source + 4 <= end:
-                copy16(table.places, target, places, source)
+                copy16(table.places, target, table.places, source)
                 source, target = source + 4, target + 4
             while source < end:
-                table.places[target] = places[source]
+                table.places[target] = table.places[source]
                 source, target = source + 1, target + 1

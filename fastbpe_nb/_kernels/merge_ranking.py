@@ -7,8 +7,8 @@ from .jit import Int32s, Int64s, i64, inline, kernel
 from .merge_tokens import Tokens, sorts_before
 
 FAN_OUT = 8
-OUT = -(1 << 63)
-"""The priority of a pair that is out of the running."""
+OUT = 0
+"""The priority of a pair that is out of the running. Fresh, untouched memory is a ranking of no pairs."""
 BY_IDS, BY_TEXT, BY_PLACE = range(3)
 
 

@@ -32,6 +32,7 @@ from .merge_ranking import OUT, Ranking, rank
 from .merge_tokens import Tokens
 
 SLACK_SHIFT = 8
+ZERO_SCORE = 1 << 62
 
 
 class Scores(NamedTuple):
@@ -54,29 +55,29 @@ def _drop(count: int, taken: int) -> float:
 
 @kernel
 def _score(likelihood: bool, count: int, left: int, right: int, total: int) -> int:
-    """Return an integer that sorts as the score does. `right` is 0 for a pair of equal tokens."""
+    """Return a positive integer that sorts as the score does. `right` is 0 for a pair of equal tokens."""
     if likelihood:  # The log-likelihood of the corpus is the sum of c log c over its tokens, minus N log N.
         lost = _drop(left, count) + _drop(right, count) if right else _drop(left, 2 * count)
         score = _drop(count, count) - lost + _drop(total, count)
     else:
         score = count / (float(left) * (right if right else left))
     bits = i64(np.float64(score).view(np.int64))
-    return bits if bits >= 0 else bits ^ ~OUT
+    return ZERO_SCORE + (bits >> 1 if bits >= 0 else ~(bits >> 1 & ZERO_SCORE - 1))
 
 
 @kernel
 def _rank_by_bound(table: PairTable, ranking: Ranking, tokens: Tokens, scores: Scores, pair: int, floor: int) -> None:
-    """The gain in likelihood is convex in the pair's count, and 0 at 0: as the count falls, it can rise, but not past 0."""
+    """A loss in likelihood shrinks as the pair gets rarer, but never turns into a gain: it is convex in the count."""
     count, bound = table.records[FIELDS * pair + COUNT], i64(OUT)
     if count >= floor:
         left, right = sides(table, pair)
+        low_left, low_right = scores.lows[left], scores.lows[right]
         if scores.likelihood and left == right:
             count = min(count, scores.uses[left] // 2)
-        least = 2 * count if scores.likelihood and left == right else count
-        low_left, low_right = max(scores.lows[left], least), max(scores.lows[right], least) * (left != right)
-        if not scores.likelihood:
-            low_left, low_right = scores.lows[left], scores.lows[right]
-        bound = max(0, _score(scores.likelihood, count, low_left, low_right, scores.total[0]))
+            low_left, low_right = max(low_left, 2 * count), 0
+        elif scores.likelihood:
+            low_left, low_right = max(low_left, count), max(low_right, count)
+        bound = max(ZERO_SCORE, _score(scores.likelihood, count, low_left, low_right, scores.total[0]))
     rank(ranking, tokens, pair, bound, tie_of(table, ranking.rule, pair))
 
 

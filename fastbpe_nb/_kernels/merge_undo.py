@@ -51,7 +51,7 @@ def best_pairs(engine: Engine, found: Int64s, floor: int) -> int:
 def merge_chosen(engine: Engine, left: int, right: int, floor: int) -> int:
     """Merge a tracked pair, unless it spells an existing token."""
     pair = i64(engine.table.slots[find_slot(engine.table, pair_key(left, right))])
-    return take_pair(engine, pair, exact_count(engine.corpus, engine.table, False, pair), floor, False)
+    return take_pair(engine, pair, exact_count(engine.corpus, engine.table, engine.overlap, pair), floor, False)
 
 
 @inline
@@ -87,7 +87,7 @@ def undo_merge(engine: Engine) -> None:
 
     cells, middle, width = corpus.cells, i64(corpus.widths[left]), i64(corpus.widths[merged])
     record = FIELDS * table.slots[find_slot(table, pair_key(left, right))]
-    distinct = count = 0
+    distinct = count = i64(0)
     for i in range(table.records[record - FIELDS + END], table.records[record + END]):
         place = i64(table.places[i])
         if cells[place] & ID == merged:

@@ -8,7 +8,7 @@ from .._kernels.jit import Int32s, Int64s
 from .._kernels.merge_corpus import Corpus, squeeze
 from .._kernels.merge_greedy import COLUMNS, MERGED, MERGES, NO_ROOM, NO_TEXT_ROOM, RANKED, REUSED, Engine
 from .._kernels.merge_pairs import BEGIN, COUNT, END, FIELDS, PairTable, adopt_pairs
-from .._kernels.merge_ranking import BY_IDS, BY_PLACE, BY_TEXT, FAN_OUT, OUT, Ranking
+from .._kernels.merge_ranking import BY_IDS, BY_PLACE, BY_TEXT, FAN_OUT, Ranking
 from .._kernels.merge_step import Neighbours
 from .._kernels.merge_tokens import Tokens
 from .census import PairCount
@@ -32,6 +32,7 @@ class Merger:
         self.rules, self._size = rules, size
         self.floor = rules.min_frequency
         """Every pair with this count or more is tracked."""
+        self._arena, self._reach = zeros(2 * size, np.int32), 0  # Only the pages within reach are ever touched.
         ids = corpus.gap + 1
         neighbours = Neighbours(zeros(4 * ids, np.int64), np.empty(2 * ids + 1, np.int32), np.empty(0, np.int32))
         table = _empty_table(1, np.empty(0, np.int32))
@@ -57,7 +58,7 @@ class Merger:
             records = self.records
             if undoable:
                 records[1:, BEGIN] = records[:-1, END]
-            self._adopt(records[1:], OUT if undoable else self.floor, self.engine.table.places)
+            self._adopt(records[1:], 0 if undoable else self.floor)
         elif status == NO_TEXT_ROOM:
             tokens = self.engine.tokens
             self.engine = self.engine._replace(tokens=tokens._replace(text=grown(tokens.text, 3 * len(tokens.text))))
@@ -80,17 +81,23 @@ class Merger:
         self.floor = self.rules.min_frequency
         lengths = tokens.lengths[pairs.lefts].astype(np.int64) + tokens.lengths[pairs.rights]
         tracked = (pairs.counts >= self.floor) & (lengths <= tokens.longest)
-        places = _with_room(self.engine.table.places, pairs.sizes[tracked])
-        self._adopt(pairs.list_places(tracked, places), self.floor, places)
+        places = self._places_for(pairs.sizes[tracked])
+        self._adopt(pairs.list_places(tracked, places), self.floor)
 
-    def _adopt(self, records: Int64s, floor: int, places: Int32s) -> None:
+    def _places_for(self, sizes: Int64s) -> Int32s:
+        """Return room for these lists and those of any one merge, and enough more that tidying up stays rare."""
+        needed = int(sizes.sum()) * 5 // 4 + 2 * int(sizes.max(initial=0)) + 1024
+        self._arena, self._reach = grown(self._arena, needed), max(self._reach, needed)
+        return self._arena[: self._reach]
+
+    def _adopt(self, records: Int64s, floor: int) -> None:
         """Start a table with the pairs that reach the floor, and room for any one merge."""
         kept = records[:, COUNT] >= floor
         sizes = (records[:, END] - records[:, BEGIN]) * kept
         longest, visits = int(sizes.max(initial=0)), self.engine.neighbours.visits
         capacity = 3 * int(kept.sum()) + 4 * min(longest, self.engine.corpus.gap) + 1024
-        table = _empty_table(capacity, _with_room(places, sizes))
-        adopt_pairs(table, records.ravel(), floor, places)
+        table = _empty_table(capacity, self._places_for(sizes))
+        adopt_pairs(table, records.ravel(), floor)
         self.engine.counters[RANKED] = 1
         self.engine = self.engine._replace(
             table=table,
@@ -104,15 +111,7 @@ class Merger:
     def _empty_ranking(self, capacity: int) -> Ranking:
         leaves = capacity // (FAN_OUT - 1) + 1
         nodes = leaves * FAN_OUT + 1
-        priorities = zeros(nodes, np.int64)
-        priorities[:] = OUT
-        return Ranking(priorities, zeros(nodes, np.int64), zeros(nodes, np.int32), leaves, TIES[self.rules.ties])
-
-
-def _with_room(places: Int32s, sizes: Int64s) -> Int32s:
-    """Return an array for these lists, the lists of any one merge, and enough more that tidying up stays rare."""
-    needed = int(sizes.sum()) * 9 // 8 + 2 * int(sizes.max(initial=0)) + 1024
-    return places if needed <= len(places) else zeros(needed * 5 // 4, np.int32)
+        return Ranking(zeros(nodes, np.int64), zeros(nodes, np.int64), zeros(nodes, np.int32), leaves, TIES[self.rules.ties])
 
 
 def _empty_table(capacity: int, places: Int32s) -> PairTable:

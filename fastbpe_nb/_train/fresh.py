@@ -33,7 +33,8 @@ def train_fresh(preset: Preset, words: CountedWords, options: Options) -> tuple[
     fallback = uses_byte_fallback(preset, options)
     prefix = "##" if options.model == "wordpiece" or preset.base in ("bert", "bert-cased") else ""
     reserved = [*specials.tokens, *(BYTE_PIECES if fallback else ())]
-    taken = set(reserved)
+    # sentencepiece cannot load a piece that holds NUL, and its byte piece loses nothing.
+    taken = {*reserved, *["\0"] * (fallback and preset.base == "sentencepiece")}
     alphabet = [token for token in _alphabet(preset, words, options, prefix) if token not in taken]
     _require_room(preset, options, reserved, len(alphabet))
     unknown, history = specials.roles.get("unk_token"), None

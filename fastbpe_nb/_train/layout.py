@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -68,8 +67,8 @@ def spelled(data: Bytes, offsets: Int64s, byte_level: bool) -> list[str]:
     """Return byte strings as a vocabulary spells them."""
     if not byte_level:
         return string_array(data, offsets).to_pylist()  # type: ignore[no-any-return]
-    text = in_byte_spelling(data[: offsets[-1]])
-    return [text[begin:end] for begin, end in pairwise(offsets.tolist())]
+    # No spelling holds a space, and splitting is much faster than slicing.
+    return np.insert(_SPELLINGS.take(data[: offsets[-1]]), offsets[1:], 0x20).tobytes().decode("utf-16-le").split(" ")[:-1]
 
 
 def in_byte_spelling(data: Bytes) -> str:

@@ -90,7 +90,7 @@ def _with_merges(spec: TokenizerSpec, spellings: list, log: Int64s) -> Tokenizer
     model, known = bpe_of(spec), len(spec.spellings)
     vocab = dict(model.vocab)
     vocab.update(zip(spellings[known:], count(known)))
-    lefts, rights = (map(spellings.__getitem__, log[:, side].tolist()) for side in (LEFT, RIGHT))
+    lefts, rights = np.array(spellings, object)[log[:, [LEFT, RIGHT]].T].tolist()
     merges = (*model.merges, *zip(lefts, rights, strict=True))
     if len(log) > len(spellings) - known:  # A token that is made a second time can bring an old pair back.
         merges = (*model.merges, *list(dict.fromkeys(merges))[len(set(model.merges)) :])

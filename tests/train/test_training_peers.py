@@ -93,7 +93,7 @@ def test_tokenizers_refuses_an_end_of_word_model(tmp_path):
 @pytest.mark.parametrize("byte_fallback", [True, False])
 @pytest.mark.parametrize("model", ["bpe", "unigram"])
 def test_sentencepiece_gives_the_same_ids(model, byte_fallback, tmp_path):
-    texts = [*documents()[:15], *SENTENCES[:5]]
+    texts = [*documents()[:15], *SENTENCES[:5], "a\0" * byte_fallback]
     ours = train(texts=texts, model=model, preset="sentencepiece", vocab_size=900, byte_fallback=byte_fallback)
     ours.save(tmp_path / "t.model")
     peer = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "t.model"))

@@ -1,0 +1,86 @@
+"""Repeat the figures of docs/training.md.
+
+    python scripts/measure_training.py criteria corpus.parquet
+    python scripts/measure_training.py sentencepiece corpus.parquet
+    python scripts/measure_training.py beam corpus.parquet
+    python scripts/measure_training.py mixing corpus.parquet COLUMN SMALL_GROUP
+    python scripts/measure_training.py ratio
+
+Every tenth row is held out.
+"""
+
+import random
+import sys
+import warnings
+
+import compare_unigram
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fastbpe_nb import Tokenizer, count_words, train
+
+
+def split(path: str) -> tuple[pa.Table, pa.Table]:
+    table = pq.read_table(path)
+    held_out = np.arange(len(table)) % 10 == 0
+    return table.filter(~held_out), table.filter(held_out)
+
+
+def tokens(tokenizer: Tokenizer, table: pa.Table) -> int:
+    return len(tokenizer.encode_batch(table["text"], add_special_tokens=False).values)
+
+
+def criteria(path: str) -> None:
+    seen, held_out = split(path)
+    counts = count_words(seen, preset="bert-cased")
+    for criterion in ("frequency", "likelihood", "pmi"):
+        tokenizer = train(counts, model="wordpiece", vocab_size=32000, criterion=criterion)
+        print(f"{criterion}: {tokens(tokenizer, held_out):,} held-out tokens", flush=True)
+
+
+def sentencepiece(path: str) -> None:
+    for count in (compare_unigram.ours, compare_unigram.theirs):
+        print(f"{count.__name__}: {count(*compare_unigram.split(path), 16000, 'bpe'):,} held-out tokens", flush=True)
+
+
+def beam(path: str) -> None:
+    seen, held_out = split(path)
+    counts = count_words(seen)
+    for merges in (100, 1000):
+        for options in ({}, {"search": "beam", "beam_width": 4}, {"search": "beam", "beam_width": 8}):
+            tokenizer = train(counts, merges=merges, **options)
+            left = tokenizer.history["tokens"][-1].as_py()
+            print(f"{merges} merges {options}: {left:,} tokens, {tokens(tokenizer, held_out):,} held out", flush=True)
+
+
+def mixing(path: str, column: str, small: str) -> None:
+    seen, held_out = split(path)
+    is_small = np.array(held_out[column]) == small
+    parts = {small: held_out.filter(is_small), "the rest": held_out.filter(~is_small)}
+    words = {name: count_words(part, preset="words")["count"].to_numpy().sum() for name, part in parts.items()}
+    for options in ({}, {"by": column, "temperature": 3}, {"by": column, "weights": {small: 20}}):
+        tokenizer = train(seen, vocab_size=32000, **options)
+        print(options, {name: f"{tokens(tokenizer, part) / words[name]:.3f}" for name, part in parts.items()}, flush=True)
+
+
+def ratio() -> None:
+    """The smallest share of the best saving that greedy training reaches on seeded random strings."""
+    warnings.simplefilter("ignore")  # Short strings run out of pairs.
+    rng, found = random.Random(0), []
+    for _ in range(2000):
+        text, merges = "".join(rng.choices(rng.choice(["ab", "abc"]), k=rng.randint(6, 30))), rng.randint(2, 5)
+        greedy, best = (
+            len(text) - train({text: 1}, merges=merges, search=search, threads=1).history["tokens"][-1].as_py()
+            for search in ("greedy", "exact")
+        )
+        found.append((greedy / best, text, merges, greedy, best))
+    print(f"Greedy is optimal for {sum(row[0] == 1 for row in found):,} of {len(found):,} strings.")
+    print("Smallest ratio: {:.3f}, for {} with {} merges, saving {} of {}".format(*min(found)))
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (criteria, sentencepiece, beam, mixing, ratio)}
+    if len(sys.argv) < 2 or sys.argv[1] not in jobs:
+        sys.exit(__doc__)
+    jobs[sys.argv[1]](*sys.argv[2:])
