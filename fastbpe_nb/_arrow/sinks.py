@@ -1,7 +1,7 @@
 """Write one shard of token ids: as a table, or in a trainer's binary layout."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from .._errors import TokenizerError
 from .._kernels.jit import Int32s, Int64s
+from .parquet_ids import write_parquet
 
 SUFFIXES = {
     "parquet": (".parquet",),
@@ -21,8 +22,6 @@ SUFFIXES = {
 TABLE_FORMATS = ("parquet", "arrow")
 BINARY_TYPES = {"megatron": ("uint16", "int32"), "nanogpt": ("uint16",), "llmc": ("uint16", "uint32")}
 
-_ROW_GROUP_BYTES = 32 << 20
-_PAGE_BYTES = 4 << 20
 _MEGATRON_TYPE_CODES = {"uint16": 8, "int32": 4}
 _LLMC_HEADERS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
 
@@ -35,44 +34,16 @@ class Documents(NamedTuple):
     mask: Any = None  # an int8 for each id
 
 
-def write_table(path: Path, format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    with pa.OSFile(str(path), "wb") as file:
-        if format == "arrow":
-            with pa.ipc.new_file(file, schema) as writer:
-                for batch in batches:
-                    writer.write(batch)
-            return
-        with parquet_writer(file, schema) as writer:
-            for table in _row_groups(batches):
-                writer.write_table(table)
-
-
-def parquet_writer(file: Any, schema: pa.Schema) -> Any:
-    """Ids come out larger and slower with a dictionary, and nobody filters by their statistics."""
-    import pyarrow.parquet as pq
-
-    flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
-    return pq.ParquetWriter(
-        file,
-        schema,
-        compression="zstd",
-        use_dictionary=flat,
-        write_statistics=flat,
-        data_page_size=_PAGE_BYTES,
-        write_batch_size=1 << 14,
-    )
-
-
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.nbytes
-        if size >= _ROW_GROUP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
+def write_table(
+    path: Path, format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], id_columns: list[str]
+) -> None:
+    if format == "arrow":
+        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+            for batch in batches:
+                writer.write(batch)
+        return
+    with path.open("wb") as file:
+        write_parquet(file, schema, batches, id_columns)
 
 
 def write_binary(paths: list[Path], format: str, dtype: str, documents: Iterable[Documents]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ class Layout:
     @property
     def keeps_nulls(self) -> bool:
         return self.format in TABLE_FORMATS and not self.pack
+
+    @property
+    def id_columns(self) -> list[str]:
+        return [] if self.counts_only else ["input_ids", "assistant_mask"][: 1 + self.conversations]
 
     def schema(self, kept: pa.Schema) -> pa.Schema:
         added = {"input_ids": pa.large_list(pa.from_numpy_dtype(np.dtype(self.dtype)))}
@@ -134,6 +139,8 @@ def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
     whole = tokenizer._spec
     model = whole.model.base if isinstance(whole.model, spec.MaxMatch) else whole.model
     model = model if isinstance(model, spec.Unigram) else replace(model, vocab={})
+    if isinstance(model, spec.Bpe):
+        model = replace(model, merges=(("\0".join(chain.from_iterable(model.merges)), ""),))
     parts: list[Any] = [type(whole.model).__name__, model, whole.spellings, whole.normalizers, whole.pre_tokenizers]
     added = sorted(whole.added_tokens, key=lambda token: token.id)
     parts += [whole.template.single, added, sorted(whole.roles.items()), whole.chat_template]

@@ -97,7 +97,7 @@ class Tokenizing:
             else:
                 schema = layout.schema(self.kept)
                 columns = self._packed(encoded) if layout.pack else self._rows(encoded)
-                write_table(paths[0], layout.format, schema, self._batches(shard, schema, columns))
+                write_table(paths[0], layout.format, schema, self._batches(shard, schema, columns), layout.id_columns)
             empty = not shard.figures["rows" if layout.format in TABLE_FORMATS else "tokens"]
             receipt = {"name": shard.name} | shard.figures | origin
             receipt |= {"last": shard.last, "bad_rows": [bad._asdict() for bad in sorted(shard.bad_rows)]}

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from .._arrow.buffers import is_text
+from .._arrow.parquet_ids import written_by_arrow
 from .._arrow.parts import Part, Reading, column_names, column_type, find_column, missing_column, require_text
-from .._arrow.sinks import parquet_writer
 from .._arrow.sources import Source
 from .._errors import TokenizerError
 from .sharing import Watch
@@ -28,16 +28,20 @@ def kept_names(keep: Any, carries_columns: bool) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(names))
 
 
+def _is_chat(kind: pa.DataType) -> bool:
+    """Lists of messages, or structs that have them as `messages` beside variables for the template."""
+    if pa.types.is_struct(kind):
+        return "messages" in kind.names and _is_chat(kind.field("messages").type)
+    return hasattr(kind, "value_field") and isinstance(kind.value_type, pa.StructType | pa.JsonType)
+
+
 def holds_conversations(source: Source) -> bool:
     """Check the column to tokenize in every input."""
     column, kinds = source.reading.column, {}
     for schema, name in source.schemas():
         kind = column_type(schema, column, name)
-        if not is_text(kind):
-            from .._chat.batch import is_chat
-
-            if not is_chat(kind):
-                require_text(schema, source.reading, name)
+        if not _is_chat(kind):
+            require_text(schema, source.reading, name)
         kinds[not is_text(kind)] = name or "the data"
     if len(kinds) > 1:
         raise TokenizerError(f"{column!r} holds conversations in {kinds[True]} but text in {kinds[False]}.")
@@ -122,7 +126,7 @@ def kept_schema(source: Source, surveyed: pa.Schema, format: str) -> pa.Schema:
     whole = pa.schema([whole.field(name) for name in keep or whole.names])
     if format == "parquet" and any(pa.types.is_nested(kind) for kind in whole.types):
         try:
-            parquet_writer(pa.BufferOutputStream(), whole).close()
+            written_by_arrow(pa.Table.from_batches([], whole))
         except pa.ArrowException as error:
             raise TokenizerError(f"Parquet cannot hold a column: {error} Name the others with keep=.") from None
     return whole

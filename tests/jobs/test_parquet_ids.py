@@ -1,0 +1,73 @@
+"""Three independent readers check the pages that we encode ourselves."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fastbpe_nb._arrow import parquet_ids, thrift
+
+pytestmark = pytest.mark.kernel
+
+
+def check(path, batches, kind="int32"):
+    import duckdb
+    import polars
+
+    rows = [row for batch in batches for row in batch]
+    others = [{"n": number, "tags": ["a"] * (number % 3)} for number in range(len(rows))]
+    schema = pa.schema({"meta": pa.struct({"n": pa.int64(), "tags": pa.list_(pa.string())})})
+    schema = schema.append(pa.field("input_ids", pa.large_list(pa.type_for_alias(kind)))).append(
+        pa.field("last", "bool")
+    )
+    table = pa.table({"meta": others, "input_ids": rows, "last": [True] * len(rows)}, schema)
+    ends = np.cumsum(list(map(len, batches)))
+    with path.open("wb") as file:
+        whole = table.to_batches()[0]
+        parquet_ids.write_parquet(
+            file, schema, (whole[end - len(b) : end] for b, end in zip(batches, ends, strict=True)), ["input_ids"]
+        )
+    assert pq.read_table(path) == table
+    assert polars.read_parquet(path).to_dicts() == table.to_pylist()
+    assert duckdb.read_parquet(str(path)).fetchall() == [tuple(row.values()) for row in table.to_pylist()]
+
+
+LISTS = st.none() | st.lists(st.integers(0, 3) | st.integers(0, 2**16 - 1), max_size=20) | st.just([7] * 200)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.lists(LISTS, min_size=1, max_size=6), min_size=1, max_size=4),
+    st.sampled_from(["int32", "uint16", "uint32", "int64"]),
+    st.sampled_from([1, 300, 10**6]),
+)
+def test_any_lists_come_back(tmp_path_factory, batches, kind, row_group_bytes):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parquet_ids, "_ROW_GROUP_BYTES", row_group_bytes)
+        check(tmp_path_factory.mktemp("ids") / "a.parquet", batches, kind)
+
+
+@pytest.mark.parametrize("distinct", [256, 257, 2**16, 2**16 + 1])
+def test_codes_of_every_width(distinct, tmp_path):
+    check(tmp_path / "a.parquet", [[list(range(2**22 - distinct, 2**22)), [2**22 - 1]]])
+
+
+def test_many_row_groups_and_a_row_too_large_for_one_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_ids, "_ROW_GROUP_BYTES", 1)
+    check(tmp_path / "a.parquet", [[[number]] for number in range(20)])
+    assert pq.read_metadata(tmp_path / "a.parquet").num_row_groups == 20
+    monkeypatch.setattr(parquet_ids, "_MAX_PAGE_IDS", 3)
+    check(tmp_path / "b.parquet", [[[1, 2, 3, 4]], [[5]]])
+
+
+def test_a_footer_is_written_back_as_it_was_read():
+    columns = {f"c{number}": [-number, None] for number in range(20)} | {"day": pa.array([1, 2], pa.timestamp("ms"))}
+    data, footer = parquet_ids.written_by_arrow(pa.table(columns | {"small": pa.array([1, 2], pa.uint8())}))
+    written = thrift.write(footer)
+    assert bytes(data[-8 - len(written) : -4]) == written + len(written).to_bytes(4, "little")
+    far_apart = {1: (thrift.I64, -(2**63)), 40: (thrift.TRUE, None)}
+    assert thrift.read(io.BytesIO(thrift.write(far_apart))) == far_apart
