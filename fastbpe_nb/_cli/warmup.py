@@ -4,9 +4,12 @@ By default these are the kernels that count, train, tokenize, encode and decode 
 """
 
 import argparse
+import logging
 import os
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from . import flags
@@ -38,8 +41,7 @@ def run(args: argparse.Namespace) -> None:
 
     started = time.perf_counter()
     tokenizers = [flags.load_tokenizer(args)] if args.tokenizer else []
-    with tempfile.TemporaryDirectory(prefix="fastbpe_nb-") as scratch, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They would speak of the sample.
+    with tempfile.TemporaryDirectory(prefix="fastbpe_nb-") as scratch, _silent_about_the_sample():
         for number, tokenizer in enumerate(tokenizers or _trained(scratch, every_kind=args.all)):
             _use(tokenizer, os.path.join(scratch, str(number)))
             if args.all:
@@ -49,6 +51,17 @@ def run(args: argparse.Namespace) -> None:
         raise OSError("Nothing was kept. Set NUMBA_CACHE_DIR to a writable folder.")
     facts = {"cache": folder, "seconds": round(seconds, 3)}
     print_summary(facts, f"The kernels are ready in {folder} ({seconds:.1f} s).", as_json=args.json)
+
+
+@contextmanager
+def _silent_about_the_sample() -> Iterator[None]:
+    logger = logging.getLogger("fastbpe_nb")
+    logger.addFilter(only := lambda record: record.module == "compile_cache")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.removeFilter(only)
 
 
 def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
@@ -79,8 +92,6 @@ def _use(tokenizer: "Tokenizer", folder: str) -> None:
 
 
 def _sample_and_evaluate(tokenizer: "Tokenizer") -> None:
-    from contextlib import suppress
-
     from .._errors import TokenizerError
     from .._jobs.evaluate import evaluate
     from .._models.sampling import Dropout, Uniform, UnigramSampling
