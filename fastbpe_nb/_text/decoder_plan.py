@@ -10,7 +10,8 @@ from .. import _spec as spec
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
 from .._kernels.decoding import IS_FIRST, IS_LAST, ODD, SLOT, UNKNOWN, TokenTexts
-from .decoder_steps import JOINING, changed_tokens, fallback_byte, spelled_bytes
+from .decoder_steps import JOINING, changed_tokens, fallback_byte, spelled_bytes, total_size
+from .edits import check_expansion
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,11 @@ class Plan:
         return IS_FIRST * bool(kinds & {spec.Metaspace, spec.WordPieceDecoder}) + IS_LAST * (spec.BpeDecoder in kinds)
 
     def token_bytes(self, tokens: list[str], place: int) -> list[bytes]:
+        before = total_size(tokens) if len(self.changes) > 1 else 0
         for step in self.changes:
             tokens = changed_tokens(step, tokens, first=bool(place & IS_FIRST), last=bool(place & IS_LAST))
+            if before:
+                check_expansion(before, total_size(tokens))
         if isinstance(self.joining, spec.ByteFallback):
             return [fallback_byte(token) or token.encode() for token in tokens]
         return list(map(spelled_bytes if isinstance(self.joining, spec.ByteLevel) else str.encode, tokens))

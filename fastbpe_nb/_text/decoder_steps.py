@@ -6,6 +6,7 @@ from itertools import groupby, pairwise
 
 from .. import _spec as spec
 from .._arrow.buffers import pack
+from .edits import MAX_EXPANSION, check_expansion
 from .normalizer import Normalizer
 from .segments import Segments
 
@@ -48,12 +49,16 @@ def changed_tokens(step: spec.Decoder, tokens: list[str], *, first: bool, last: 
             return [token.replace(suffix, "" if last else " ") for token in tokens]
         case spec.StripDecoder():
             return [_stripped(token, step) for token in tokens]
-        case spec.Replace(str(old), new) if old:
+        case spec.Replace(str(old), new) if old and len(new) <= MAX_EXPANSION:
             return [token.replace(old, new) for token in tokens]
         case spec.Replace():
             text, offsets, _ = Normalizer((step,))(Segments(*pack(token.encode() for token in tokens)))
             return [str(text[begin:end].data, "utf-8") for begin, end in pairwise(offsets.tolist())]
     raise AssertionError(step)
+
+
+def total_size(tokens: list[str]) -> int:
+    return len(tokens) + sum(map(len, tokens))
 
 
 def spelled_bytes(token: str) -> bytes:
@@ -74,6 +79,7 @@ def run_steps(
     steps: Iterable[spec.Decoder], tokens: list[str], read: Callable[[bytes, spec.Decoder], list[str]]
 ) -> str:
     """Decode one row by the book. `read` makes tokens of the bytes that a step gives, which may not be UTF-8."""
+    before = total_size(tokens)
     for step in steps:
         match step:
             case spec.Fuse():
@@ -90,4 +96,5 @@ def run_steps(
                     *changed_tokens(step, tokens[1:-1], first=False, last=False),
                     *changed_tokens(step, tokens[1:][-1:], first=False, last=True),
                 ]
+        check_expansion(before, total_size(tokens))
     return "".join(tokens)

@@ -14,7 +14,17 @@ from .segments import Segments
 Step = Callable[[Segments], Segments]
 
 MAX_TEXT_BYTES = (1 << 31) - 4 * PADDING  # Positions are int32.
+MAX_EXPANSION, FREE_BYTES = 64, 1 << 22  # NFKC can make text 11 times as long.
 GROWTH = 4
+
+
+def check_expansion(before: int, after: int) -> None:
+    """Replacements that feed each other would fill the memory from one short text."""
+    if after > FREE_BYTES + MAX_EXPANSION * before:
+        raise TokenizerError(
+            f"The tokenizer's replacements make text more than {MAX_EXPANSION} times as long, which is the limit. "
+            "Check the normalizer and the decoder in its file."
+        )
 
 
 def more_room(size: int) -> int:

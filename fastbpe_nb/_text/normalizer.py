@@ -13,7 +13,7 @@ from .._kernels.jit import Bytes
 from .._kernels.utf8 import PADDING
 from .char_map import MAX_IMAGE_BYTES, CharMap, Images, members
 from .char_sets import paint, union
-from .edits import Step, apply_edits
+from .edits import Step, apply_edits, check_expansion
 from .segments import Segments
 from .unicode import code_points, table
 
@@ -33,8 +33,10 @@ class Normalizer:
         return [step for each in self._specs for step in _steps_of(each)]
 
     def __call__(self, segments: Segments) -> Segments:
+        before = len(segments.text) + len(segments.offsets)
         for step in self._steps:
             segments = step(segments)
+            check_expansion(before, len(segments.text))
         return segments
 
 
@@ -112,6 +114,7 @@ def _bert(step: spec.BertNormalizer) -> Step:
 def _prepend(prefix: Bytes, segments: Segments) -> Segments:
     edits = np.empty(EDIT * len(segments.offsets), np.int32)
     count = kernels.find_starts(segments.offsets, len(prefix) - PADDING, edits)
+    check_expansion(len(segments.text), count * (len(prefix) - PADDING))
     return apply_edits(segments, edits, count, prefix, NEXT)
 
 
@@ -127,6 +130,7 @@ def _replace(pattern: spec.Pattern, content: Bytes, segments: Segments) -> Segme
     begins, ends = find_matches(pattern, segments)
     if not len(begins):
         return segments
+    check_expansion(len(segments.text), len(begins) * (len(content) - PADDING))
     empty = begins[begins == ends]
     if len(segments.offsets) > 2 and len(empty) and np.isin(empty, segments.offsets).any():
         # An empty match at a bound does not tell which of its two segments it is in.

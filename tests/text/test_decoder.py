@@ -101,6 +101,12 @@ def test_threads_and_chunks_change_nothing(monkeypatch):
         decode_batch(decoder("gpt2"), [*batch.to_pylist(), [99]], threads=3)
 
 
+@pytest.mark.parametrize("first", [(), (spec.Fuse(),)], ids=["planned", "unplanned"])
+def test_runaway_replacements_are_refused(first):
+    with pytest.raises(TokenizerError, match="64 times as long"):
+        Decoder(make_spec((*first, *[spec.Replace("a", "aaaa")] * 60))).decode(ids_of("a"))
+
+
 def test_only_the_dummy_prefix_is_dropped():
     metaspace = Decoder(make_spec((spec.Metaspace(),), ["<s>", "</s>", "▁of▁a", "▁cat", "▁▁"]))
     assert metaspace.decode([2, 3]) == "of a cat"

@@ -122,6 +122,14 @@ def test_text_that_grows_past_the_limit_is_refused(monkeypatch):
         normalize((spec.Replace("a", "b" * 100),), ["a" * 200])
 
 
+@pytest.mark.parametrize(
+    "steps", [(spec.Replace("a", "aa"),) * 60, (spec.Replace("a", "b" * 10**6),), (spec.Prepend("b" * 10**6),)], ids=len
+)
+def test_runaway_replacements_are_refused(steps):
+    with pytest.raises(TokenizerError, match="64 times as long"):
+        normalize(steps, ["a"] * 10_000)
+
+
 def test_results_are_read_only_and_padded():
     result = Normalizer((spec.BertNormalizer(),))(segments_of(["Héllo"]))
     assert not result.text.flags.writeable
