@@ -5,9 +5,10 @@ import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from queue import SimpleQueue
 from typing import Any
 
-from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_worker, wait
+from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_worker
 
 from .._errors import TokenizerError
 from .._progress import Advance
@@ -89,21 +90,25 @@ class Workers:
         client, job = self._client, f"fastbpe_nb-{uuid.uuid4().hex}"
         sizes: dict[Any, int] = {}  # of the tasks under way
 
-        def first_finished() -> Iterator[Any]:
-            for future in wait(list(sizes), return_when="FIRST_COMPLETED").done:
-                if future.status != "finished":
-                    future.result()
-                advance(sizes.pop(future))
-                yield future
+        ended: SimpleQueue[Any] = SimpleQueue()  # Dask's `wait` works only with the process's default client.
+
+        def first_finished() -> Any:
+            future = ended.get()
+            if future.status != "finished":
+                future.result()
+            advance(sizes.pop(future))
+            return future
 
         def finished() -> Iterator[Any]:
             for task in tasks:
-                sizes[client.submit(run_task, job, task, pure=False, retries=_RETRIES)] = task.size
+                future = client.submit(run_task, job, task, pure=False, retries=_RETRIES)
+                sizes[future] = task.size
+                future.add_done_callback(ended.put)
                 # Tasks may carry data from this process's memory, so only a few wait for a thread.
                 while len(sizes) > 2 * max(sum(client.nthreads().values()), 2):
-                    yield from first_finished()
+                    yield first_finished()
             while sizes:
-                yield from first_finished()
+                yield first_finished()
 
         if not client.nthreads():
             logging.getLogger("fastbpe_nb").warning("The cluster has no workers yet. Start some with `dask worker`.")
@@ -119,4 +124,5 @@ class Workers:
             # No task may write after the job has let go of its folder. The teardown stops each at its next chunk.
             with suppress(Exception):
                 client.unregister_worker_plugin(job)
-                wait(list(sizes), timeout=_STOP_SECONDS)
+                for future in sizes:
+                    future.exception(_STOP_SECONDS)
