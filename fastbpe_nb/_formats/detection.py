@@ -64,6 +64,8 @@ def main_file(folder: Path) -> Path:
             raise TokenizerError(f"the folder holds both {found[0].name} and {found[1].name}. Name the file to load.")
         if found:
             return found[0]
+    if (folder / "vocab.json").is_file():
+        return folder / "vocab.json"  # whose reader asks for the merges
     raise FileNotFoundError(f"{folder} holds no tokenizer: none of {', '.join(FOLDER_FILES)}.")
 
 

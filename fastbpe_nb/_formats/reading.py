@@ -76,6 +76,8 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> list[str]:
     """Lines end at LF or CRLF only: tokens may hold the other characters at which `splitlines` cuts."""
     text = read_text(path)
+    if "\n" not in text:  # A file of the old Mac OS.
+        text = text.replace("\r", "\n")
     if text.count("\n") > MAX_ENTRIES:
         raise TokenizerError(f"the file has more than {MAX_ENTRIES:,} lines, the limit for a tokenizer.")
     return text.removesuffix("\n").split("\n")

@@ -46,10 +46,11 @@ def test_an_exported_pair_gives_our_ids_in_tokenizers(tmp_path, pair):
     [
         lambda text: "\ufeff" + text,
         lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
         lambda text: "\n" + text.replace("\n", " \n\n"),
         lambda text: text.partition("\n")[2].rstrip(),
     ],
-    ids=["bom", "crlf", "empty lines and trailing spaces", "no header or last newline"],
+    ids=["bom", "crlf", "cr", "empty lines and trailing spaces", "no header or last newline"],
 )
 def test_merges_as_people_save_them(tmp_path, pair, change):
     clean = load(tmp_path, preset="gpt2").merges
