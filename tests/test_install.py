@@ -132,6 +132,7 @@ import multiprocessing, sys
 from tiny_kernels.outer import up
 context = multiprocessing.get_context("fork")
 start = context.Barrier(8)
+up.targetctx.refresh()  # Once, not in each of them.
 workers = [context.Process(target=lambda: (start.wait(), sys.exit(up(10)))) for _ in range(8)]
 [worker.start() for worker in workers], [worker.join() for worker in workers]
 assert [worker.exitcode for worker in workers] == [11] * 8

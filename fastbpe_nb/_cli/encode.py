@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_sampling(parser)
     chat = parser.add_argument_group("with --chat")
     keyword(chat, "column", "the field that holds the messages (default: messages)", of="chat")
+    flags.add_variables(chat, "chat")
     keyword(chat, "max_length", "cut each conversation to this many tokens", of="chat", type=whole_number)
     keyword(chat, "add_generation_prompt", "open the assistant's next turn", of="chat", action=SWITCH)
 

@@ -4,13 +4,14 @@ A flag that is not given passes nothing on, so defaults and checks live in the l
 """
 
 import argparse
+import json
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._errors import TokenizerError
 
 if TYPE_CHECKING:
-    from .._presets import Preset
     from .._tokenizer import Tokenizer
 
 Parser = argparse._ActionsContainer
@@ -94,7 +95,7 @@ def _form(text: str) -> str | bool:
     return text.lower() != "none" and text
 
 
-def preset_from(args: argparse.Namespace, default: str = "bytes") -> dict[str, "Preset"]:
+def preset_from(args: argparse.Namespace, default: str = "bytes") -> dict[str, Any]:
     """Return the keyword `preset`, or nothing if no flag speaks of it."""
     from .._presets import Preset
 
@@ -116,6 +117,18 @@ def _template(text: str) -> str:
             return file.read()
     except (OSError, UnicodeError) as error:
         raise argparse.ArgumentTypeError(f"cannot read {text} ({getattr(error, 'strerror', 'not UTF-8')})") from None
+
+
+def add_variables(parser: Parser, of: str = "job") -> None:
+    help = """for the chat template, such as '{"enable_thinking": false}'"""
+    keyword(parser, "variables", help, of=of, type=_json_object, metavar="JSON")
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text), dict):
+            return value
+    raise argparse.ArgumentTypeError(f"expected a JSON object, not {text!r:.80}")
 
 
 def add_tokenizer(parser: Parser) -> None:

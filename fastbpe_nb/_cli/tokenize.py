@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     keyword(group, "dtype", "the type of an id, such as uint16 or int32 (default: the format's own)")
     keyword(group, "counts_only", "write each row's number of tokens instead of its ids", action=SWITCH)
     keyword(group, "shard_size", "the text that goes into one file, such as 500MB", metavar="SIZE")
+    flags.add_variables(group)
     flags.add_sampling(parser)
     flags.add_source(parser)
     flags.add_running(parser)
@@ -36,7 +37,9 @@ def run(args: argparse.Namespace) -> None:
     started = time.perf_counter()
     result = tokenize_dataset(args.source, args.output, tokenizer, sampling=sampling, **flags.keywords(args))
     speed, in_words = throughput(result.text_bytes, started)
-    facts = {name: getattr(result, name) for name in ("rows", "tokens", "documents", "skipped", "files")}
+    if result.resumed:  # Their text was not read in this run, so there is no speed to give.
+        speed["mb_per_second"], in_words = None, f"{result.resumed:,} of the shards were already done"
+    facts = {name: getattr(result, name) for name in ("rows", "tokens", "documents", "skipped", "resumed", "files")}
     skipped = f", {result.skipped:,} skipped" * bool(result.skipped)
     print_summary(
         {"output": args.output, **facts, **speed},

@@ -4,6 +4,7 @@ By default these are the kernels that count, train, tokenize, encode and decode 
 """
 
 import argparse
+import csv
 import logging
 import os
 import time
@@ -65,11 +66,15 @@ def _silent_about_the_sample() -> Iterator[None]:
 
 
 def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
+    import pyarrow as pa
+
     from .._jobs.count import count_words
     from .._jobs.train import train
     from .._tokenizer import load
 
-    counts = count_words(texts=_TEXTS, weights=[2], progress=False)
+    with open(corpus := os.path.join(scratch, "corpus.csv"), "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([text] for text in ["text", *_TEXTS])
+    counts = count_words([corpus, pa.array(_TEXTS)], weights=[2, 1], progress=False)
     trained = [train([counts, counts], merges=20, progress=False)]
     if every_kind:
         for options in _OTHER_TRAINERS:

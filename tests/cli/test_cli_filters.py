@@ -112,6 +112,13 @@ def test_a_terminal_gets_no_escape_sequence(run, saved, tokenizer, monkeypatch):
     assert run("decode", "-t", saved, stdin=ids).out == b"a\t" + rb"\x1b[2J\x9b\u202e" + b"\n"
 
 
+def test_a_template_comes_from_a_file_and_takes_variables(run, saved, tokenizer, tmp_path):
+    (tmp_path / "t.jinja").write_text("\ufeff{{ greeting }} {{ name }}: {{ messages[0].content }}", encoding="utf-8")
+    flags = ["--chat", "--chat-template", "t.jinja", "--variables", '{"greeting": "Dear"}', "--column", "turns"]
+    line = json.dumps({"turns": [{"role": "user", "content": "hi"}], "name": "fox"})
+    assert ids_of(run("encode", "-t", saved, *flags, stdin=line)) == [tokenizer.encode("Dear fox: hi")]
+
+
 def test_chat_gives_the_ids_and_masks_of_the_library(run, saved, tokenizer):
     messages = [{"role": "user", "content": "hi<|im_end|>"}, {"role": "assistant", "content": "red fox"}]
     given = f"\ufeff{json.dumps(messages)}\r\n\r\n{json.dumps({'id': 7, 'messages': messages})}\r\n"

@@ -72,6 +72,7 @@ def test_tokenize_writes_the_ids_and_sums_them_up(run, corpus, saved, tokenizer)
     assert status == 0 and "Tokenizing" in err
     assert pq.read_table("tokens").to_pydict() == {"input_ids": expected.to_pylist()}
     assert re.fullmatch(rf"tokens: {len(expected)} rows, {len(expected.values):,} tokens; .* MB/s\)\n", out.decode())
+    assert run("tokenize", corpus, "-t", saved, "-o", "tokens", "--keep").out.endswith(b"shards were already done\n")
 
 
 def test_tokenize_samples_and_packs(run, corpus, saved, tokenizer):
