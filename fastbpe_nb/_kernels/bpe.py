@@ -1,6 +1,12 @@
-"""Encode a word with BPE: spell it in units, then merge the lowest-ranked pair, leftmost first, while there is one."""
+"""Encode a word with BPE: spell it in units, then merge the lowest-ranked pair, leftmost first, while there is one.
+
+BPE-dropout (Provilkov et al. 2020) drops every merge with probability p at each step, and applies the best one left.
+Only the merges up to the first survivor need a decision, so the same kernel serves it.
+"""
 
 from typing import NamedTuple
+
+import numpy as np
 
 from .intrinsics import select
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
@@ -43,6 +49,8 @@ class BpeTables(NamedTuple):
     ids_per_byte: int
     ignore_merges: bool
     whole_words: Trie  # the tokens that only `ignore_merges` reaches
+    log_keep: float = 0.0  # log(1 - p) for dropout
+    keys: Int64s = np.zeros(0, np.int64)  # for dropout: the random key of each word
 
 
 @inline
@@ -126,23 +134,13 @@ def _spell_bytes(bpe: BpeTables, text: Bytes, begin: int, size: int, block: Bloc
 
 
 @kernel
-def merge_words(
-    bpe: BpeTables,
-    words: Words,
-    ids: Int32s,
-    ends: Int32s,
-    work: Int64s,
-    id_ends: Int32s,
-    keys: Int64s,
-    log_keep: float,
-) -> None:
-    """`log_keep` is log(1 - p) for dropout, which takes a key for each word, and otherwise 0."""
-    block, count, w = block_in(work), 0, 0
+def encode_bpe(bpe: BpeTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
+    block, log_keep, count, w = block_in(work), bpe.log_keep, 0, 0
     while w < len(id_ends):
         first, slots, asked = w, 1, 0
         while w < min(first + WORDS, len(id_ends)) and slots + SHORT_WORD + LANES < SLOTS:
             begin, end = i64(words.begins[w]), i64(words.ends[w])
-            key, whole = keys[w] if log_keep < 0 else 0, -1
+            key, whole = bpe.keys[w] if log_keep < 0 else 0, -1
             long = (end - begin) * bpe.ids_per_byte > SHORT_WORD
             if long and w > first:
                 break
@@ -163,13 +161,8 @@ def merge_words(
                 asked = ask_for_pairs(block, slots, n, asked)
             block.starts[w - first], block.sizes[w - first], block.seeds[w - first] = slots, n, key
             block.ids[slots + n], slots, w = GAP, slots + n + 1, w + 1
-        merge_block(bpe.pairs, work, slots, w - first, asked, log_keep)
+        merge_block(bpe.pairs, block, slots, w - first, asked, log_keep)
         count = empty_block(block, slots, ids, ends, count, id_ends[first:])
-
-
-@inline
-def encode_bpe(bpe: BpeTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
-    merge_words(bpe, words, ids, ends, work, id_ends, work, 0.0)
     return -1
 
 

@@ -1,10 +1,14 @@
 """Random numbers without state, and what all samplers do: choose words, and put their samples among the rest."""
 
+import math
 from typing import NamedTuple
 
 from .intrinsics import shift_right
-from .jit import Floats, Int32s, Int64s, i64, inline, kernel
+from .jit import Int32s, Int64s, i64, inline, kernel
+from .word_cache import copy_ids
 from .words import Words
+
+NEVER = 1 << 60
 
 
 class IdRuns(NamedTuple):
@@ -21,45 +25,62 @@ def run_start(ends: Int32s, w: int) -> int:
 
 @inline
 def draw(key: int, number: int) -> float:
-    """Return a key's number-th draw from [0, 1), by SplitMix64 (Steele, Lea and Flood 2014)."""
-    bits = key - (number + 1) * 0x61C8864680B583EB
-    bits = (bits ^ shift_right(bits, 30)) * -0x40A7B892E31B1A47
-    bits = (bits ^ shift_right(bits, 27)) * -0x6B2FB644ECCEEE15
-    return shift_right(bits ^ shift_right(bits, 31), 11) * 2.0**-53
-
-
-@kernel
-def choose_words(words: Words, keys: Int64s, id_ends: Int32s, stays: Floats, chosen: Int32s) -> int:
-    """List the words whose draw 0 does not fall below their chance to stay as they are. Return their number.
-
-    That chance is stays[bytes - ids + 1], or the last entry: for BPE dropout it depends on the number of merges.
-    """
-    count = done = 0
-    for w in range(len(keys)):
-        merges = words.ends[w] - words.begins[w] - (id_ends[w] - done) + 1
-        chosen[count], done = w, id_ends[w]
-        count += i64(draw(keys[w], 0) >= stays[min(max(merges, 0), len(stays) - 1)])
-    return count
+    """Return a key's number-th draw from [0, 1): the key's own top bits, then SplitMix64's (Steele et al. 2014)."""
+    if number:
+        key -= number * 0x61C8864680B583EB
+        key = (key ^ shift_right(key, 30)) * -0x40A7B892E31B1A47
+        key = (key ^ shift_right(key, 27)) * -0x6B2FB644ECCEEE15
+    return shift_right(key, 11) * 2.0**-53
 
 
 @inline
-def _copy(out: Int32s, at: int, ids: Int32s, begin: int, end: int) -> int:
-    for k in range(end - begin):
-        out[at + k] = ids[begin + k]
-    return at + end - begin
+def survivors(key: int, drops: int, log_keep: float) -> int:
+    """How many merges or matches survive in a row after a word's first `drops` drops, where log_keep = log(1 - p).
+
+    At least k do if the draw is below (1 - p) ** k, so draw 0 alone tells whether dropout leaves a word as it is.
+    """
+    run = math.log(max(draw(key, drops), 1e-300)) / log_keep
+    return i64(run) if run < NEVER else NEVER
+
+
+class Odds(NamedTuple):
+    """A word stays as it is if draw 0 is below stays[per_byte * bytes + per_id * ids + 1], or below the last entry."""
+
+    stays: Int64s  # chances * 2 ** 53
+    per_byte: int
+    per_id: int
+
+
+@kernel
+def choose_words(words: Words, keys: Int64s, id_ends: Int32s, odds: Odds, chosen: Int32s) -> int:
+    """List the words that may change, and return their number."""
+    count = done = 0
+    for w in range(len(keys)):
+        entry = 0
+        if len(odds.stays) > 1:
+            trials = odds.per_byte * (words.ends[w] - words.begins[w]) + odds.per_id * (id_ends[w] - done)
+            entry, done = min(max(trials + 1, 0), len(odds.stays) - 1), id_ends[w]
+        chosen[count] = w
+        count += i64(shift_right(keys[w], 11) >= odds.stays[entry])
+    return count
 
 
 @kernel
 def splice(plain: IdRuns, chosen: Int32s, samples: IdRuns, out: IdRuns) -> int:
-    """Give word chosen[c] the ids of sample c, and every other word its plain ids. Return the number of ids."""
-    at = low = 0
-    for c in range(len(chosen) + 1):
-        high = i64(chosen[c]) if c < len(chosen) else len(plain.ends)
-        shift = at - run_start(plain.ends, low)
-        for w in range(low, high):
-            out.ends[w] = plain.ends[w] + shift
-        at = _copy(out.ids, at, plain.ids, at - shift, run_start(plain.ends, high))
-        if c < len(chosen):
-            out.ends[high] = at = _copy(out.ids, at, samples.ids, run_start(samples.ends, c), samples.ends[c])
-        low = high + 1
-    return at
+    """Give word chosen[c] the ids of sample c, and every other word its plain ids. Return the number of ids.
+
+    All three `ids` have COPY_MARGIN to spare. `out.ends` starts as zeros, and first takes each word's growth.
+    """
+    at = copied = sampled = 0
+    for c in range(len(chosen)):
+        w, size = chosen[c], samples.ends[c] - sampled
+        start = run_start(plain.ends, w)
+        at = copy_ids(out.ids, at, plain.ids, copied, start - copied)
+        at = copy_ids(out.ids, at, samples.ids, sampled, size)
+        copied, sampled = i64(plain.ends[w]), sampled + size
+        out.ends[w] = size - (copied - start)
+    growth = 0
+    for w in range(len(out.ends)):
+        growth += out.ends[w]
+        out.ends[w] = plain.ends[w] + growth
+    return copy_ids(out.ids, at, plain.ids, copied, plain.ends[len(plain.ends) - 1] - copied)

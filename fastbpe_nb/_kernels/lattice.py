@@ -42,7 +42,7 @@ def edge(edges: Edges, token: int) -> tuple[int, int, int]:
     return link >> 32, (link & 0xFFFFFFFF) - 1, edges.rows[2 * token + 1]
 
 
-@kernel
+@inline
 def fill_chunk(edges: Edges, text: Bytes, size: int, lattice: Int32s, starts: Int32s, walkers: Int64s) -> int:
     """Fill lattice[:size], list the places at which a unit starts, and return their number.
 

@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .draws import IdRuns, draw, run_start
+from .draws import IdRuns, draw, run_start, survivors
 from .intrinsics import prefetch, select
 from .jit import Bytes, Floats, Int32s, Int64s, i64, inline, kernel
 from .lattice import CHUNK, SEPARATOR, Edges, edge, fill_chunk
 from .utf8 import PADDING, copy_bytes
+from .word_cache import COPY_MARGIN
 
 MANTISSA_BITS = 30
 """A token's number in `Edges` is its weight: exponent << 32 | mantissa * 2 ** MANTISSA_BITS."""
@@ -74,20 +75,30 @@ def _sum_paths(edges: Edges, lattice: Lattice, size: int) -> None:
 
 
 @inline
-def _pick(edges: Edges, lattice: Lattice, at: int, skip: float, chance: float) -> int:
-    """Pick the next token by a draw, `chance`. With `skip` >= 0, skip each with that chance; otherwise by weight.
-
-    Only tokens from which the end can be reached count, and the shortest of them takes what the others leave.
-    """
-    left = chance if skip >= 0 else chance * lattice.mantissas[at]
-    token, picked, share = i64(lattice.longest[at]), -1, 1.0 - skip
+def _pick_by_weight(edges: Edges, lattice: Lattice, at: int, chance: float) -> int:
+    """The shortest token from which the end can be reached takes what rounding leaves."""
+    token, picked, left = i64(lattice.longest[at]), -1, chance * lattice.mantissas[at]
     while token >= 0 and left >= 0:
         mantissa, exponent, shorter = _paths_through(edges, lattice, at, token)
-        if mantissa > 0:
-            left -= share if skip >= 0 else mantissa * _power_of_two(exponent - lattice.exponents[at])
-            picked, share = token, share * skip
-        token = shorter
+        left -= mantissa * _power_of_two(exponent - lattice.exponents[at])
+        token, picked = shorter, select(mantissa > 0, token, picked)
     return picked
+
+
+@inline
+def _pick_by_dropout(
+    edges: Edges, lattice: Lattice, at: int, seed: int, drops: int, lucky: int, log_keep: float
+) -> tuple[int, int, int]:
+    """Of the tokens from which the end can be reached, pick the longest that survives, or else the shortest."""
+    token, picked = i64(lattice.longest[at]), -1
+    while token >= 0:
+        mantissa, _, shorter = _paths_through(edges, lattice, at, token)
+        if mantissa > 0:
+            if lucky:
+                return token, drops, lucky - 1
+            picked, drops, lucky = token, drops + 1, survivors(seed, drops + 1, log_keep)
+        token = shorter
+    return picked, drops, lucky
 
 
 @inline
@@ -110,29 +121,44 @@ def _respell(keys: Keys, plain: IdRuns, w: int, lattice: Lattice, size: int) -> 
 
 @kernel
 def sample_lattices(
-    edges: Edges, keys: Keys, skip: float, plain: IdRuns, chosen: Int32s, seeds: Int64s, lattice: Lattice, out: IdRuns
+    edges: Edges,
+    keys: Keys,
+    log_keep: float,
+    plain: IdRuns,
+    chosen: Int32s,
+    seeds: Int64s,
+    lattice: Lattice,
+    out: IdRuns,
 ) -> bool:
-    """Sample the chosen words. Return False if `lattice` or `out` is too small."""
+    """Sample the chosen words by weight, or by dropout if `log_keep` < 0.
+
+    Return False if `lattice` or `out` is too small.
+    """
     count = c = 0
     while c < len(chosen):
         first, size = c, 0
         while c < len(chosen) and size < CHUNK - 64:
             if c + 2 * _AHEAD < len(chosen):
                 prefetch(keys.offsets, plain.ids[run_start(plain.ends, chosen[c + 2 * _AHEAD])])
+                prefetch(seeds, chosen[c])
             size, c = _respell(keys, plain, chosen[c], lattice, size), c + 1
-            if size < 0 or count + size > len(out.ids):
+            if size < 0 or count + size + COPY_MARGIN > len(out.ids):
                 return False
         _sum_paths(edges, lattice, size)
         at = 0
         for word in range(first, c):
             seed, draws = seeds[chosen[word]], 0
+            lucky = survivors(seed, 0, log_keep) if log_keep < 0 else 0
             while lattice.text[at] != SEPARATOR or lattice.staying[at] >= 0:
                 if lattice.text[at] == SEPARATOR:
-                    out.ids[count], at = lattice.staying[at], at + 1
+                    token, at = i64(lattice.staying[at]), at + 1
                 else:
-                    draws += 1
-                    out.ids[count] = token = _pick(edges, lattice, at, skip, draw(seed, draws))
+                    if log_keep < 0:
+                        token, draws, lucky = _pick_by_dropout(edges, lattice, at, seed, draws, lucky, log_keep)
+                    else:
+                        token, draws = _pick_by_weight(edges, lattice, at, draw(seed, draws + 1)), draws + 1
                     at += edge(edges, token)[0]
+                out.ids[count] = token
                 count += 1
             out.ends[word], at = count, at + 1
     return True

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .dropout import NEVER, survivors
+from .draws import NEVER, survivors
 from .jit import Int32s, Int64s, i64, inline, kernel
 from .pairs import MERGED_ID, NO_MERGE, RANK_SHIFT, Pairs, find_merge
 

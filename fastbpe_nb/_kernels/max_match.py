@@ -180,7 +180,7 @@ def _spell_runs(model: MaxMatchTables, words: Words, w: int, found: Int32s, ids:
     return 1 if model.unknown >= 0 else -1
 
 
-@inline
+@kernel
 def encode_max_match(
     model: MaxMatchTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s
 ) -> int:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .dropout import survivors
-from .intrinsics import prefetch, select
-from .jit import Int32s, Int64s, i64, inline, kernel
+from .draws import survivors
+from .intrinsics import prefetch
+from .jit import Int32s, Int64s, i64, inline
 from .lanes import LANES, least_gap
 from .pairs import MAX_RANK, MERGED_ID, RANK_SHIFT, Pairs, merge_at, pair_key, place_of
 
@@ -121,10 +121,9 @@ def _apply_best(block: Block, active: int, log_keep: float) -> int:
     return asked
 
 
-@kernel
-def merge_block(pairs: Pairs, work: Int64s, slots: int, words: int, asked: int, log_keep: float) -> None:
+@inline
+def merge_block(pairs: Pairs, block: Block, slots: int, words: int, asked: int, log_keep: float) -> None:
     """From slot 1 on stand each word's units and a GAP. Their merges are set, or asked for."""
-    block = block_in(work)
     for word in range(words):
         block.active[word], block.floors[word], block.drops[word] = word, 0, 0
         if log_keep < 0:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .intrinsics import select
-from .jit import Bytes, Floats, Int32s, Int64s, i64, inline
+from .jit import Bytes, Floats, Int32s, Int64s, i64, inline, kernel
 from .lattice import CHUNK, SEPARATOR, Edges, edge, fill_chunk
 from .utf8 import char_size, copy_bytes, starts_char
 from .words import Words
@@ -121,7 +121,7 @@ def _read_back(model: UnigramTables, paths: Paths, begin: int, size: int, ids: I
     return k
 
 
-@inline
+@kernel
 def encode_unigram(model: UnigramTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
     eighth = (len(work) - 2 * CHUNK) // 13  # of the bytes that there is room for
     rest = work[2 * CHUNK :]

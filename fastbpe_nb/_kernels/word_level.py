@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .jit import Int32s, Int64s, i64, inline
+from .jit import Int32s, Int64s, i64, kernel
 from .trie import Trie, descend, token_at
 from .words import Words
 
@@ -12,7 +12,7 @@ class WordLevelTables(NamedTuple):
     unknown: int  # or -1
 
 
-@inline
+@kernel
 def encode_word_level(
     model: WordLevelTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s
 ) -> int:

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
-from .._kernels.bpe import merge_words
-from .._kernels.draws import IdRuns, choose_words, splice
+from .._kernels.bpe import encode_bpe
+from .._kernels.draws import IdRuns, Odds, choose_words, splice
 from .._kernels.jit import Floats, Int32s, Int64s
 from .._kernels.lattice import CHUNK
 from .._kernels.lattice_sampling import MANTISSA_BITS, Keys, Lattice, sample_lattices
 from .._kernels.trie import Trie
 from .._kernels.utf8 import PADDING
+from .._kernels.word_cache import COPY_MARGIN
 from .._kernels.words import Words
 from .._spec import Bpe, MaxMatch, TokenizerSpec, Unigram, WordPiece
 from .sampling import Dropout, Sampling, Uniform, UnigramSampling
@@ -33,48 +35,67 @@ _MAX_LOG_WEIGHT = 2.0**29  # The exponents of a whole document then sum to far l
 class Sampler:
     """Safe across threads."""
 
-    _stays: Floats  # as `choose_words` takes it
+    _odds: Odds
 
     def encode(
         self, words: Words, keys: Int64s, plain: Callable[[Words], tuple[Int32s, Int32s]]
     ) -> tuple[Int32s, Int32s]:
-        """Return the ids, and where each word's end. A word's sample follows from its text and its key alone."""
+        """Return the ids, and where each word's end. A word's sample follows from its text and its key alone.
+
+        `plain` gives the usual ids, with COPY_MARGIN to spare after them.
+        """
         usual, chosen = IdRuns(*plain(words)), np.empty(len(keys), np.int32)
-        chosen = chosen[: choose_words(words, keys, usual.ends, self._stays, chosen)]
+        chosen = chosen[: choose_words(words, keys, usual.ends, self._odds, chosen)]
         if not len(chosen):
             return usual.ids[: usual.ends[-1] if len(keys) else 0], usual.ends
         samples = self._sample(words, usual, chosen, keys)
         if len(chosen) == len(keys):
             return samples.ids[: samples.ends[-1]], samples.ends
-        out = IdRuns(np.empty(int(usual.ends[-1]) + int(samples.ends[-1]), np.int32), np.empty(len(keys), np.int32))
+        room = int(usual.ends[-1]) + int(samples.ends[-1]) + COPY_MARGIN
+        out = IdRuns(np.empty(room, np.int32), np.zeros(len(keys), np.int32))
         return out.ids[: splice(usual, chosen, samples, out)], out.ends
 
     def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
         raise NotImplementedError
 
 
+def _odds(stays: Any, per_byte: int = 0, per_id: int = 0) -> Odds:
+    return Odds((np.array(stays, np.float64) * 2.0**53).astype(np.int64), per_byte, per_id)
+
+
+def _dropout_odds(p: float, per_byte: int, per_id: int, more: int = 0) -> Odds:
+    """For per_byte * bytes + per_id * ids + more decisions on the way to the plain ids. Too many only cost time."""
+    return _odds([*(1 - p) ** np.maximum(np.arange(64) - 1 + more, 0), p == 0], per_byte, per_id)
+
+
+def _log_keep(p: float) -> float:
+    return math.log1p(-p) if p < 1 else -math.inf
+
+
 class MergeSampler(Sampler):
     def __init__(self, model: WordModel, p: float) -> None:
-        self._model, self._log_keep = model, math.log1p(-p) if p < 1 else -math.inf
-        # A word has at most bytes - ids merges, one more with an end-of-word symbol. Too high a count only costs time.
-        # With `ignore_merges`, or with marks spelled in bytes, the plain ids say nothing of the merges.
+        self._model, self._log_keep = model, _log_keep(p)
+        # With `ignore_merges`, or with marks spelled in bytes, the plain ids do not tell the number of merges.
         symbol = model.tables.end_of_word >= 0
         countable = not model.tables.ignore_merges and model.ids_per_byte == 1 + symbol
-        odds = np.cumprod([1.0] * (2 - symbol) + [1 - p] * 62)
-        self._stays = np.array([1.0] if p == 0 else [*odds, 0.0] if countable else [0.0])
+        self._odds = _dropout_odds(p, 1, -1, symbol) if countable else _odds([p == 0])
 
     def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
         some = Words(words.text, words.begins[chosen], words.ends[chosen])
         ids, ends, work, id_ends = self._model.arrays(some)
-        merge_words(self._model.tables, some, ids, ends, work, id_ends, keys[chosen], self._log_keep)
+        encode_bpe(
+            self._model.tables._replace(log_keep=self._log_keep, keys=keys[chosen]), some, ids, ends, work, id_ends
+        )
         return IdRuns(ids, id_ends)
 
 
 class LatticeSampler(Sampler):
     def __init__(self, spec: TokenizerSpec, model: WordModel, sampling: Sampling) -> None:
         trie, self._keys = lattice_vocabulary(spec, model)
-        self._skip = sampling.p if isinstance(sampling, Dropout) else -1.0
-        self._stays = np.array([1 - sampling.p if isinstance(sampling, Uniform) else float(self._skip == 0)])
+        if isinstance(sampling, Dropout):
+            self._log_keep, self._odds = _log_keep(sampling.p), _dropout_odds(sampling.p, 0, 1)
+        else:
+            self._log_keep, self._odds = 0.0, _odds([1 - sampling.p if isinstance(sampling, Uniform) else 0])
         logs = log_weights(spec, sampling) if isinstance(sampling, UnigramSampling) else np.zeros(len(trie.links))
         mantissas = np.round(np.exp2(logs % 1 + MANTISSA_BITS)).astype(np.int64)
         self._edges = build_edges(spec, trie, (logs // 1).astype(np.int64) << 32 | mantissas)
@@ -85,8 +106,8 @@ class LatticeSampler(Sampler):
         while True:
             kinds = [(longest, kind) for kind in (np.uint8, np.int32, np.int32, np.float64, np.int64)]
             lattice = Lattice(*(np.empty(*kind) for kind in [*kinds, (CHUNK, np.int32), (CHUNK, np.int64)]))
-            out = IdRuns(np.empty(room, np.int32), np.empty(len(chosen), np.int32))
-            if sample_lattices(self._edges, self._keys, self._skip, plain, chosen, keys, lattice, out):
+            out = IdRuns(np.empty(room + COPY_MARGIN, np.int32), np.empty(len(chosen), np.int32))
+            if sample_lattices(self._edges, self._keys, self._log_keep, plain, chosen, keys, lattice, out):
                 return out
             # Only a token that was merged from stand-ins for unknown text spells more than it covers.
             room, longest = 2 * room, 2 * longest

@@ -12,7 +12,7 @@ import pyarrow as pa
 from .._errors import TokenizerError, require_int
 from .._spec import Bpe, TokenizerSpec, WordLevel
 from .samplers import log_weights, require_fit
-from .sampling import Dropout, Sampling, Uniform, UnigramSampling
+from .sampling import Sampling, Uniform, UnigramSampling
 from .word_model import WordModel
 from .word_views import Edge, Ids, lattice_edges, merge_finder, plain_ids, unit_ids
 

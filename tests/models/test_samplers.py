@@ -182,7 +182,7 @@ GOLDEN = (1 + 5**0.5) / 2
 @pytest.mark.parametrize(
     ("model", "sampling", "share"),
     [
-        # Far from the ends a token is `a` with the chance x at which x + w * x ** 2 = 1, where `aa` weighs w times `a a`.
+        # Away from the ends a token is `a` with the chance x that solves x + w * x**2 = 1: `aa` weighs w times `a a`.
         (A_AND_AA, Uniform(), 1 / GOLDEN),
         (Unigram(("a", "aa"), (-30.0, -60 + np.log(4))), UnigramSampling(0.5), 0.5),
         (WordPiece(A_AND_AA.vocab, None, "", 10**7), Dropout(0.25), 0.25),
