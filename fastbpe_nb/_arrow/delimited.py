@@ -36,35 +36,39 @@ def _rows_in(data: bytes, delimiter: str, reading: Reading) -> tuple[Any, int]:
 
 
 def delimited_parts(file: File, reading: Reading) -> list[Part]:
-    """The header is the first row that names the column, with the usual delimiter or else another."""
     head = next(read_blocks(file, reading, _HEADER_BYTES), b"")[: _HEADER_BYTES - 1] + b"\n"
-    if not head.strip():
-        return []
+    delimiter, header, names = _find_header(file, head, reading) if head.strip() else (",", 0, [reading.column])
+    if header > 1:
+        warnings.warn(f"{file.name}: took the {header - 1} row(s) above the header for a title.", stacklevel=2)
+    schema = pa.schema([(name, pa.large_string()) for name in names])
+    return [DelimitedPart(file=file, size=text_size(file), schema=schema, delimiter=delimiter, header=header)]
+
+
+def _find_header(file: File, head: bytes, reading: Reading) -> tuple[str, int, list[str]]:
+    """The header is the first row that names the column, with the usual delimiter or else another.
+
+    Return that delimiter, the number of rows before the data, and the columns' names.
+    """
     usual = "\t" if (reading.input_format or file.format) == "tsv" else ","
-    first_rows = []
+    quoting: Any = csv.QUOTE_MINIMAL if reading.quoting else csv.QUOTE_NONE
+    widest: list[str] = []
     for delimiter in reading.delimiter or dict.fromkeys(usual + _DELIMITERS):
-        above: list[list[str]] = []
-        for begin, end, _ in _rows_in(head, delimiter, reading)[0][:_TITLE_ROWS]:
-            quoting: Any = csv.QUOTE_MINIMAL if reading.quoting else csv.QUOTE_NONE
-            line = head[begin:end].decode(errors="replace")
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, quoting=quoting))]
-            first_rows += [] if above else [cells]
-            names = _column_names(cells, reading.column)
+        title_cells = 0
+        for number, (begin, end, _) in enumerate(_rows_in(head, delimiter, reading)[0][:_TITLE_ROWS], 1):
+            raw = next(csv.reader([head[begin:end].decode(errors="replace")], delimiter=delimiter, quoting=quoting))
+            cells = [cell.strip() for cell in raw]
+            widest = max(widest, cells, key=len) if number == 1 else widest
             # Only a row narrower than the header can be a title: any other may be data.
-            if names and all(sum(map(bool, title)) < sum(map(bool, cells)) for title in above):
-                if above:
-                    warnings.warn(
-                        f"{file.name}: took the {len(above)} row(s) above the header for a title.", stacklevel=2
+            if (names := _column_names(cells, reading.column)) and sum(map(bool, cells)) > title_cells:
+                if not reading.delimiter and raw[names.index(reading.column)].startswith(" "):
+                    raise TokenizerError(
+                        f"{file.name} has a space after the delimiter, which would become part of the text. "
+                        f"Remove those spaces, or pass delimiter={delimiter!r} to keep them."
                     )
-                schema = pa.schema([(name, pa.large_string()) for name in names])
-                return [
-                    DelimitedPart(
-                        file=file, size=text_size(file), schema=schema, delimiter=delimiter, header=len(above) + 1
-                    )
-                ]
-            above.append(cells)
+                return delimiter, number, names
+            title_cells = max(title_cells, sum(map(bool, cells)))
     hint = "The file needs a header row. Name the right column with column=, or give its delimiter= or encoding=."
-    raise missing_column(reading.column, max(first_rows, key=len, default=[]), file.name, hint)
+    raise missing_column(reading.column, widest, file.name, hint)
 
 
 def _column_names(cells: list[str], column: str) -> list[str] | None:

@@ -15,7 +15,7 @@ from .._errors import TokenizerError
 from .buffers import text_array, utf8
 from .locations import File
 from .parts import TOOLS, Part, Reading, Rows, bad_row, column_path, column_type, missing_column
-from .plain import LinesPart, after_last_line, cut_blocks, line_parts, read_blocks
+from .plain import LinesPart, after_last_line, cut_blocks, ends_lines_with_cr, line_parts, read_blocks
 
 _FIRST_BYTES, _FIRST_LINES = 1 << 16, 1000
 _PLAIN_MESSAGES = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
@@ -27,11 +27,12 @@ def json_parts(file: File, reading: Reading) -> list[Part]:
     """The first rows tell where the column is, and whether it holds text or conversations."""
     blocks = cut_blocks(file, read_blocks(file, reading, _FIRST_BYTES), after_last_line)
     lines = (line for block in blocks for line in block.split(b"\n") if line.strip())
-    if not (first := list(islice(lines, 1))):
-        return []
-    if first[0].strip() == b"{" or first[0].lstrip().startswith(b"["):
+    first = next(lines, b"").strip()
+    if b"}\r{" in first and isinstance(_record(first), str):
+        raise ends_lines_with_cr(file)
+    if first == b"{" or first.startswith(b"["):
         raise TokenizerError(f"{file.name} is not JSON Lines. Write it with one whole object on each line.")
-    schema = _schema(*_find_column(file, chain(first, islice(lines, _FIRST_LINES)), reading))
+    schema = _schema(*_find_column(file, chain([first], islice(lines, _FIRST_LINES)), reading))
     return [replace(part, typed=False) for part in line_parts(JsonPart, file, reading, schema)]
 
 

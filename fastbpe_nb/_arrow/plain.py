@@ -78,6 +78,10 @@ def too_long(file: File) -> TokenizerError:
     )
 
 
+def ends_lines_with_cr(file: File) -> TokenizerError:
+    return TokenizerError(f"{file.name} ends its lines with CR alone. Convert them to LF or CRLF.")
+
+
 def line_parts(kind: type, file: File, reading: Reading, schema: pa.Schema) -> list[Part]:
     """Cut a file into ranges of bytes. A line belongs to the range in which it starts."""
     step = part_bytes(file.size, reading)
@@ -121,7 +125,7 @@ class LinesPart(TextFilePart):
         data = np.frombuffer(block, np.uint8)
         ends = np.flatnonzero(data == _NEWLINE)
         if not len(ends) and not self.start and place(0) == 0 and b"\r" in block.rstrip(b"\r"):
-            raise TokenizerError(f"{self.name} ends its lines with CR alone. Convert them to LF or CRLF.")
+            raise ends_lines_with_cr(self.file)
         returns = (data[ends - 1] == _RETURN) & (ends > 0)
         kept = np.ones(len(data), bool)
         kept[ends] = kept[ends[returns] - 1] = False

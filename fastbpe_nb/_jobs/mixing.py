@@ -35,10 +35,9 @@ class Mixing:
         if self.by is None:
             yield self.group_of.get(part.name) or self.group_of.get(part.origin, _OTHERS), None
             return
-        if self.by not in rows.others:
-            names = column_names(part.schema)
-            raise missing_column(self.by, names, rows.name, "Name the right one with by=.")
-        values = rows.others[self.by]
+        if self.by not in rows.others and part.typed:
+            raise missing_column(self.by, column_names(part.schema), rows.name, "Name the right one with by=.")
+        values = rows.others.get(self.by, pa.nulls(len(rows.text), pa.string()))
         if pa.types.is_nested(values.type):
             raise TokenizerError(f"by={self.by!r} holds {values.type}. It must hold plain values, such as languages.")
         values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
@@ -57,6 +56,8 @@ class Mixing:
             if unseen := [group[1:] for group in self.weights if self.by and group not in sizes]:
                 raise TokenizerError(f"weights names {unseen[0]!r}, but no row has that value in {self.by!r}.")
             return {group: self.weights.get(group, 1.0) for group in sizes}
+        if list(sizes) == [_label(None)]:
+            raise TokenizerError(f"No row has a value in {self.by!r}. Name the right column with by=.")
         logs = {group: math.log(size) * (1 / self.temperature - 1) for group, size in sizes.items() if size}
         lowest = min(logs.values(), default=0.0)
         return {group: math.exp(min(logs.get(group, lowest) - lowest, 700)) for group in sizes}
