@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from operator import add
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .._errors import TokenizerError
+from . import thrift
 from .locations import File
 from .memory import regroup
 from .parts import MAX_CHUNK_ROWS, TOOLS, Chunk, Part, Reading, find_column, part_bytes, reading_errors
@@ -32,20 +34,32 @@ def parquet_parts(file: File, reading: Reading) -> list[Part]:
     with reading_errors(file, "Parquet"), file.open() as handle:
         reader = pq.ParquetFile(handle)
         footer, schema = reader.metadata, reader.schema_arrow
-    paths = [footer.schema.column(leaf).path for leaf in range(footer.num_columns)]
-    leaves = [leaf for leaf, path in enumerate(paths) if f"{path}.".startswith(f"{reading.column}.")]
-    groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+        paths = [footer.schema.column(leaf).path for leaf in range(footer.num_columns)]
+        leaves = [leaf for leaf, path in enumerate(paths) if f"{path}.".startswith(f"{reading.column}.")]
+        groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+        factors = {leaf: _repetition(handle, groups[0].column(leaf)) for leaf in leaves if groups}
+    factors = factors or dict.fromkeys(range(len(paths)), 1)
     sizes = [
-        sum(group.column(leaf).total_uncompressed_size for leaf in leaves or range(len(paths))) + group.num_rows
+        sum(group.column(leaf).total_uncompressed_size * factor for leaf, factor in factors.items()) + group.num_rows
         for group in groups
     ]
-    return _gather(ParquetPart, file, schema, sizes, [group.num_rows for group in groups], reading)
+    return _gather(file, schema, sizes, [group.num_rows for group in groups], reading)
 
 
-def _gather(
-    kind: type, file: File, schema: pa.Schema, sizes: list[int], rows: list[int], reading: Reading
-) -> list[Part]:
-    """Join a file's row groups or batches into parts."""
+def _repetition(handle: pa.NativeFile, column: Any) -> int:
+    """A column of repeated texts is far larger than its footer says, since its dictionary holds each only once."""
+    if column.has_dictionary_page:
+        # Whatever is wrong with the page, Arrow will say so when it reads it.
+        with suppress(LookupError, TypeError, ArithmeticError, RecursionError):
+            header = thrift.read(io.BytesIO(handle.read_at(64, column.dictionary_page_offset)))
+            dictionary_bytes, entries = header[2][1], header[7][1][1][1]
+            factor = column.num_values * dictionary_bytes // entries // column.total_uncompressed_size
+            return factor if factor > 3 else 1
+    return 1
+
+
+def _gather(file: File, schema: pa.Schema, sizes: list[int], rows: list[int], reading: Reading) -> list[Part]:
+    """Join a file's row groups into parts."""
     parts: list[Part] = []
     start = first_row = size = 0
     enough = part_bytes(sum(sizes), reading)
@@ -54,7 +68,9 @@ def _gather(
         if size >= enough or stop >= len(sizes):
             count = sum(rows[start:stop])
             parts.append(
-                kind(file=file, size=size, start=start, stop=stop, first_row=first_row, rows=count, schema=schema)
+                ParquetPart(
+                    file=file, size=size, start=start, stop=stop, first_row=first_row, rows=count, schema=schema
+                )
             )
             start, first_row, size = stop, first_row + count, 0
     return parts
@@ -71,18 +87,21 @@ class ParquetPart(Part):
         tools = [TOOLS] if reading.conversations else []
         wanted = None if reading.others is None else dict.fromkeys((reading.column, *tools, *reading.others))
         columns = wanted and [name for name in wanted if find_column(self.schema, name)]
-        batch_rows = min(max(reading.chunk_bytes * self.rows // self.size, 1), MAX_CHUNK_ROWS)
         with reading_errors(self.file, "Parquet"), self.file.open() as handle:
+            footer, groups, size = _footer(self.file), range(self.start, self.stop), self.size
+            if reading.others != ():  # They may dwarf the text, as images do.
+                size = max(size, sum(footer.row_group(group).total_byte_size for group in groups) // 4)
+            batch_rows = min(max(reading.chunk_bytes * self.rows // size, 1), MAX_CHUNK_ROWS)
             # Without a read buffer a whole row group, which may be gigabytes, would be fetched at once.
             reader = pq.ParquetFile(
                 handle,
-                metadata=_footer(self.file),
+                metadata=footer,
                 pre_buffer=False,
                 buffer_size=_READ_BUFFER * (8 if self.file.scheme else 1),
                 page_checksum_verification=True,
             )
             row = self.first_row
-            for batch in reader.iter_batches(batch_rows, range(self.start, self.stop), columns, use_threads=False):
+            for batch in reader.iter_batches(batch_rows, groups, columns, use_threads=False):
                 yield self.chunk_of(batch, reading, partial(add, row), self.size * len(batch) // self.rows)
                 row += len(batch)
 

@@ -25,6 +25,8 @@ FORMATS = {
 }
 _FORMAT_OF = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes}
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
+_PROSE = (".md", ".rst")
+_ABOUT = re.compile(r"(readme|license|requirements)\.txt", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -142,6 +144,10 @@ def _folder(place: Location, folder: str, root: str) -> list[File]:
     # Writers of tables keep their own records under names such as _SUCCESS, or in .json files.
     visible = [file for file in files if file.format == "text" or "/_" not in file.path[len(folder) :]]
     data = [file for file in visible if file.format and file.suffix != ".json"]
+    if any(file.format != "text" for file in data):
+        data = [file for file in data if not _ABOUT.fullmatch(os.path.basename(file.path))]
+    elif data:
+        data += [file for file in visible if file.suffix in _PROSE]
     data = data or [file for file in visible if file.format]
     if not data:
         if not files:

@@ -1,7 +1,7 @@
 """Sources that are already in this process: Arrow data, data frames, Python strings and mappings of counts."""
 
-import hashlib
 import numbers
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,9 @@ import pyarrow as pa
 
 from .._errors import RowError, TokenizerError
 from .buffers import as_text, is_text, text_array, value_offsets
-from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, find_column, nested_column
+from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, find_column, nested_column, without_views
+
+_SMALL_DICTIONARY = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,14 +27,18 @@ class MemoryPart(Part):
         yield self.chunk_of(self.batch, reading, partial(add, self.first_row), self.size)
 
     def digest(self) -> str:
-        return hashlib.sha256(self.batch.serialize()).hexdigest()
+        data = self._serialized()
+        return f"{data.size}:{zlib.crc32(data)}"
+
+    def _serialized(self) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, self.batch.schema.remove_metadata()) as writer:
+            writer.write(self.batch)
+        return sink.getvalue()
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickle would send all of the buffers that the batch is a slice of."""
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, self.batch.schema) as writer:
-            writer.write(self.batch)
-        return vars(self) | {"batch": sink.getvalue()}
+        return vars(self) | {"batch": self._serialized()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, batch=pa.ipc.open_stream(state["batch"]).read_next_batch())
@@ -185,4 +191,17 @@ def regroup(batches: Iterable[pa.RecordBatch], column: str, size: int) -> Iterat
 
 
 def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    batches = [pa.RecordBatch.from_arrays(list(map(_compact, some.columns)), some.schema.names) for some in batches]
+    if len({some.schema for some in batches}) > 1:
+        batches = [pa.RecordBatch.from_arrays(list(map(_decoded, some.columns)), some.schema.names) for some in batches]
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+
+def _compact(array: pa.Array) -> pa.Array:
+    """Let a slice hold only its own data: it may be fingerprinted, or sent to a worker."""
+    large = pa.types.is_dictionary(array.type) and len(array.dictionary) > _SMALL_DICTIONARY
+    return _decoded(without_views(array)) if large else without_views(array)
+
+
+def _decoded(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array

@@ -22,6 +22,7 @@ from .thrift import I32, I64, LIST, STRUCT, Struct
 
 _MAGIC = b"PAR1"
 _ROW_GROUP_BYTES = 32 << 20
+_SMALL_PAGE = 1 << 18
 _MAX_PAGE_IDS = 1 << 28  # A page's size is an int32. Arrow writes what is larger, which only one huge row can be.
 
 _PLAIN, _RLE, _RLE_DICTIONARY = 0, 3, 8  # Encoding
@@ -66,6 +67,8 @@ def written_by_arrow(table: pa.Table) -> tuple[memoryview, Struct]:
 
 
 def _write_row_group(file: BinaryIO, table: pa.Table, id_columns: list[str]) -> Struct:
+    if table.nbytes < _SMALL_PAGE * table.column(0).num_chunks:  # as from many tiny files
+        table = table.combine_chunks()
     ours, others = {}, table
     for place, field in enumerate(table.schema):
         lists = table.column(place).chunks

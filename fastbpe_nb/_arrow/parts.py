@@ -22,7 +22,7 @@ CHUNK_BYTES = 2 << 20
 MAX_CHUNK_ROWS = 1 << 15
 MAX_PARTS_PER_FILE = 1024
 TOOLS = "tools"  # the column beside conversations that holds their tools
-_VIEWS = (pa.string_view(), pa.binary_view())  # which many of Arrow's functions do not take
+_UNVIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _SKIP_HINT = ' on_error="skip" leaves such rows out and lists them.'
 
 Result = TypeVar("Result")
@@ -147,7 +147,7 @@ class Part:
                 others[name] = nested_column(batch, steps)
             elif name in partition:
                 others[name] = pa.repeat(partition[name], len(batch))
-        others = {name: as_text(values) if values.type in _VIEWS else values for name, values in others.items()}
+        others = {name: without_views(values) for name, values in others.items()}
         return Rows(as_text(text) if is_text(text.type) else text, others, self.name, place, self.utf8_hint)
 
 
@@ -226,6 +226,23 @@ def nested_column(batch: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
     for step in path[1:]:
         array = array.flatten()[array.type.get_field_index(step)]  # `flatten` keeps the struct's own nulls.
     return array
+
+
+def unviewed(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([inner.with_type(unviewed(inner.type)) for inner in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        make = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        return make(kind.value_field.with_type(unviewed(kind.value_type)))
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, unviewed(kind.value_type), kind.ordered)
+    return _UNVIEWED.get(kind, kind)
+
+
+def without_views(array: pa.Array) -> pa.Array:
+    """Many of Arrow's functions take no views, and a slice of views drags all the whole array's text along."""
+    kind = unviewed(array.type)
+    return array if kind == array.type else array.cast(kind)
 
 
 def text_bytes(text: pa.Array) -> int:

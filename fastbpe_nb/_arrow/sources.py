@@ -14,6 +14,7 @@ from .memory import Stream, open_data, open_texts
 from .parts import Part, Reading, require_text
 
 _REMOTE_THREADS = 16
+_PACKED = (".xz", ".zip", ".7z", ".tar", ".tgz", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,8 @@ def open_source(source: Any, texts: Any, reading: Reading, own_folder: Location 
 
 def _file_parts(file: File, reading: Reading) -> list[Part]:
     """A format's reader is imported only when a file needs it."""
+    if file.suffix in _PACKED and not reading.input_format:
+        raise TokenizerError(f"{file.name}: a {file.suffix} file cannot be read. Unpack it, or use .gz or .zst files.")
     match reading.input_format or file.format:
         case "parquet":
             from .columnar import parquet_parts

@@ -36,7 +36,9 @@ Receipt = dict[str, Any]
 def fingerprint(value: Any) -> str:
     def plain(part: Any) -> Any:
         if is_dataclass(part):
-            return [type(part).__name__, *(getattr(part, field.name) for field in fields(part))]
+            # Defaults are left out, so that a job still resumes after an upgrade has added a field.
+            given = [field.name for field in fields(part) if getattr(part, field.name) != field.default]
+            return [type(part).__name__, {name: getattr(part, name) for name in given}]
         return part.hex() if isinstance(part, bytes) else dict(part)
 
     return hashlib.sha256(json.dumps(value, default=plain, check_circular=False).encode()).hexdigest()
@@ -48,7 +50,9 @@ def describe_inputs(source: Source) -> dict[str, Any]:
     marks = {file: _mark(file) for file in source.files}
     schemas = [piece.schema.to_string(False) for piece in source.pieces if isinstance(piece, Stream)]
     return {
-        "fingerprint": fingerprint([[(marks[file], size) for file, size in parts], schemas]),
+        "fingerprint": fingerprint(
+            [[(marks[file], size) for file, size in parts], schemas, source.reading.chunk_bytes]
+        ),
         "files": [{"name": file.name, "bytes": file.size} for file in source.files],
     }
 

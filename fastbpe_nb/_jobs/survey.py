@@ -8,13 +8,11 @@ import pyarrow as pa
 
 from .._arrow.buffers import is_text
 from .._arrow.parquet_ids import written_by_arrow
-from .._arrow.parts import Part, Reading, column_names, column_type, find_column, missing_column, require_text
+from .._arrow.parts import Part, Reading, column_names, column_type, find_column, missing_column, require_text, unviewed
 from .._arrow.sources import Source
 from .._errors import TokenizerError
 from .sharing import Watch
 from .tasks import Task
-
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def kept_names(keep: Any, carries_columns: bool) -> tuple[str, ...] | None:
@@ -135,6 +133,4 @@ def kept_schema(source: Source, surveyed: pa.Schema, format: str) -> pa.Schema:
 def _writable(kind: pa.DataType, format: str) -> pa.DataType:
     if pa.types.is_dictionary(kind) and format == "arrow":  # An Arrow file has one dictionary for all its batches.
         kind = kind.value_type
-    if pa.types.is_dictionary(kind) and kind.value_type in _WITHOUT_VIEWS:
-        return pa.dictionary(kind.index_type, _WITHOUT_VIEWS[kind.value_type], kind.ordered)
-    return _WITHOUT_VIEWS.get(kind, kind)
+    return unviewed(kind)

@@ -16,7 +16,7 @@ from .sharing import Watch, unordered_map
 
 Result = TypeVar("Result")
 
-_SMALLEST, _LARGEST, _LARGEST_IN_MEMORY = 4 << 20, 1 << 30, 32 << 20
+_SMALLEST, _LARGEST, _FROM_MEMORY = 4 << 20, 1 << 30, 16 << 20
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def default_task_size(source: Source) -> int:
     """As many tasks as megabytes in each: a small input still feeds all cores, and a huge one gives large files."""
     size = sum(piece.size for piece in source.pieces if isinstance(piece, Part))
     if not size:
-        return _LARGEST_IN_MEMORY // 2
+        return _FROM_MEMORY
     return min(max(math.isqrt(size << 20), _SMALLEST), _LARGEST)
 
 

@@ -47,6 +47,7 @@ LISTS = st.none() | st.lists(st.integers(0, 3) | st.integers(0, 2**16 - 1), max_
 )
 def test_any_lists_come_back(tmp_path_factory, batches, kind, row_group_bytes):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parquet_ids, "_SMALL_PAGE", 50)
         patch.setattr(parquet_ids, "_ROW_GROUP_BYTES", row_group_bytes)
         check(tmp_path_factory.mktemp("ids") / "a.parquet", batches, kind)
 

@@ -140,6 +140,23 @@ def test_a_folder_says_which_files_it_leaves_out(tmp_path):
     write_rows(tmp_path / "data.parquet", ["data"])
     with pytest.warns(UserWarning, match=r"README\.md"):
         assert words(tmp_path) == {"data": 1}
+    (tmp_path / "data.parquet").unlink()
+    (tmp_path / "notes.txt").write_text("notes")
+    assert words(tmp_path) == {"about": 1, "notes": 1}
+
+
+def test_repeated_texts_in_parquet_are_sized_as_they_are_once_read(tmp_path, gpt2):
+    path = write_rows(tmp_path / "c.parquet", ["one two " * 100] * 100)
+    assert len(tokenize_dataset(path, tmp_path / "out", gpt2, shard_size="20kB").files) >= 3
+
+
+def test_the_views_and_categories_of_polars_are_carried_over(tmp_path, gpt2):
+    import polars
+
+    others = {"tags": [[{"name": row}] for row in ROWS], "kind": ROWS}
+    frame = polars.DataFrame({"text": ROWS} | others, schema_overrides={"kind": polars.Categorical})
+    tokenize_dataset(frame, tmp_path, gpt2, shard_size="8kB")
+    assert pq.read_table(tmp_path).drop_columns("input_ids").to_pydict() == others
 
 
 @pytest.mark.parametrize("preset", ["bytes", "gpt2", "sentencepiece", "bert", "whole"])

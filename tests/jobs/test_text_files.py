@@ -77,6 +77,7 @@ def test_a_title_above_the_header_is_passed_over_with_a_warning(read):
         ("a.csv", "id, text\n1, a\n", "space after the delimiter"),
         ("a.csv", "", r"empty.*a\.csv"),
         ("a.jsonl", '{"text": "a"}\r{"text": "b"}\r', "CR alone"),
+        ("a.txt.xz", "a", "Unpack it"),
         ("a.csv", "text,text\na,b\n", "several columns"),
         ("a.csv", "id,text\n", "empty"),
         ("a.tsv", 'id\ttext\n1\t"Hi," he said\n', "row 0 .*closing quote.*quoting=False"),
