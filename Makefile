@@ -2,7 +2,7 @@
 PYTHON ?= python3
 DEV := .venv/dev/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test test-install lint bench bench-ratios bench-compare bench-site bench-quick clean
 
 demo: .venv/demo/installed
 	.venv/demo/bin/python scripts/demo.py
@@ -12,12 +12,43 @@ test: lint
 	NUMBA_BOUNDSCHECK=1 $(DEV)/pytest -q -m kernel -p no:cacheprovider > .venv/bounds.log 2>&1 & bounds=$$!; \
 	$(DEV)/pytest -q -n 2 --dist loadfile; plain=$$?; wait $$bounds; checked=$$?; \
 	echo "With bounds checking:"; cat .venv/bounds.log; test $$plain$$checked = 00
+	$(MAKE) bench-quick
+
+# Installs the last commit in many ways. CI leaves it out.
+test-install: .venv/dev/installed
+	$(DEV)/pytest -v tests/install_matrix.py
 
 lint: .venv/dev/installed
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
 	$(DEV)/mypy
 	$(DEV)/lint-imports
+
+# asv_benchmarks/README.md explains these.
+BENCH ?= .
+BASE ?= HEAD~1
+ASV := cd asv_benchmarks && $(abspath $(DEV))/asv
+
+bench: asv_benchmarks/.asv/machine
+	$(ASV) run --python=same --show-stderr --set-commit-hash $$(git rev-parse HEAD) --bench '$(BENCH)'
+
+bench-ratios: .venv/dev/installed
+	@$(DEV)/python asv_benchmarks/ratios.py '$(BENCH)'
+
+bench-compare: asv_benchmarks/.asv/machine
+	$(ASV) continuous --factor 1.2 --bench '^(?=.*\.(time|peakmem)_).*($(BENCH))' $(BASE) HEAD
+
+bench-site: .venv/dev/installed
+	$(ASV) publish
+	$(ASV) preview
+
+bench-quick: export FASTBPE_BENCH_QUICK = 1
+bench-quick: asv_benchmarks/.asv/machine
+	$(ASV) run --python=same --quick --show-stderr
+
+asv_benchmarks/.asv/machine: .venv/dev/installed
+	$(ASV) machine --yes > /dev/null
+	mkdir -p $(@D) && touch $@
 
 .venv/demo/installed: EXTRAS =
 .venv/dev/installed: EXTRAS = [dev]
@@ -27,4 +58,4 @@ lint: .venv/dev/installed
 	touch $@
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build asv_benchmarks/.asv/env asv_benchmarks/.asv/inputs

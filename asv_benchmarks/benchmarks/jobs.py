@@ -30,7 +30,7 @@ TRAINERS: dict[str, dict[str, Any]] = {
 }
 SAMPLERS = {"dropout": Dropout(0.1), "uniform": Uniform(0.1), "unigram": UnigramSampling(0.1)}
 SENTENCE_CALLS = 200 if inputs.QUICK else 20_000
-_WARM_UP = [*SENTENCES[::4], "ab" * 600]
+_WARM_UP = pa.array([*SENTENCES[::4], "ab" * 600])
 
 
 def in_scratch(call: Callable[[str], Any]) -> Call:
@@ -42,7 +42,7 @@ def in_scratch(call: Callable[[str], Any]) -> Call:
 
 def ready(model: str, **options: Any) -> Tokenizer:
     tokenizer = load(inputs.model_file(model))
-    tokenizer.encode_batch(pa.array(_WARM_UP), **options)
+    tokenizer.encode_batch(_WARM_UP, **options)
     return tokenizer
 
 
@@ -53,7 +53,7 @@ def _load_trainer(**options: Any) -> None:
 
 def count(megabytes: float, threads: int | None = None) -> Call:
     texts = inputs.texts(megabytes)
-    count_words(texts=_WARM_UP)
+    count_words(_WARM_UP)
     return lambda: count_words(texts, threads=threads, progress=False)
 
 
@@ -112,7 +112,7 @@ def chat_dataset(megabytes: float, model: str) -> Call:
 
 def evaluation(megabytes: float, model: str) -> Call:
     tokenizer, texts = ready(model), inputs.texts(megabytes)
-    evaluate(tokenizer, texts=_WARM_UP)
+    evaluate(tokenizer, _WARM_UP)
     return lambda: evaluate(tokenizer, texts, progress=False)
 
 
