@@ -1,7 +1,7 @@
 """Repeat the figures of docs/training.md.
 
     python scripts/measure_training.py criteria corpus.parquet
-    python scripts/measure_training.py sentencepiece corpus.parquet
+    python scripts/measure_training.py against_sentencepiece corpus.parquet
     python scripts/measure_training.py beam corpus.parquet
     python scripts/measure_training.py mixing corpus.parquet COLUMN SMALL_GROUP
     python scripts/measure_training.py ratio
@@ -9,14 +9,15 @@
 Every tenth row is held out.
 """
 
+import io
 import random
 import sys
 import warnings
 
-import compare_unigram
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import sentencepiece
 
 from fastbpe_nb import Tokenizer, count_words, train
 
@@ -39,9 +40,29 @@ def criteria(path: str) -> None:
         print(f"{criterion}: {tokens(tokenizer, held_out):,} held-out tokens", flush=True)
 
 
-def sentencepiece(path: str) -> None:
-    for count in (compare_unigram.ours, compare_unigram.theirs):
-        print(f"{count.__name__}: {count(*compare_unigram.split(path), 16000, 'bpe'):,} held-out tokens", flush=True)
+def against_sentencepiece(path: str) -> None:
+    """BPE at the same size and settings, on the lines of every eighth training document."""
+    seen, held_out = (
+        [line for text in texts.to_pylist() for line in text.splitlines() if line.strip() and "\0" not in line]
+        for texts in (table["text"][::step] for table, step in zip(split(path), (8, 1), strict=True))
+    )
+    shared, model = {"vocab_size": 16000, "character_coverage": 0.9995, "byte_fallback": True}, io.BytesIO()
+    ours = train(texts=seen, preset="sentencepiece", max_token_length=16, **shared)
+    print(f"ours: {len(ours.encode_batch(held_out).values):,} held-out tokens", flush=True)
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(seen),
+        model_writer=model,
+        model_type="bpe",
+        normalization_rule_name="nfkc",
+        remove_extra_whitespaces=False,
+        split_by_unicode_script=False,
+        split_by_number=False,
+        max_sentence_length=1 << 24,
+        minloglevel=2,
+        **shared,
+    )
+    theirs = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).encode(held_out)
+    print(f"sentencepiece: {sum(map(len, theirs)):,} held-out tokens")
 
 
 def beam(path: str) -> None:
@@ -80,7 +101,7 @@ def ratio() -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (criteria, sentencepiece, beam, mixing, ratio)}
+    jobs = {job.__name__: job for job in (criteria, against_sentencepiece, beam, mixing, ratio)}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     jobs[sys.argv[1]](*sys.argv[2:])

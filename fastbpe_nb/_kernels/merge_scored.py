@@ -2,6 +2,8 @@
 
 Each token has a `low` a little below its count, and a pair is ranked by the score that it would have at the lows.
 The pairs of a token are scored again only when its count falls below its low.
+For likelihood, a pair starts with a bound that holds at any counts. Most never come to the top with it,
+and so are never scored again.
 """
 
 import math
@@ -33,6 +35,7 @@ from .merge_tokens import Tokens
 
 SLACK_SHIFT = 8
 ZERO_SCORE = 1 << 62
+UNCHAINED = -1
 
 
 class Scores(NamedTuple):
@@ -71,7 +74,8 @@ def _rank_by_bound(table: PairTable, ranking: Ranking, tokens: Tokens, scores: S
     count, bound = table.records[FIELDS * pair + COUNT], i64(OUT)
     if count >= floor:
         left, right = sides(table, pair)
-        low_left, low_right = scores.lows[left], scores.lows[right]
+        chained = scores.links[2 * pair] != UNCHAINED
+        low_left, low_right = scores.lows[left] * chained, scores.lows[right] * chained
         if scores.likelihood and left == right:
             count = min(count, scores.uses[left] // 2)
             low_left, low_right = max(low_left, 2 * count), 0
@@ -79,6 +83,14 @@ def _rank_by_bound(table: PairTable, ranking: Ranking, tokens: Tokens, scores: S
             low_left, low_right = max(low_left, count), max(low_right, count)
         bound = max(ZERO_SCORE, _score(scores.likelihood, count, low_left, low_right, scores.total[0]))
     rank(ranking, tokens, pair, bound, tie_of(table, ranking.rule, pair))
+
+
+@inline
+def _chain(table: PairTable, scores: Scores, pair: int) -> None:
+    if scores.links[2 * pair] == UNCHAINED:
+        left, right = sides(table, pair)
+        scores.links[2 * pair], scores.heads[left] = scores.heads[left], 2 * pair
+        scores.links[2 * pair + 1], scores.heads[right] = scores.heads[right], 2 * pair + 1
 
 
 @inline
@@ -121,12 +133,11 @@ def merge_by_scores(engine: Engine, scores: Scores, merges: int, floor: int) -> 
     """As `merge_by_frequency`."""
     table, work = engine.table, 0
     while engine.counters[MERGES] < merges and work < PLACES_A_CALL:
-        for link in range(2 * engine.counters[RANKED], 2 * table.size[0]):
-            left, right = sides(table, link >> 1)
-            token = right if link & 1 else left
-            scores.links[link], scores.heads[token] = scores.heads[token], link
-            if link & 1:
-                _rank_by_bound(table, engine.ranking, engine.tokens, scores, link >> 1, floor)
+        for pair in range(engine.counters[RANKED], table.size[0]):
+            scores.links[2 * pair] = UNCHAINED
+            if not scores.likelihood:
+                _chain(table, scores, pair)
+            _rank_by_bound(table, engine.ranking, engine.tokens, scores, pair, floor)
         engine.counters[RANKED] = table.size[0]
         pair, count, examined = _best(engine, scores, floor)
         if not pair:
@@ -148,6 +159,7 @@ def merge_by_scores(engine: Engine, scores: Scores, merges: int, floor: int) -> 
                 if scores.uses[token] < scores.lows[token]:
                     work += 8 * _lower(engine, scores, token, floor)
         for k in range(examined):
+            _chain(table, scores, i64(scores.examined[k]))
             _rank_by_bound(table, engine.ranking, engine.tokens, scores, i64(scores.examined[k]), floor)
         if status != PAUSED:
             return status
