@@ -82,7 +82,9 @@ def mixing(path: str, column: str, small: str) -> None:
     words = {name: count_words(part, preset="words")["count"].to_numpy().sum() for name, part in parts.items()}
     for options in ({}, {"by": column, "temperature": 3}, {"by": column, "weights": {small: 20}}):
         tokenizer = train(seen, vocab_size=32000, **options)
-        print(options, {name: f"{tokens(tokenizer, part) / words[name]:.3f}" for name, part in parts.items()}, flush=True)
+        print(
+            options, {name: f"{tokens(tokenizer, part) / words[name]:.3f}" for name, part in parts.items()}, flush=True
+        )
 
 
 def ratio() -> None:

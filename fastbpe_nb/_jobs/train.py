@@ -5,7 +5,6 @@ from typing import Any
 
 from .._errors import TokenizerError
 from .._presets import Preset, as_preset
-from .._text.counter import sort_words
 from .._threads import thread_count
 from .._tokenizer import Tokenizer
 from .._train.extend import counting_steps, extend, prepare_base
@@ -105,9 +104,6 @@ def train(
         cluster=cluster,
         **reading,
     )
-    if ties == "first" or model == "unigram":  # Nothing else can tell the order of the words.
-        order = sort_words(words)
-        words, counts = words.take(order), counts[order]
     counted = CountedWords.of(words, counts)
     spec, history = train_fresh(chosen, counted, options) if base is None else extend(start, counted, options)
     return Tokenizer(spec, history=history)

@@ -49,7 +49,7 @@ def _needed(spec: TokenizerSpec, model: _Plain) -> Iterator[str]:
     named += [spec.spellings[n] for part in parts if isinstance(part.content, tuple) for n in part.content]
     if getattr(model, "byte_fallback", False):
         named += [f"<0x{byte:02X}>" for byte in range(256)]
-    yield from (token for token in named if token in spec.vocab)
+    yield from (token for token in named if token is not None and token in spec.vocab)
     if not isinstance(model, WordLevel):
         prefix, suffix = getattr(model, "continuing_subword_prefix", ""), getattr(model, "end_of_word_suffix", "")
         yield from (token for token in model.vocab if len(token.removeprefix(prefix).removesuffix(suffix)) <= 1)

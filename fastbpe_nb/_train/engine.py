@@ -66,7 +66,7 @@ class Merger:
             self.recount(self.vocab_size, int(self.log[-1, MERGED]))
 
     def recount(self, old: int = 0, new: int = 0) -> None:
-        """Track all pairs afresh, after renaming one token."""
+        """Track all pairs that reach the floor afresh, after renaming one token."""
         self._size = squeeze(self.engine.corpus, self._size, old, new)
         self._count()
 
@@ -78,7 +78,6 @@ class Merger:
         self.uses = np.zeros(corpus.gap + 1, np.int64)
         """How often each token stood in the corpus at the last count."""
         np.add.at(self.uses, pairs.lefts, pairs.counts)
-        self.floor = self.rules.min_frequency
         lengths = tokens.lengths[pairs.lefts].astype(np.int64) + tokens.lengths[pairs.rights]
         tracked = (pairs.counts >= self.floor) & (lengths <= tokens.longest)
         places = self._places_for(pairs.sizes[tracked])
@@ -111,7 +110,9 @@ class Merger:
     def _empty_ranking(self, capacity: int) -> Ranking:
         leaves = capacity // (FAN_OUT - 1) + 1
         nodes = leaves * FAN_OUT + 1
-        return Ranking(zeros(nodes, np.int64), zeros(nodes, np.int64), zeros(nodes, np.int32), leaves, TIES[self.rules.ties])
+        return Ranking(
+            zeros(nodes, np.int64), zeros(nodes, np.int64), zeros(nodes, np.int32), leaves, TIES[self.rules.ties]
+        )
 
 
 def _empty_table(capacity: int, places: Int32s) -> PairTable:

@@ -9,10 +9,10 @@ import pyarrow as pa
 from .._errors import TokenizerError
 from .._formats.roles import with_roles
 from .._spec import BYTE_SPELLINGS, AddedToken, Bpe, Metaspace, Normalizer, PreTokenizer, Regex, Split, TokenizerSpec
-from .layout import bpe_of
 from .merges import learn_merges
 from .options import Options
 from .specials import template_tokens
+from .tokens import bpe_of
 from .words import CountedWords
 
 
@@ -37,7 +37,7 @@ def prepare_base(base: TokenizerSpec, options: Options) -> TokenizerSpec:
     added = [AddedToken(n, token) for n, token in enumerate(new, len(base.spellings))]
     base = replace(base, added_tokens=(*base.added_tokens, *added), roles=with_roles(base).roles)
     # tokenizers numbers added tokens outside the model's vocabulary from its end, which is about to move.
-    base = replace(base, model=replace(base.model, vocab=base.vocab))
+    base = replace(base, model=replace(bpe_of(base), vocab=base.vocab))
     _require_room(base, options, "")
     return with_roles(base, **options.roles, chat_template=template)
 
@@ -48,7 +48,12 @@ def counting_steps(base: TokenizerSpec) -> tuple[tuple[Normalizer, ...], tuple[P
     SentencePiece models encode whole lines, yet were trained on words. Without a split, new tokens would span words.
     """
     unsplit = all(isinstance(step, Metaspace) and not step.split for step in base.pre_tokenizers)
-    if unsplit and "▁" in base.vocab and " " not in base.vocab and not any("▁" in token.lstrip("▁") for token in base.vocab):
+    if (
+        unsplit
+        and "▁" in base.vocab
+        and " " not in base.vocab
+        and not any("▁" in token.lstrip("▁") for token in base.vocab)
+    ):
         return base.normalizers, (*base.pre_tokenizers, Split(Regex("▁+"), "MergedWithNext"))
     return base.normalizers, base.pre_tokenizers
 

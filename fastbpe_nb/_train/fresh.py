@@ -10,10 +10,10 @@ from .._arrow.buffers import string_array
 from .._errors import TokenizerError
 from .._presets import Preset, assemble, is_byte_level
 from .._spec import BYTE_SPELLINGS, MAX_DOCUMENT_BYTES, Bpe, Model, TokenizerSpec, Unigram, WordPiece
-from .layout import BYTE_PIECES, in_byte_spelling
 from .merges import learn_merges
 from .options import Options
 from .specials import Specials, choose_specials, uses_byte_fallback
+from .tokens import BYTE_PIECES, in_byte_spelling
 from .words import CountedWords
 
 _SPACED = ("bert", "bert-cased", "words")

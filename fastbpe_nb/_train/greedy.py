@@ -36,7 +36,7 @@ def merge_greedily(merger: Merger, goal: Goal, advance: Advance) -> None:
         if status != NO_PAIR:
             merger.attend(status)
         elif merger.floor > merger.rules.min_frequency:
-            guessing = False
+            guessing, merger.floor = False, merger.rules.min_frequency
             merger.recount()
         else:
             return

@@ -13,8 +13,9 @@ from .._progress import progress_bar
 from .._spec import MAX_VOCAB_SIZE, TokenizerSpec
 from .engine import Merger, Rules
 from .greedy import Goal, merge_greedily
-from .layout import bpe_of, first_tokens, lay_out, spelled
+from .layout import lay_out
 from .options import Options
+from .tokens import bpe_of, first_tokens, spelled
 from .words import CountedWords
 
 

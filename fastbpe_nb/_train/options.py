@@ -1,5 +1,6 @@
 """The options of `train`, checked before any text is read."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
@@ -48,8 +49,8 @@ class Options:
             )
         if self.model != "bpe":
             self.refuse("Only BPE can be searched", "use model='bpe'", "search")
-        if self.search != "beam":
-            self.refuse("Only a beam has a width", "use search='beam'", "beam_width")
+        if self.search != "beam" and self.beam_width != Options.beam_width:
+            warnings.warn(f"beam_width={self.beam_width} has no effect without search='beam'.", stacklevel=4)
         if self.search != "greedy":
             self.refuse("A search counts the tokens that merges really save", "use search='greedy'", "overlap")
         if self.criterion == "likelihood":

@@ -19,7 +19,7 @@ WORK_LIMIT = 2_000_000_000
 def search_merges(
     merger: Merger, start: Callable[[], Merger], goal: Goal, options: Options, advance: Advance
 ) -> Merger:
-    """Return the corpus after the better sequence, or after the greedy one if there is none. `start` makes a new one."""
+    """Return the corpus after a better sequence, or else after the greedy one. `start` makes another copy."""
     steps = goal.steps_left(merger)
     merge_greedily(merger, goal, lambda _: None)
     if not len(merger.log):

@@ -6,8 +6,8 @@ from .._errors import TokenizerError
 from .._formats.chat_templates import resolve_template
 from .._presets import Preset, is_byte_level
 from .._spec import BYTE_SPELLINGS, AddedToken
-from .layout import BYTE_PIECES
 from .options import Options
+from .tokens import BYTE_PIECES
 
 _BERT = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]"}
 _DEFAULTS = {

@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 
+import pyarrow as pa
 import pytest
 from samples import SENTENCES, documents
 
@@ -73,9 +74,10 @@ def test_history_gives_the_tokens_left_and_their_cost_in_bits():
 
 
 def test_the_textbook_merges_cost_70_bits():
-    words = {"they": 1, "_": 3, "picked": 1, "pickled": 1, "pickles": 1}
-    tokenizer = train(words, preset="whole", ties="first", merges=5)
-    assert {"pick", "pickl", "ed"} <= tokenizer.vocab.keys() or {"pick", "pickl", "pickle"} <= tokenizer.vocab.keys()
+    tokenizer = train(
+        texts=["they_picked_pickled_pickles"], preset=Preset("whole", pattern="_"), ties="first", merges=5
+    )
+    assert merges_of(tokenizer) == "p i, pi c, pic k, e d, pick l"
     assert tokenizer.history.to_pylist()[-1]["tokens"] == 14
     assert tokenizer.history.to_pylist()[-1]["bits"] == 70
 
@@ -100,8 +102,8 @@ import sys, fastbpe_nb
 from fastbpe_nb._formats.tokenizer_json import dumps
 for options in [{}, {"ties": "first"}, {"ties": "lexical"}, {"search": "beam"}, {"search": "exact"},
                 {"model": "wordpiece"}, {"model": "wordpiece", "criterion": "pmi"}, {"model": "unigram"}]:
-    size = 15 if options.get("model") == "wordpiece" else 11
-    tokenizer = fastbpe_nb.train(texts=sys.argv[2:], preset="words", vocab_size=size, threads=int(sys.argv[1]), **options)
+    options["vocab_size"] = 15 if options.get("model") == "wordpiece" else 11
+    tokenizer = fastbpe_nb.train(texts=sys.argv[2:], preset="words", threads=int(sys.argv[1]), **options)
     print(dumps(tokenizer._spec))
 """
 
@@ -190,8 +192,6 @@ def test_no_token_is_too_long_to_load(tmp_path):
 
 @pytest.mark.parametrize("mixing", [{"weights": {"small": 50}}, {"temperature": 100}])
 def test_supersampling_a_small_language_shortens_it(mixing):
-    import pyarrow as pa
-
     large = list(documents()[:30])
     table = pa.table({"text": [*large, SENTENCES[2]], "language": ["large"] * len(large) + ["small"]})
     plain, mixed = train(table, merges=300), train(table, merges=300, by="language", **mixing)

@@ -84,7 +84,6 @@ def never_read():
         ({"model": "wordpiece", "preset": "end-of-word"}, "preset='words'"),
         ({"model": "wordpiece", "criterion": "likelihood", "overlap": True}, "Leave out overlap"),
         ({"search": "exact", "overlap": True}, "search='greedy'"),
-        ({"beam_width": 4}, "search='beam'"),
         ({"search": "beam", "beam_width": 0}, "1 or more"),
         ({"preset": "bytes", "byte_fallback": True}, "Leave out byte_fallback"),
         ({"preset": "gpt2", "character_coverage": 0.9}, "Leave out character_coverage"),
@@ -94,6 +93,11 @@ def never_read():
 def test_a_bad_option_names_what_would_work(options, message):
     with pytest.raises(TokenizerError, match=message):
         train(texts=never_read(), **{"merges": 5, **options})
+
+
+def test_a_width_without_a_beam_is_pointed_out():
+    with pytest.warns(UserWarning, match="search='beam'"):
+        train(texts=TEXTS, merges=1, beam_width=4)
 
 
 def test_options_that_do_not_go_with_a_base():

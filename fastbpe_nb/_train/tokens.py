@@ -1,0 +1,66 @@
+"""A BPE model's tokens as the merge kernels hold them, and the way back to their spellings."""
+
+import numpy as np
+
+from .._arrow.buffers import pack, string_array
+from .._formats.validation import MAX_TOKEN_CHARACTERS
+from .._kernels.jit import Bytes, Int64s
+from .._kernels.merge_tokens import RESERVED, Tokens, index_tokens
+from .._models.vocabulary import token_bytes
+from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec
+
+BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+_SPELLINGS = np.array(list(map(ord, BYTE_SPELLINGS)), "<u2")
+
+
+def bpe_of(spec: TokenizerSpec) -> Bpe:
+    assert isinstance(spec.model, Bpe)
+    return spec.model
+
+
+def reserved_ids(spec: TokenizerSpec) -> set[int]:
+    """The tokens that do not stand for the text that they spell."""
+    model = bpe_of(spec)
+    stand_ins = (model.unk_token or "", *(BYTE_PIECES if model.byte_fallback else ()))
+    return {*spec.special_ids, *(model.vocab[token] for token in stand_ins if token in model.vocab)}
+
+
+def first_tokens(spec: TokenizerSpec, capacity: int, max_token_length: int | None) -> Tokens:
+    """Ids below `capacity` are for tokens. The next is for a draft, and the last is the gap."""
+    model = bpe_of(spec)
+    prefix, suffix, symbol = model.continuing_subword_prefix, model.end_of_word_suffix, model.end_of_word_symbol
+    spellings = [token or "" for token in spec.spellings]
+    text, ends = pack(token_bytes(spec, spellings))
+    offsets, lengths = np.zeros(capacity + 3, np.int64), np.full(capacity + 2, RESERVED, np.int32)
+    offsets[: len(ends)] = ends
+    bare = (token.removeprefix(prefix).removesuffix(suffix) for token in spellings)
+    lengths[: len(spellings)] = [
+        max(1, len(token.removesuffix(symbol)) + 1 if symbol and token.endswith(symbol) else len(token))
+        for token in bare
+    ]
+    lengths[list(reserved_ids(spec))] = RESERVED
+    loadable = MAX_TOKEN_CHARACTERS - len(prefix + suffix + symbol)
+    tokens = Tokens(
+        text=np.append(text, np.empty(16 * capacity, np.uint8)),
+        offsets=offsets,
+        lengths=lengths,
+        slots=np.full(2 << capacity.bit_length(), -1, np.int32),
+        size=np.array([len(spellings)], np.int64),
+        prefix_bytes=len(token_bytes(spec, [prefix])[0]),
+        longest=min(max_token_length or loadable, loadable),
+    )
+    index_tokens(tokens)
+    return tokens
+
+
+def spelled(data: Bytes, offsets: Int64s, byte_level: bool) -> list[str]:
+    """Return byte strings as a vocabulary spells them."""
+    if not byte_level:
+        return string_array(data, offsets).to_pylist()
+    # No spelling holds a space, and splitting is much faster than slicing.
+    spaced = np.insert(_SPELLINGS.take(data[: offsets[-1]]), offsets[1:], ord(" "))
+    return spaced.tobytes().decode("utf-16-le").split(" ")[:-1]
+
+
+def in_byte_spelling(data: Bytes) -> str:
+    return _SPELLINGS.take(data).tobytes().decode("utf-16-le")
