@@ -1,5 +1,7 @@
 """Encoding, sampling and decoding, from Arrow to Arrow."""
 
+import pyarrow.compute as pc
+
 from . import inputs, jobs
 from .common import CorpusJob, FirstCall, grid
 
@@ -13,7 +15,7 @@ class Encode(CorpusJob):
         return jobs.encode(inputs.texts(megabytes), model)
 
     def track_bytes_per_token(self, _, megabytes, model):
-        return inputs.texts(megabytes).total_values_length / len(self.call().values)
+        return pc.sum(pc.binary_length(inputs.texts(megabytes))).as_py() / len(self.call().values)
 
     track_bytes_per_token.unit = "bytes a token"
 
