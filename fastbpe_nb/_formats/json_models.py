@@ -67,11 +67,11 @@ def _read_bpe(model: Json, vocab: dict[str, int], unk_token: str | None) -> spec
 
 def _read_merges(listed: list[Any]) -> tuple[tuple[str, str], ...]:
     if set(map(type, listed)) == {str}:
-        lines = [line for line in listed if not line.startswith("#version")]
-        if set(map(str.count, lines, repeat(" "))) == {1}:
-            tokens = " ".join(lines).split(" ")
+        joined = " ".join(listed)
+        if "#version" not in joined and set(map(str.count, listed, repeat(" "))) == {1}:
+            tokens = joined.split(" ")
             return tuple(zip(tokens[::2], tokens[1::2], strict=True))
-        listed = [line.split(" ") for line in lines]
+        listed = [line.split(" ") for line in listed if not line.startswith("#version")]
     _require_pairs(listed, str, str, "merge")
     return tuple(map(tuple, listed))
 

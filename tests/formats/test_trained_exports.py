@@ -2,6 +2,7 @@
 
 import unicodedata
 from functools import cache
+from itertools import pairwise
 
 import pytest
 from formats.format_helpers import ROWS, ids_of, oracle_at, oracle_ids, training_lines
@@ -92,14 +93,16 @@ def test_the_character_map_holds_each_character_and_its_decompositions(tmp_path,
     assert peer.encode(rows) == ids_of(ours, rows)
 
 
+def stacks_marks(text):
+    classes = map(unicodedata.combining, unicodedata.normalize("NFKD", text))
+    return any(map(all, pairwise(classes)))
+
+
 @given(rows=st.lists(texts, min_size=8, max_size=8))
 @settings(max_examples=20)
 def test_text_without_stacked_marks_gives_our_ids_in_sentencepiece(nfkc, rows):
     ours, peer = nfkc
-    stacked = lambda row: (
-        "11" in "".join(str(int(unicodedata.combining(c) > 0)) for c in unicodedata.normalize("NFKD", row))
-    )  # noqa: E731
-    rows = [row for row in rows if not stacked(row)]
+    rows = [row for row in rows if not stacks_marks(row)]
     assert peer.encode(rows) == ids_of(ours, rows)
 
 
