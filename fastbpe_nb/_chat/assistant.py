@@ -20,7 +20,7 @@ class TurnShape(NamedTuple):
     """How the template frames an assistant's turn."""
 
     header: str  # what the generation prompt already holds of it
-    end_token: str | None
+    end_tokens: tuple[str, ...]  # the control tokens that follow what it says, in order
 
 
 def _no_mask(reason: str) -> TokenizerError:
@@ -46,8 +46,12 @@ def turn_shape(template: Template, variables: Mapping[str, Any]) -> TurnShape:
     header = prompt[begin:] if prompt[:begin] == output.text[:begin] else ""
     if not header and output.text[begin:answer].strip():  # The template has no generation prompt.
         header = output.text[begin:answer].partition(THINK)[0]
-    after = [output.text[low:high] for low, high in template.control.written(marked) if low > answer]
-    return TurnShape(header, after[0] if after else None)
+    after = [span for span in template.control.written(marked) if span[0] > answer]
+    closing = after[:1]
+    for low, high in after[1:]:
+        if low == closing[-1][1] and high <= end and output.text[low:high] != template.roles.get("bos_token"):
+            closing.append((low, high))
+    return TurnShape(header, tuple(output.text[low:high] for low, high in closing))
 
 
 def assistant_spans(
@@ -68,7 +72,7 @@ def assistant_spans(
             raise _no_mask(f"an assistant's turn does not start with the generation prompt, {shape.header!r}.")
         begin += len(header)
         inside = controls[bisect_left(controls, (begin,)) : bisect_left(controls, (end + 1,))]
-        ends = [high for low, high in inside if text[low:high] == shape.end_token]
+        ends = [high for low, high in inside if text[low:high] in shape.end_tokens[-1:]]
         # A turn that calls a tool may end in another token.
         ends = ends or [high for _, high in inside if high <= end and re.fullmatch(r"\s*", text[high:end])]
         spans.append((begin, ends[-1] if ends else end))

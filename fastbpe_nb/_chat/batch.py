@@ -30,19 +30,17 @@ def encode_conversations(
 ) -> Conversations:
     """Return what `Chat.encode` gives for each row, flat. A null gives no ids. A RowError counts within the column.
 
-    A row is a list of messages, or in Python a dict of "messages" and variables of its own, such as "tools".
+    A row is a list of messages, or a dict or struct of "messages" and variables of its own, such as "tools".
     """
     variables = checked_variables(variables or {}) | {"add_generation_prompt": bool(add_generation_prompt)}
     max_length = None if max_length is None else require_int("max_length", max_length, 1)
     renderer = renderer_for(tokenizer, template, has_tools=variables.get("tools") is not None)
     from .forms import Pool, fill_forms
 
-    if not isinstance(column, pa.Array):
-        # A row must not choose the tokens that the template prints as its own, such as `eos_token`.
-        used = (renderer.template.variables | {"tools"}) - {"messages", *ROLES}
-        column = [_with_used_variables(row, used) for row in column]
+    # A row must not choose the tokens that the template prints as its own, such as `eos_token`.
+    used = (renderer.template.variables | {"tools"}) - {"messages", *ROLES}
     pool, sizes = Pool(), np.full(len(column), -1, np.int64)
-    forms = list(fill_forms(renderer, column, variables, mask, pool))
+    forms = list(fill_forms(renderer, _without_variables(column, used), variables, mask, pool))
     for form in forms:
         sizes[form.rows] = len(form.flags)
     others = np.flatnonzero(sizes < 0)
@@ -50,7 +48,7 @@ def encode_conversations(
     other_flags: list[int] = []
     for row in others.tolist():
         try:
-            texts, row_flags = _render_row(tokenizer, template, variables, _row(column, row), mask)
+            texts, row_flags = _render_row(tokenizer, template, variables, *_parted(_row(column, row), used), mask)
         except TokenizerError as error:
             raise RowError(row, str(error)) from None
         other_texts += texts
@@ -70,18 +68,30 @@ def encode_conversations(
     return cut_to(encode_parts(renderer.encoder, parts, **options), max_length)
 
 
-def _with_used_variables(row: Any, used: set[str]) -> Any:
+def _parted(row: Any, used: set[str]) -> tuple[Any, dict[str, Any]]:
+    """A row's messages, and those of its other fields that the template reads."""
     if not isinstance(row, dict) or "messages" not in row:
-        return row
-    variables = {name: value for name, value in row.items() if name in used and value is not None}
-    return {**variables, "messages": row["messages"]} if variables else row["messages"]
+        return row, {}
+    return row["messages"], {name: value for name, value in row.items() if name in used and value is not None}
+
+
+def _without_variables(column: pa.Array | list[Any], used: set[str]) -> pa.Array | list[Any]:
+    """The messages of the rows that bring no variables, and nulls for the others."""
+    if not isinstance(column, pa.Array):
+        return [None if own else messages for messages, own in (_parted(row, used) for row in column)]
+    if not pa.types.is_struct(column.type) or "messages" not in column.type.names:
+        return column
+    fields = dict(zip(column.type.names, column.flatten(), strict=True))
+    has_own = np.zeros(len(column), bool)
+    for name in used & fields.keys():
+        has_own |= fields[name].is_valid().to_numpy(zero_copy_only=False)
+    return pa.StructArray.from_arrays([fields["messages"]], ["messages"], mask=pa.array(has_own)).flatten()[0]
 
 
 def _render_row(
-    tokenizer: Tokenizer, template: str | None, variables: dict[str, Any], row: Any, mask: bool
+    tokenizer: Tokenizer, template: str | None, variables: dict[str, Any], row: Any, own: dict[str, Any], mask: bool
 ) -> tuple[list[str], list[int]]:
-    if isinstance(row, Mapping) and "messages" in row:
-        variables, row = variables | {name: value for name, value in row.items() if name != "messages"}, row["messages"]
+    variables = variables | own
     if row is None:
         return [], []
     request = checked_request(row, variables, variables["add_generation_prompt"])
@@ -95,9 +105,14 @@ def _row(column: pa.Array | list[Any], row: int) -> Any:
     if not isinstance(column, pa.Array):
         return column[row]
     try:
-        return _as_written(column[row].as_py(), column.type)
+        value = _as_written(column[row].as_py(), column.type)
     except (ValueError, RecursionError) as error:
         raise TokenizerError(f"the conversation is not valid UTF-8 or JSON ({error}).") from None
+    return (
+        {"messages": None, **value}
+        if isinstance(value, dict) and "messages" in getattr(column.type, "names", ())
+        else value
+    )
 
 
 def _as_written(value: Any, kind: pa.DataType) -> Any:

@@ -112,7 +112,7 @@ class Chat:
         source, vocab = renderer.template.source, self._tokenizer.vocab
         ends = [self._tokenizer.eos_token, *(token for token in END_TOKENS if token in vocab or token in source)]
         with suppress(TokenizerError):
-            ends.append(renderer.shape(variables).end_token)
+            ends += renderer.shape(variables).end_tokens
         end_tokens = [token for token in ends if token]
         bare_calls = '"parameters": ' in source and "<tool_call>" not in source
         return parse_reply(self._tokenizer, ids, end_tokens=end_tokens, thinking=thinking, bare_calls=bare_calls)

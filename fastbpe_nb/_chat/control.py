@@ -7,6 +7,7 @@ instead of escaping the messages: nothing that a template does to their text can
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import accumulate
 from typing import Any
 
 from .._errors import TokenizerError
@@ -22,6 +23,42 @@ _LOOKS_LIKE_A_MARKER = re.compile(r"<.+>|\[.+\]")
 def any_of(spellings: Iterable[str]) -> re.Pattern[str]:
     """Longest first, as added tokens are matched."""
     return re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
+
+
+class _Searchable(str):
+    """Marked text that is searched as if it had no marks, and keeps them in what it is cut into."""
+
+    _plain: str
+
+    def __str__(self) -> str:
+        return self
+
+    def _cut(self, pieces: Iterable[str], gap: int) -> list[str]:
+        sizes = list(map(len, pieces))
+        begins = accumulate((size + gap for size in sizes), initial=0)
+        return [self[begin : begin + size] for begin, size in zip(begins, sizes, strict=False)]
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("startswith", "endswith", "find", "rfind", "index", "rindex", "count"):
+            return getattr(self._plain, name)
+        if name in ("partition", "rpartition"):
+            return lambda sep: tuple(self._cut(getattr(self._plain, name)(sep), 0))
+        return super().__getattribute__(name)
+
+    def split(self, sep: Any = None, maxsplit: Any = -1) -> list[str]:
+        return self._cut(self._plain.split(sep, maxsplit), len(sep)) if sep else super().split(sep, maxsplit)
+
+    def rsplit(self, sep: Any = None, maxsplit: Any = -1) -> list[str]:
+        return self._cut(self._plain.rsplit(sep, maxsplit), len(sep)) if sep else super().rsplit(sep, maxsplit)
+
+    def replace(self, old: str, new: str, count: Any = -1) -> str:
+        return new.join(self.split(old, count)) if old else super().replace(old, new, count)
+
+    def removeprefix(self, prefix: str) -> str:
+        return self[len(self) - len(self._plain.removeprefix(prefix)) :]
+
+    def removesuffix(self, suffix: str) -> str:
+        return self[: len(self._plain.removesuffix(suffix))]
 
 
 class ControlTokens:
@@ -62,6 +99,13 @@ class ControlTokens:
         if not isinstance(value, str) or value.isascii():
             return value
         return self._marks.sub(lambda match: self._firsts[match[0]], value)
+
+    def searchable(self, value: Any) -> Any:
+        if type(value) is not str or (plain := self.unmark(value)) == value:
+            return value
+        text = _Searchable(value)
+        text._plain = plain
+        return text
 
     def written(self, marked: str) -> list[tuple[int, int]]:
         """Where the template wrote control tokens."""

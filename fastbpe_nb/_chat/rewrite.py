@@ -1,11 +1,12 @@
 """Changes to a template's syntax tree."""
 
 from collections.abc import Callable
+from typing import Any
 
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from .sandbox import BLOCK, BOUNDED, JOINED, PRINTABLE, STEP, UNMARK, refuse_private, statement, through
+from .sandbox import BLOCK, BOUNDED, JOINED, PRINTABLE, SEARCHABLE, STEP, UNMARK, refuse_private, statement, through
 
 _BUFFERED = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
 # Methods and filters whose first argument is looked for, and so never printed.
@@ -91,6 +92,9 @@ class Marked(NodeTransformer):
         self.generic_visit(node)
         if name in _SEARCHES and node.args:
             node.args[0] = through(UNMARK, node.args[0])
+            holder: Any = node.node if isinstance(node, nodes.Call) else node
+            if holder.node is not None:  # A filter block has no subject in the tree.
+                holder.node = through(SEARCHABLE, holder.node)
         return node
 
     def _unmarked(self, node: nodes.Expr) -> nodes.Expr:

@@ -19,7 +19,7 @@ from .watch import WATCH
 
 # Filters that `rewrite.py` puts into templates. The spaces keep them apart from a template's own.
 STEP, BLOCK, JOINED, UNMARK = "loop step", "block edge", "joined values", "without marks"
-BOUNDED, PRINTABLE = "bounded value", "printable value"
+BOUNDED, PRINTABLE, SEARCHABLE = "bounded value", "printable value", "searchable text"
 
 _OF_DICTS = frozenset(dir(dict))
 _HARMLESS = {

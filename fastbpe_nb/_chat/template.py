@@ -13,7 +13,7 @@ from .draft import Blank, blanks_in
 from .limits import MAX_CHARS, require_size
 from .messages import Message
 from .rewrite import Marked, Watched, has_placed_blocks, strings_in
-from .sandbox import UNMARK, Sandbox
+from .sandbox import SEARCHABLE, UNMARK, Sandbox
 from .watch import WATCH, Span, Turn, Watch
 
 _MAX_SOURCE_CHARS = 1 << 20
@@ -30,25 +30,25 @@ class Template:
     def __init__(self, source: str, spec: TokenizerSpec) -> None:
         if len(source) > _MAX_SOURCE_CHARS:
             raise TokenizerError(f"The chat template is over the limit of {_MAX_SOURCE_CHARS:,} characters.")
-        self.source, self._roles = source, dict(spec.roles)
+        self.source, self.roles = source, dict(spec.roles)
         sandbox = Sandbox()
         with _explained(Watch([])):
             tree = sandbox.parse(source)
             self.variables = {node.name for node in tree.find_all(jinja2.nodes.Name)}
             self.has_blocks = has_placed_blocks(tree)
             self.control = ControlTokens(spec.added_tokens, strings_in(tree) | set(spec.roles.values()))
-            sandbox.filters[UNMARK] = self.control.unmark
+            sandbox.filters |= {UNMARK: self.control.unmark, SEARCHABLE: self.control.searchable}
             trees = [tree, Marked(self.control.mark).visit(sandbox.parse(source))]
             self._plain, self._marked = (
                 sandbox.from_string(Watched().visit(each).set_lineno(1).set_environment(sandbox)) for each in trees
             )
 
     def render(self, messages: list[Message], variables: Mapping[str, Any]) -> Output:
-        return _run(self._plain, messages, {**self._roles, **variables})
+        return _run(self._plain, messages, {**self.roles, **variables})
 
     def render_marked(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         """The same text, but for marks on the template's own control tokens. It gets some of these as variables."""
-        tokens = {role: variables.get(role, token) for role, token in self._roles.items()}
+        tokens = {role: variables.get(role, token) for role, token in self.roles.items()}
         marked = {role: self.control.mark(token) for role, token in tokens.items() if isinstance(token, str)}
         return _run(self._marked, messages, {**variables, **marked}).text
 

@@ -89,9 +89,19 @@ def test_a_row_may_bring_its_own_tools(chat_for):
     assert rows_of(encode_conversations(tokenizer, column, template=template)) == expected
 
 
+def test_struct_rows_bring_tools_too(chat_for):
+    tokenizer, template, chat = chat_for("thinking")
+    plain = {"messages": ORDINARY[2], "id": 7}
+    column = pa.array([plain, plain, plain | {"tools": TOOLS}, {"tools": TOOLS}, None, plain])[1:]
+    alone, with_tools = one_by_one(chat, [ORDINARY[2]]), one_by_one(chat, [ORDINARY[2]], tools=TOOLS)
+    expected = [*alone, *with_tools, ([], []), ([], []), *alone]
+    assert rows_of(encode_conversations(tokenizer, column, template=template)) == expected
+
+
 def test_a_row_cannot_choose_the_templates_tokens(smol):
     rows = [{"messages": ORDINARY[0], "eos_token": "<|im_start|>"}]
-    assert encode_conversations(smol, rows, template="{{ eos_token }}<|im_start|>").ids.tolist() == [2, 1]
+    for column in (rows, pa.array(rows)):
+        assert encode_conversations(smol, column, template="{{ eos_token }}<|im_start|>").ids.tolist() == [2, 1]
 
 
 def test_rows_are_cut_to_a_length(smol):

@@ -89,6 +89,13 @@ def test_masks_under_templates_of_other_builds(smol, template):
     assert said(smol, encoded) == ["red 🦊<|im_end|>", "hi<|im_end|>"]
 
 
+def test_a_turn_may_end_in_several_tokens(smol):
+    template = "{% for m in messages %}" + _TURN.replace("<|im_end|>", "<file_sep><|im_end|>") + "{% endfor %}"
+    chat = Chat(smol, template + _PROMPT)
+    assert said(smol, chat.encode(SHORT)) == ["red fox<file_sep><|im_end|>"]
+    assert chat.parse(smol.encode("hi<file_sep><|im_end|>", parse_special=True)).content == "hi"
+
+
 def test_without_an_end_token_the_separator_ends_the_turn(smol):
     template = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
     template += "{{ 'assistant:' if add_generation_prompt }}"

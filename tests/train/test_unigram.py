@@ -12,11 +12,11 @@ import pyarrow as pa
 import pytest
 import sentencepiece
 import tokenizers
+from samples import documents
 
 import fastbpe_nb
 from fastbpe_nb._train import unigram, unigram_seed
 from fastbpe_nb._train.unigram import train_unigram
-from samples import documents
 
 LINES = [line.strip() for document in documents()[:-12] for line in document.splitlines() if line.strip()]
 
