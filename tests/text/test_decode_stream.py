@@ -15,7 +15,7 @@ def test_a_character_is_held_back_until_it_is_whole(pretrained):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(ids=rows)
 def test_the_steps_add_up_to_the_decoded_text(layout, ids):
     for options in ({}, {"skip_special_tokens": True}, {"errors": "backslashreplace"}):

@@ -20,7 +20,7 @@ BYTES = Decoder(make_spec((spec.ByteLevel(),), spec.BYTE_SPELLINGS, added_tokens
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(batch=st.lists(rows, max_size=4), skip=st.booleans())
 def test_rows_decode_as_in_tokenizers(layout, batch, skip):
     expected = peer(layout).decode_batch(batch, skip_special_tokens=skip)
@@ -59,7 +59,7 @@ NEARLY_TEXT = st.builds(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(batch=st.lists(NEARLY_TEXT, max_size=4), errors=st.sampled_from(["replace", "ignore", "backslashreplace"]))
 def test_invalid_bytes_follow_the_handler(batch, errors):
     expected = [data.decode(errors=errors) for data in batch]

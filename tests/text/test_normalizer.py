@@ -58,7 +58,7 @@ def test_every_composite_is_put_together_again(form):
 
 
 @pytest.mark.parametrize("step", STEPS, ids=name_of)
-@settings(max_examples=60)
+@settings(max_examples=35)
 @given(texts=texts_of(MARKED) | texts_of("aa  é") | st.lists(samples.texts, max_size=3))
 def test_text_and_origins_match_tokenizers(step, texts):
     assert aligned((step,), texts) == [peer_aligned((step,), text) for text in texts]

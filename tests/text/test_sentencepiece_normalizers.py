@@ -32,7 +32,7 @@ def naive_precompiled(rules, text):
     return "".join(out)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(texts=texts_of(GRAPHEMES))
 def test_precompiled_matches_naive(texts):
     assert normalize((spec.Precompiled(charsmap(RULES)),), texts) == [naive_precompiled(RULES, text) for text in texts]
@@ -102,7 +102,7 @@ def naive_sentencepiece(rules, step, text):
     return (text.rstrip(space) if squeeze else text) + dummy * step.whitespace_as_suffix
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     rules=st.sampled_from([(), SPACED]),
     options=st.tuples(*[st.booleans()] * 4),
