@@ -57,8 +57,11 @@ def run(args: argparse.Namespace) -> None:
     if args.text is None and not args.whole:
         run_filter(path, lambda lines, done: encode(text_rows(lines), start + done))
         return
-    with opened(path) as stream:
-        document = stream.read(MAX_LINE_BYTES + 1) if args.whole else os.fsencode(args.text)
+    if args.whole:
+        with opened(path) as stream:
+            document = stream.read(MAX_LINE_BYTES + 1)
+    else:
+        document = os.fsencode(args.text)
     try:
         show(encode(string_array(*pack([document])), start), ended=not args.whole)
     except RowError as error:

@@ -1,5 +1,6 @@
 """Run a filter over a stream of lines: in batches when they pour in, at once when they trickle."""
 
+import codecs
 import select
 import sys
 from collections.abc import Callable, Iterator
@@ -35,6 +36,8 @@ def run_filter(path: str, convert: Filter) -> None:
     with opened(path) as stream:
         try:
             for batch in line_batches(stream):
+                if batch.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                    raise RowError(0, "the text is in UTF-16. Convert it to UTF-8 first, as `iconv -f UTF-16` does.")
                 ended = batch.endswith(b"\n")
                 show(convert(batch if ended else batch + b"\n", done), ended=ended)
                 done += batch.count(b"\n")

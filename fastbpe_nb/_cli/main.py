@@ -105,9 +105,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _own_process() -> list[str]:
-    """Return the process's arguments. Much of a short run would go to collecting garbage among Numba's modules."""
+    """Set up a process that runs nothing but one command, and return its arguments."""
+    # Much of a short run would go to collecting garbage among Numba's modules.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     return sys.argv[1:]
 
 

@@ -106,6 +106,11 @@ def test_a_bad_line_is_named_by_its_number(run, saved, monkeypatch, command, lin
     assert "Standard input, line 3: " in error and problem in error
 
 
+@pytest.mark.parametrize("command", [["encode"], ["encode", "--chat"], ["decode"]])
+def test_utf_16_is_named(run, saved, command):
+    assert "in UTF-16" in run(*command, "-t", saved, stdin="[5]\r\n".encode("utf-16")).error
+
+
 def test_a_terminal_gets_no_escape_sequence(run, saved, tokenizer, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     ids = " ".join(map(str, tokenizer.encode("a\t\x1b[2J\x9b\u202e")))
