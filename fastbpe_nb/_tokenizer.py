@@ -14,7 +14,8 @@ from . import _spec as spec
 from ._encoding.batch import encode_texts, for_second_text, id_array
 from ._encoding.encoder import Encoder
 from ._encoding.model_inputs import checked_shape, model_inputs
-from ._encoding.single import SentenceEncoder, as_row, char_offsets, encode_one
+from ._encoding.sentences import SentenceEncoder
+from ._encoding.strings import as_row, char_offsets, encode_one
 from ._errors import RowError, require_int
 from ._formats.loading import load_spec
 from ._formats.roles import with_roles

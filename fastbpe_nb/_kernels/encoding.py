@@ -1,39 +1,13 @@
-"""Run a model over many words, and cut long words where the model allows it."""
+"""What words need on their way to a model: random keys for sampling, and cuts in the long ones."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .automaton import Automaton, match_at
 from .intrinsics import shift_right
 from .jit import Bytes, Int32s, Int64s, i64, inline, kernel
-from .models import encode_words
 from .utf8 import read_char
 from .words import Words
 
 JOIN_BITS, JOIN_FACTOR = 20, 0x2545F4914F6CDD1D
-
-
-@kernel
-def encode_sentence(automaton: Automaton, tables: Any, text: Bytes, size: int, ids: Int32s, work: Int64s) -> int:
-    """Split by a pattern that matches everywhere, and encode, in one call. Return the number of ids, or -1.
-
-    All but the first quarter of `ids` is scratch space. Text that the ids do not cover gives -1 too.
-    """
-    ends, cuts, id_ends = ids[len(ids) // 4 :], ids[len(ids) // 4 * 2 :], ids[len(ids) // 4 * 3 :]
-    cuts[0] = words = at = 0
-    while at < size:
-        end = match_at(automaton, text, 0, at, size)[0]
-        if end <= at:
-            return -1
-        words += 1
-        cuts[words] = at = end
-    if encode_words(tables, Words(text, cuts[:words], cuts[1 : words + 1]), ids, ends, work, id_ends[:words]) >= 0:
-        return -1
-    count = 0
-    for w in range(words):
-        if id_ends[w] == count or ends[id_ends[w] - 1] != cuts[w + 1] - cuts[w]:
-            return -1
-        count = i64(id_ends[w])
-    return count
 
 
 @inline

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from numba.extending import overload
-
 from .bpe import BpeTables, encode_bpe
 from .jit import Int32s, Int64s
 from .max_match import MaxMatchTables, encode_max_match
@@ -11,7 +9,7 @@ from .viterbi import UnigramTables, encode_unigram
 from .word_level import WordLevelTables, encode_word_level
 from .words import Words
 
-_KERNELS: dict[type, Any] = {
+KERNELS: dict[type, Any] = {
     BpeTables: encode_bpe,
     MaxMatchTables: encode_max_match,
     UnigramTables: encode_unigram,
@@ -21,10 +19,4 @@ _KERNELS: dict[type, Any] = {
 
 def encode_words(tables: Any, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
     """Return -1, or the first word that the model cannot encode. `WordModel` describes the arrays."""
-    return _KERNELS[type(tables)](tables, words, ids, ends, work, id_ends)
-
-
-@overload(encode_words, inline="always")
-def _inside_a_kernel(tables, words, ids, ends, work, id_ends):  # type: ignore[no-untyped-def]
-    encode = _KERNELS[tables.instance_class]
-    return lambda tables, words, ids, ends, work, id_ends: encode(tables, words, ids, ends, work, id_ends)
+    return KERNELS[type(tables)](tables, words, ids, ends, work, id_ends)

@@ -13,13 +13,16 @@ from .edits import MAX_TEXT_BYTES
 from .pattern import Matcher
 from .segments import Segments
 
+_FEW_BLOCKS = 256  # Counting their bits takes longer than it saves.
+
 
 def count_set(mask: Int64s) -> int:
     return int(np.bitwise_count(mask.view(np.uint64)).sum())  # Of a signed number NumPy counts the absolute value.
 
 
 def _positions(mask: Int64s) -> Int32s:
-    positions = np.empty(count_set(mask) + LIST_MARGIN, np.int32)
+    most = count_set(mask) if len(mask) > _FEW_BLOCKS else 64 * len(mask)
+    positions = np.empty(most + LIST_MARGIN, np.int32)
     return positions[: list_bits(mask, positions)]
 
 
@@ -48,12 +51,12 @@ class Pieces:
         self._any_dropped = True
 
     def split_at_class(self, chars: CharClass, behavior: Behavior, invert: bool = False) -> None:
-        edges, inside = np.zeros_like(self._masks)
+        edges, inside = np.zeros(self._masks.shape, np.int64)
         mark_class(chars, self.segments.text, self.segments.size, edges, inside)
         self._split(edges, inside, behavior, invert)
 
     def split_at_pattern(self, matcher: Matcher, behavior: Behavior, invert: bool) -> None:
-        edges, inside = np.zeros_like(self._masks)
+        edges, inside = np.zeros(self._masks.shape, np.int64)
         mark_ranges(*matcher.find(*self.words()), edges, inside[:0] if behavior == "Isolated" else inside)
         self._split(edges, inside, behavior, invert)
 

@@ -52,6 +52,13 @@ class WordTable:
         self.arrays = self.arrays._replace(slots=np.zeros(1 << (slots - 1).bit_length(), np.uint32))
         index_entries(self.arrays)
 
+    def reserve(self, words: int, size: int) -> None:
+        """Have entries for this many more words, and an arena for long words of this many more bytes."""
+        entries = grown(self.arrays.entries, ENTRY * (self.used + 1), ENTRY * (self.used + 1 + words))
+        arena = grown(self.arrays.arena, self.arena_used, self.arena_used + size * 3 // 2 + 32)
+        if entries is not self.arrays.entries or arena is not self.arrays.arena:
+            self.arrays = self.arrays._replace(entries=entries, arena=arena)
+
     def clear(self) -> None:
         self.arrays.slots[:] = self.arrays.used[:] = self.used = self.arena_used = 0
 
@@ -59,10 +66,7 @@ class WordTable:
         """Return the number of each word's entry, and which words are new. The words are in order and have room."""
         count, extent = len(words.begins), int(words.ends[-1] - words.begins[0])
         assert self.has_room(count), "a full table would be probed for ever"
-        entries = grown(self.arrays.entries, ENTRY * (self.used + 1), ENTRY * (self.used + 1 + count))
-        arena = grown(self.arrays.arena, self.arena_used, self.arena_used + extent * 3 // 2 + 32)
-        if entries is not self.arrays.entries or arena is not self.arrays.arena:
-            self.arrays = self.arrays._replace(entries=entries, arena=arena)
+        self.reserve(count, extent)
         numbers, new = np.empty(count, np.int32), np.empty(count, np.int32)
         added = find_words(self.arrays, words, numbers, new, tally)
         self.used, self.arena_used = self.arrays.used.tolist()

@@ -15,7 +15,7 @@ from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers
 
 from fastbpe_nb import Tokenizer, TokenizerError
 from fastbpe_nb._arrow import buffers
-from fastbpe_nb._encoding import batch, word_cache
+from fastbpe_nb._encoding import batch, sentences, word_cache
 from fastbpe_nb._formats.tokenizer_json import from_document
 from fastbpe_nb._text import word_table
 
@@ -61,6 +61,15 @@ def test_tiny_caches_and_chunks_change_nothing(kind, threads, monkeypatch):
         assert tokenizer.encode_batch(form, threads=threads).to_pylist() == expected
     ids, offsets, _ = tokenizer._encoder.encode_rows(pa.array(rows))
     assert [row.tolist() for row in np.split(ids, offsets[1:-1])] == [row or [] for row in expected]
+
+
+@pytest.mark.parametrize("kind", ["bytes", "unsplit"])
+def test_sentences_one_by_one_through_a_cache_that_fills(kind, monkeypatch):
+    monkeypatch.setattr(sentences, "_SLOTS", 1 << 12)
+    monkeypatch.setattr(sentences, "_OVERFLOW", 10_000)
+    longest = [unit * (sentences.SENTENCE_CHARS // len(unit)) for unit in ("🦊", "a1", "𝒜🦊")]
+    rows, oracle = [*"\n".join(documents()).splitlines(), *longest, ""], trained(kind)
+    assert list(map(ours(oracle).encode, rows)) == [each.ids for each in oracle.encode_batch(rows)]
 
 
 def test_a_small_cache_that_one_long_word_filled_still_grows(monkeypatch):

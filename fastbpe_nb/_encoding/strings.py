@@ -1,25 +1,15 @@
 """One Python string at a time: its ids, and where its tokens stand."""
 
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from .._arrow.buffers import pack, utf8
 from .._errors import RowError, TokenizerError
-from .._kernels.dispatch import specialized
-from .._kernels.encoding import encode_sentence
-from .._kernels.utf8 import PADDING
 from .._spec import MAX_DOCUMENT_BYTES, ByteLevel
-from .._text.pattern import matcher
 from .._text.segments import Segments
-from .._text.splitter import known_pattern
 from .encoder import Encoder, Options
 from .runs import Encoded
-
-SENTENCE_CHARS = 400
-"""Up to about here, merging every word costs less than the Python between the steps of a batch."""
-_PADDING = bytes(PADDING)
 
 
 def as_row(text: Any) -> Segments:
@@ -36,44 +26,6 @@ def encode_one(encoder: Encoder, text: Any, options: Options) -> Encoded:
         return encoder.encode_text(as_row(text), options, 0)
     except RowError as error:
         raise TokenizerError(error.problem[:1].upper() + error.problem[1:]) from None
-
-
-class SentenceEncoder:
-    """Encodes a short text in one kernel call, if the tokenizer is nothing but a built-in pattern and a model."""
-
-    def __init__(self, encoder: Encoder) -> None:
-        spec, self._model = encoder.spec, encoder.words.model
-        steps = [step for step in spec.pre_tokenizers if not isinstance(step, ByteLevel) or step.use_regex]
-        rewrites = spec.normalizers or any(getattr(step, "add_prefix_space", False) for step in spec.pre_tokenizers)
-        pattern = known_pattern(steps[0]) if len(steps) == 1 and not rewrites else None
-        parts = [part.content for part in spec.template.single]
-        once = parts.count("A") == 1 and "B" not in parts
-        self._automaton = matcher(pattern).automaton if pattern and once else None
-        place = parts.index("A") if once else 0
-        self._before: list[Any] = [*chain(*parts[:place])]
-        self._after: list[Any] = [*chain(*parts[place + 1 :])]
-        # A text without any added token's first character needs no search for them.
-        self._added_heads = {
-            parsed: frozenset(token.content[0] for token in spec.added_tokens if parsed or not token.special)
-            for parsed in (False, True)
-        }
-        self._kernel: Any = None
-
-    def __call__(self, text: Any, add_special_tokens: bool, parse_special: bool) -> list[int] | None:
-        """Return None where the general way is needed."""
-        if self._automaton is None or type(text) is not str or len(text) > SENTENCE_CHARS:
-            return None
-        if (heads := self._added_heads[bool(parse_special)]) and not heads.isdisjoint(text):
-            return None
-        data, model = utf8(text), self._model
-        ids, work = np.empty(4 * model.room(len(data)), np.int32), model.work(len(data))
-        arguments = self._automaton, model.tables, np.frombuffer(data + _PADDING, np.uint8), len(data), ids, work
-        if self._kernel is None:
-            self._kernel = specialized(encode_sentence, *arguments)
-        count = self._kernel(*arguments)
-        if count < 0:
-            return None
-        return self._before + ids[:count].tolist() + self._after if add_special_tokens else ids[:count].tolist()
 
 
 def char_offsets(encoder: Encoder, text: str, parse_special: bool) -> list[tuple[int, int]]:
