@@ -18,7 +18,7 @@ from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int64s
 from .._kernels.text_sizes import add_text_sizes
 from .._models.sampling import Sampling
-from .._report.comparison import Measured, Sizes
+from .._report.comparison import Measured, Sizes, arrow_column
 from .._report.histograms import Histograms
 from .._text.segments import Segments
 from .._tokenizer import Tokenizer
@@ -109,15 +109,16 @@ class Measuring:
         """Sort the groups, the null one last."""
         if self.by is None:
             totals.numbers([None])  # An empty corpus is an empty group.
-        values = totals.values
-        if len(totals.kinds - {type(None)}) > 1:  # as when a CSV file and a Parquet file hold the same years
+        values, kinds = totals.values, totals.kinds - {type(None)}
+        if len(kinds) > 1:  # as when a CSV file and a Parquet file hold the same years
             values = [value if value is None else str(value) for value in values]
         order = sorted(range(len(values)), key=lambda g: (values[g] is None, values[g] != values[g], values[g]))
+        values = [values[g] for g in order]
         histograms = [each.by_group(len(values)) for each in totals.histograms]
         return Measured(
             self.tokenizers,
             self.by,
-            pa.array([values[g] for g in order], None if totals.kinds - {type(None)} else pa.string()),
+            arrow_column(values, pa.string()) if kinds <= {str} or len(kinds) > 1 else pa.array(values),
             [Sizes(int(totals.documents[g]), *totals.text_sizes[g].tolist()) for g in order],
             {name: [each[g] for g in order] for name, each in zip(self.tokenizers, histograms, strict=True)},
             [totals.excerpts.get(g, (0, ""))[1] for g in order],

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from .._arrow.buffers import pack, utf8
 from .._errors import TokenizerError
 from .._kernels.jit import Int64s
 from .._models.vocabulary import unknown_id
@@ -96,11 +97,23 @@ def comparison_table(measured: Measured, *, power: float, reference: int, parity
                 row |= _costs(sizes, histogram, tokenizer.vocab_size, unknown) | _evenness(histogram, lowest, power)
                 row["parity"] = _ratio(cost, costs[reference])
             rows.append({column: None if value != value else value for column, value in row.items()})
-    table = pa.Table.from_pylist(rows, pa.schema({"tokenizer": pa.string(), **COLUMNS}))
+    kinds = {"tokenizer": pa.string(), **COLUMNS}
+    table = pa.table({name: arrow_column([row.get(name) for row in rows], kind) for name, kind in kinds.items()})
     if measured.by is None:
         return table
     table = table.add_column(1, measured.by, pa.concat_arrays([measured.groups] * len(measured.tokenizers)))
     return table.replace_schema_metadata({"reference": str(measured.groups[reference].as_py())} if rows else None)
+
+
+def arrow_column(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """Strings, int64 or float64. `pa.array` would import pandas, which outlasts a small corpus."""
+    parts: list[Any] = [np.packbits(np.array([value is not None for value in values], bool), bitorder="little")]
+    if kind == pa.string():
+        text, offsets = pack(utf8(value or "") for value in values)
+        parts += [offsets.astype(np.int32), text]
+    else:
+        parts.append(np.array([value or 0 for value in values], np.int64 if kind == pa.int64() else np.float64))
+    return pa.Array.from_buffers(kind, len(values), list(map(pa.py_buffer, parts)))
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -3,7 +3,7 @@
 import codecs
 import warnings
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -76,10 +76,12 @@ def _never_in_a_word(spec: TokenizerSpec, texts: dict[int, bytes], tokens: dict[
         return word[later:].endswith(text) if last else text in word[later:]
 
     left = list(texts)
-    for before, after in ((before, after) for after in _NEIGHBOURS for before in _NEIGHBOURS):
+    for mark, after, before in product(("▁", " "), _NEIGHBOURS, _NEIGHBOURS):
         if not left:
             break
-        segments, words = finder(Segments(*pack(before.encode() + texts[number] + after.encode() for number in left)))
+        # A mark may stand in the text itself, or come from a space.
+        tried = (texts[number].replace("▁".encode(), mark.encode()) for number in left)
+        segments, words = finder(Segments(*pack(before.encode() + text + after.encode() for text in tried)))
         data = words.text.tobytes()
         spelled = [data[begin:end] for begin, end in zip(words.begins.tolist(), words.ends.tolist(), strict=True)]
         rows = zip(left, pairwise(first_words(segments, words).tolist()), strict=True)

@@ -66,6 +66,12 @@ def test_no_token_that_occurs_is_called_unreachable(options):
     assert never.isdisjoint(tokenizer.encode_batch(documents()).values.to_pylist())
 
 
+def test_a_token_that_needs_a_real_space_is_reachable():
+    model = spec.Unigram(("▁a", "a▁"), (-1.0, -1.0))
+    description = spec.TokenizerSpec(model, (spec.Replace("▁", ""),), (spec.Metaspace(prepend_scheme="never"),))
+    assert unreachable(description) == {"a▁": reach.SPLIT}
+
+
 def test_each_way_to_be_unreachable_is_told_apart():
     merges = (("a", "b"), ("b", "c"), ("a", "bc"), ("a", " "))
     model = spec.Bpe(numbered("a", "b", "c", " ", "A", "ab", "bc", "abc", "a ", "cc"), merges)
