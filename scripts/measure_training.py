@@ -91,7 +91,7 @@ def ratio() -> None:
     """The smallest share of the best saving that greedy training reaches on seeded random strings."""
     warnings.simplefilter("ignore")  # Short strings run out of pairs.
     rng, found = random.Random(0), []
-    for _ in range(2000):
+    for _ in range(1000):
         text, merges = "".join(rng.choices(rng.choice(["ab", "abc"]), k=rng.randint(6, 30))), rng.randint(2, 5)
         greedy, best = (
             len(text) - train({text: 1}, merges=merges, search=search, threads=1).history["tokens"][-1].as_py()

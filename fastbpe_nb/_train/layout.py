@@ -1,6 +1,5 @@
 """Spell the words as ids, in the flat array that merges work on."""
 
-import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -12,18 +11,20 @@ from .._kernels.merge_corpus import HEAVY, Corpus, Units, spell_words
 from .._kernels.words import Words
 from .._models.vocabulary import unit_of
 from .._spec import TokenizerSpec
+from .._threads import ordered_map
 from .memory import zeros
 from .tokens import bpe_of
-from .words import BYTES_A_CALL, CountedWords
+from .words import CountedWords
 
 MAX_CELLS = (1 << 31) - 1
+CELLS_A_CALL = 1 << 20
 
 Writer = Callable[[Corpus, int, Int64s], int]
 """Writes the chosen words from a cell on, and returns the cell after them."""
 
 
 def lay_out(
-    spec: TokenizerSpec, words: CountedWords, gap: int, *, keep_order: bool, from_units: bool
+    spec: TokenizerSpec, words: CountedWords, gap: int, *, keep_order: bool, from_units: bool, threads: int
 ) -> tuple[Corpus, int]:
     """Return the corpus and its number of cells. `from_units` promises a model that only spells words unit by unit."""
     write, cells_per_byte = (_speller(spec, words, gap), 1) if from_units else _encoder(spec, words)
@@ -41,14 +42,18 @@ def lay_out(
     heavy_cells = 1 + reach[heavy.max(initial=-1) + 1 if keep_order else len(heavy)]
     corpus = Corpus(zeros(total, np.uint32), zeros(heavy_cells, np.int64), np.zeros(gap + 1, np.int32), gap)
     corpus.cells[0], size = gap, 1
-    for begin, end in cut_rows(reach, BYTES_A_CALL):
+    runs = cut_rows(reach, CELLS_A_CALL)
+    if from_units and spec.byte_level:  # Each word fills its room, so every run knows where it begins.
+        workers = min(threads, len(runs))
+        return corpus, max(ordered_map(lambda run: write(corpus, 1 + reach[run[0]], order[slice(*run)]), runs, workers))
+    for begin, end in runs:
         size = write(corpus, size, order[begin:end])
     return corpus, size
 
 
 def _speller(spec: TokenizerSpec, words: CountedWords, gap: int) -> Writer:
     model = bpe_of(spec)
-    tables = np.full((2, 256 if spec.byte_level else sys.maxunicode + 1), gap, np.int32)
+    tables = np.full((2, 256 if spec.byte_level else len(words.characters[0])), gap, np.int32)
     for table, mark in zip(tables, ("", model.continuing_subword_prefix), strict=True):
         for token, token_id in model.vocab.items():
             if token[:-1] == mark and token_id not in spec.special_ids:

@@ -30,7 +30,14 @@ def learn_merges(
     rules = Rules(options.ties, bool(options.overlap), options.min_frequency, options.threads)
 
     def start() -> Merger:
-        corpus, size = lay_out(spec, words, capacity + 1, keep_order=options.ties == "first", from_units=from_units)
+        corpus, size = lay_out(
+            spec,
+            words,
+            capacity + 1,
+            keep_order=options.ties == "first",
+            from_units=from_units,
+            threads=options.threads,
+        )
         return Merger(corpus, size, first_tokens(spec, capacity, options.max_token_length), rules)
 
     merger = start()

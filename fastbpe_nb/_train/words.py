@@ -45,7 +45,8 @@ class CountedWords:
     @cached_property
     def characters(self) -> tuple[Int64s, Int64s]:
         """How often each code point begins a word, and how often it stands later in one."""
-        first, later = np.zeros((2, sys.maxunicode + 1), np.int64)
+        astral = self.text[: self.offsets[-1]].max() >= 0xF0
+        first, later = np.zeros((2, sys.maxunicode + 1 if astral else 1 << 16), np.int64)
         for begin, end in cut_rows(self.offsets, BYTES_A_CALL):
             count_characters(self.text, self.offsets[begin : end + 1], self.counts[begin:end], first, later)
         return first, later

@@ -8,7 +8,7 @@ import naive_training as naive
 import pytest
 
 from fastbpe_nb import Preset, train
-from fastbpe_nb._train import beam, census, greedy
+from fastbpe_nb._train import beam, census, greedy, layout
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:The vocabulary is short")]
 TIES = ["ids", "lexical", "first"]
@@ -128,6 +128,13 @@ def test_threads_and_tidying_up_change_nothing(monkeypatch, units):
     counts = Counter("".join(rng.choices(units, k=rng.randint(1, 9))) for _ in range(700))
     expected = check(counts, 25, "ids", preset="whole")
     assert rows(train(counts, merges=25, preset="whole", threads=3)) == rows(expected)
+
+
+def test_threads_spell_bytes_as_one_does(monkeypatch):
+    counts = random_counts(random.Random(5), "abж", words=500) | {"ab": 600, "ba": 9000}
+    expected = rows(train(counts, merges=30, threads=1))
+    monkeypatch.setattr(layout, "CELLS_A_CALL", 50)
+    assert rows(train(counts, merges=30, threads=3)) == expected
 
 
 def test_extending_a_model_equals_training_on():

@@ -73,6 +73,7 @@ def test_history_gives_the_tokens_left_and_their_cost_in_bits():
     assert (first["tokens"] + first["count"]) * 4 == 108
 
 
+@pytest.mark.filterwarnings("ignore:The pattern")
 def test_the_textbook_merges_cost_70_bits():
     tokenizer = train(
         texts=["they_picked_pickled_pickles"], preset=Preset("whole", pattern="_"), ties="first", merges=5
