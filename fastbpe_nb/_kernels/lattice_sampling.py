@@ -45,7 +45,7 @@ class Lattice(NamedTuple):
 @inline
 def _power_of_two(exponent: int) -> float:
     """For an exponent up to 1023. It is 0 below float64's range."""
-    return np.int64(max(exponent + 1023, 0) << 52).view(np.float64)  # type: ignore[return-value]
+    return np.int64(max(exponent + 1023, 0) << 52).view(np.float64)
 
 
 @inline

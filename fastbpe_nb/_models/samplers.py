@@ -83,9 +83,8 @@ class MergeSampler(Sampler):
     def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
         some = Words(words.text, words.begins[chosen], words.ends[chosen])
         ids, ends, work, id_ends = self._model.arrays(some)
-        encode_bpe(
-            self._model.tables._replace(log_keep=self._log_keep, keys=keys[chosen]), some, ids, ends, work, id_ends
-        )
+        tables = self._model.tables._replace(log_keep=self._log_keep, keys=keys[chosen])
+        encode_bpe(tables, some, ids, ends, work, id_ends)
         return IdRuns(ids, id_ends)
 
 
@@ -104,8 +103,15 @@ class LatticeSampler(Sampler):
         sizes = words.ends[chosen] - words.begins[chosen] + 3  # with two marks and a separator
         room, longest = int(sizes.sum()), int(sizes.max()) + CHUNK + PADDING
         while True:
-            kinds = [(longest, kind) for kind in (np.uint8, np.int32, np.int32, np.float64, np.int64)]
-            lattice = Lattice(*(np.empty(*kind) for kind in [*kinds, (CHUNK, np.int32), (CHUNK, np.int64)]))
+            lattice = Lattice(
+                text=np.empty(longest, np.uint8),
+                longest=np.empty(longest, np.int32),
+                staying=np.empty(longest, np.int32),
+                mantissas=np.empty(longest, np.float64),
+                exponents=np.empty(longest, np.int64),
+                starts=np.empty(CHUNK, np.int32),
+                walkers=np.empty(CHUNK, np.int64),
+            )
             out = IdRuns(np.empty(room + COPY_MARGIN, np.int32), np.empty(len(chosen), np.int32))
             if sample_lattices(self._edges, self._keys, self._log_keep, plain, chosen, keys, lattice, out):
                 return out

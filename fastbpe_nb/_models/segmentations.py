@@ -4,7 +4,6 @@ import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import reduce
 from itertools import count, islice
 
 import pyarrow as pa
@@ -47,8 +46,10 @@ def segmentations(
             f"Pass a limit of at most {most_rows:,}, or a shorter word."
         )
     limit = min(limit, most_rows)
-    tables = (list(islice(_rows(spec, model, word, sampling or Uniform()), limit)) for word in words)
-    rows = reduce(lambda left, right: list(islice(_products(left, right), limit)), tables, [(1.0, ())])
+    rows: list[Row] = [(1.0, ())]
+    for word in words:
+        of_word = list(islice(_rows(spec, model, word, sampling or Uniform()), limit))
+        rows = list(islice(_products(rows, of_word), limit))
     rows.sort(key=lambda row: -row[0])  # Rounding may have swapped near ties.
     tokens = [[spec.spellings[token] for token in ids] for _, ids in rows]
     return pa.table({"tokens": pa.array(tokens, pa.list_(pa.string())), "probability": [row[0] for row in rows]})

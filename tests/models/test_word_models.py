@@ -186,3 +186,11 @@ def test_max_match_does_not_read_again_what_a_long_token_almost_matched():
     """Greedy matching that starts over after each token would take 10 ** 11 steps here."""
     model = WordPiece(numbered(["?", "a", "a" * 100_000 + "b"]), "?", "", 10**7)
     assert encoded(model, ["a" * 1_100_000 + "b"])[0][0] == [1] * 1_000_000 + [2]
+
+
+def test_every_merge_of_a_dense_grid_of_pairs_is_found():
+    """Ids in arithmetic progression are the hard case for a multiplicative hash."""
+    letters = [chr(0x4E00 + k) for k in range(300)]
+    merges = tuple((left, right) for left in letters for right in letters)
+    words = list(map("".join, merges))
+    assert tokens_of(Bpe(numbered([*letters, *words]), merges), words) == [[word] for word in words]
