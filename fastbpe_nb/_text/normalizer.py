@@ -12,7 +12,7 @@ from .._kernels.edits import EDIT, LAST, NEXT
 from .._kernels.jit import Bytes
 from .._kernels.utf8 import PADDING
 from .char_map import MAX_IMAGE_BYTES, CharMap, Images, members
-from .char_sets import paint, union
+from .char_sets import paint
 from .edits import Step, apply_edits, check_expansion
 from .segments import Segments
 from .unicode import code_points, table
@@ -71,7 +71,7 @@ def _steps_of(step: spec.Normalizer) -> list[Step]:
         case spec.Prepend(prefix):
             return [partial(_prepend, padded(prefix.encode()))] if prefix else []
         case spec.Strip(left, right):
-            return [partial(_strip, paint([(union(code_points("rust_space")), 1)]), left, right)]
+            return [partial(_strip, paint([(code_points("rust_space").astype(np.int64), 1)]), left, right)]
     raise AssertionError(step)
 
 
