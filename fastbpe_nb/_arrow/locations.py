@@ -7,6 +7,7 @@ import re
 import warnings
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
 
@@ -54,11 +55,11 @@ class File(Location):
     modified: int | None = None
     partition: tuple[tuple[str, Any], ...] = ()  # the `key=value` folders above it
 
-    @property
+    @cached_property
     def codec(self) -> str | None:
         return _CODECS.get(os.path.splitext(self.path)[1].lower())
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return os.path.splitext(os.path.splitext(self.path)[0] if self.codec else self.path)[1].lower()
 

@@ -100,9 +100,10 @@ def _copy_column(file: BinaryIO, column: Struct, data: memoryview) -> Struct:
 def _write_ids(file: BinaryIO, placeholder: Struct, lists: list[pa.LargeListArray]) -> Struct:
     """Write a dictionary page, and a data page for each array of lists."""
     pages = list(map(_ids_of, lists))
-    if min(ids.min(initial=0) for ids in pages) < 0:
+    highest = max(int(ids.view(np.uint32).max(initial=0)) for ids in pages)
+    if highest >= 2**31:
         raise ValueError("An id is negative.")
-    counts = np.zeros(max(int(ids.max(initial=0)) for ids in pages) + 1, np.int64)
+    counts = np.zeros(highest + 1, np.int64)
     for ids in pages:
         tally_ids(ids, counts)
     used = np.flatnonzero(counts) if counts.any() else np.zeros(1, np.int64)

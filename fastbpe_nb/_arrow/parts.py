@@ -83,6 +83,7 @@ class Rows:
     name: str
     place: Callable[[int], int]  # a row's number in its file; it may be slow
     utf8_hint: str = ""
+    names: Sequence[str] = ()  # of each row's file, if they come from several
     bad: list[BadRow] = field(default_factory=list)
     refused: list[int] = field(default_factory=list)  # bad rows and blank lines, which stand in `text` as nulls
 
@@ -93,7 +94,8 @@ class Rows:
                 return function(self.text)
             except RowError as error:
                 problem = error.problem + (self.utf8_hint if "UTF-8" in error.problem else "")
-                self.bad.append(bad_row(self.name, self.place(error.row), problem, reading))
+                name = self.names[error.row] if self.names else self.name
+                self.bad.append(bad_row(name, self.place(error.row), problem, reading))
                 self.refused.append(error.row)
                 rest = pa.array(every := np.arange(len(self.text)), mask=every == error.row)
                 self.text = self.text.take(rest)

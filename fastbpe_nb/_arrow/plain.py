@@ -1,9 +1,10 @@
 """Text files, and the blocks of whole lines that JSON Lines is read in too."""
 
 import codecs
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ import pyarrow as pa
 from .._errors import TokenizerError
 from .._kernels.utf8 import PADDING
 from .._spec import MAX_DOCUMENT_BYTES
+from .buffers import pack
 from .locations import File
 from .parts import Chunk, Part, Reading, Rows, part_bytes, reading_errors
 
 _EXPANSION = 3  # about what compression saves on text
 _NEWLINE, _RETURN = ord("\n"), ord("\r")
 _SCAN_BYTES = 1 << 24
+_SMALL_FILE, _BUNDLE_FILES = 1 << 17, 1000
 _WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"} | {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
@@ -198,6 +201,42 @@ class DocumentPart(TextFilePart):
         blocks.clear()
         size = len(data) - PADDING
         return self.chunk_of(_batch(data, np.array([0, size], np.int64), reading), reading, lambda _: 0, size)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DocumentsPart(TextFilePart):
+    """Small text files, a row each: a chunk for each would cost more than its text."""
+
+    files: tuple[File, ...]
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        yield Chunk(partial(self._load, reading), len(self.files), self.size + len(self.files), self.size)
+
+    def _load(self, reading: Reading) -> Rows:
+        data, offsets = pack(b"".join(read_blocks(file, reading, _SMALL_FILE)) for file in self.files)
+        rows = self.select(_batch(data, offsets, reading), reading, lambda _: 0)
+        return replace(rows, names=[file.name for file in self.files])
+
+
+def bundled(parts: Iterable[Part], reading: Reading) -> Iterator[Part]:
+    def kind(part: Part) -> Any:
+        small = isinstance(part, DocumentPart) and part.size < _SMALL_FILE and not part.file.codec
+        return (part.origin, part.file.partition) if small and part.file else None
+
+    for key, group in groupby(parts, kind):
+        alike = iter(group)
+        if key is None:
+            yield from alike
+            continue
+        for first in alike:
+            held, size = [first], first.size
+            while size < reading.chunk_bytes and len(held) < _BUNDLE_FILES and (part := next(alike, None)):
+                held.append(part)
+                size += part.size
+            files: Any = tuple(part.file for part in held)
+            yield DocumentsPart(
+                file=files[0], files=files, size=size, rows=len(files), schema=first.schema, origin=first.origin
+            )
 
 
 def _batch(data: Any, offsets: Any, reading: Reading) -> pa.RecordBatch:

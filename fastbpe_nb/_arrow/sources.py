@@ -12,6 +12,7 @@ from .._threads import ordered_map
 from .locations import File, Location, find_files
 from .memory import Stream, open_data, open_texts
 from .parts import Part, Reading, require_text
+from .plain import bundled, text_parts
 
 _REMOTE_THREADS = 16
 _PACKED = (".xz", ".zip", ".7z", ".tar", ".tgz", ".xlsx")
@@ -24,8 +25,12 @@ class Source:
     reading: Reading
 
     def parts(self) -> Iterator[Part]:
-        for piece in self.pieces:
-            yield from piece.parts(self.reading) if isinstance(piece, Stream) else [piece]
+        parts = (
+            part
+            for piece in self.pieces
+            for part in (piece.parts(self.reading) if isinstance(piece, Stream) else [piece])
+        )
+        return bundled(parts, self.reading)
 
     @property
     def files(self) -> list[File]:
@@ -103,6 +108,4 @@ def _file_parts(file: File, reading: Reading) -> list[Part]:
 
             return delimited_parts(file, reading)
         case _:
-            from .plain import text_parts
-
             return text_parts(file, reading)

@@ -33,22 +33,31 @@ class Mixing:
     def split(self, part: Part, rows: Rows) -> Iterator[tuple[str, Any]]:
         """Yield each group with the positions of its rows, or with None if it has them all."""
         if self.by is None:
-            yield self.group_of.get(part.name) or self.group_of.get(part.origin, _OTHERS), None
+            whole = self.group_of.get(part.origin, _OTHERS)
+            labels, codes = [self.group_of.get(name, whole) for name in rows.names or [rows.name]], slice(None)
+        else:
+            labels, codes = self._labelled(self.by, part, rows)
+        if len(set(labels)) == 1:
+            yield labels[0], None
             return
-        if self.by not in rows.others and part.typed:
-            raise missing_column(self.by, column_names(part.schema), rows.name, "Name the right one with by=.")
-        values = rows.others.get(self.by, pa.nulls(len(rows.text), pa.string()))
+        groups, group_of_label = np.unique(np.array(labels, object), return_inverse=True)
+        group_of_row = group_of_label[codes]
+        order = np.argsort(group_of_row, kind="stable")
+        yield from zip(groups, np.split(order, np.cumsum(np.bincount(group_of_row))[:-1]), strict=True)
+
+    def _labelled(self, by: str, part: Part, rows: Rows) -> tuple[list[str], Any]:
+        """Return the group of each distinct value, and which of the values each row has."""
+        if by not in rows.others and part.typed:
+            raise missing_column(by, column_names(part.schema), rows.name, "Name the right one with by=.")
+        values = rows.others.get(by, pa.nulls(len(rows.text), pa.string()))
         if pa.types.is_nested(values.type):
-            raise TokenizerError(f"by={self.by!r} holds {values.type}. It must hold plain values, such as languages.")
+            raise TokenizerError(f"by={by!r} holds {values.type}. It must hold plain values, such as languages.")
         values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
         coded = values.dictionary_encode(null_encoding="encode")
-        labels = [_label(value) for value in coded.dictionary.to_pylist()]
-        labels = [label if self.temperature or label in self.weights else _OTHERS for label in labels]
-        groups, group_of_value = np.unique(np.array(labels, object), return_inverse=True)
-        codes = group_of_value[coded.indices.to_numpy()]
-        order = np.argsort(codes, kind="stable")
-        for group, positions in zip(groups, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=False):
-            yield group, positions if len(groups) > 1 else None
+        labels = map(_label, coded.dictionary.to_pylist())
+        return [
+            label if self.temperature or label in self.weights else _OTHERS for label in labels
+        ], coded.indices.to_numpy()
 
     def factors(self, sizes: dict[str, int]) -> dict[str, float]:
         """`sizes` are bytes of text. Under a temperature no factor is below 1, since rounding distorts those."""

@@ -145,6 +145,19 @@ def test_a_folder_says_which_files_it_leaves_out(tmp_path):
     assert words(tmp_path) == {"about": 1, "notes": 1}
 
 
+def test_small_text_files_keep_their_order_names_and_weights(tmp_path, gpt2):
+    (tmp_path / "in").mkdir()
+    paths = [tmp_path / "in" / f"{number:03d}.txt" for number in range(100)]
+    for path, row in zip(paths, ["", *ROWS[1:100]], strict=True):
+        path.write_bytes(row.encode())
+    assert words(tmp_path / "in", weights={paths[7]: 3}) == naive_counts([*ROWS[1:100], ROWS[7], ROWS[7]])
+    tokenize_dataset(tmp_path / "in", tmp_path / "out", gpt2)
+    assert ids_in(tmp_path / "out") == gpt2.encode_batch(["", *ROWS[1:100]]).to_pylist()
+    paths[42].write_bytes(b"\xff")
+    with pytest.raises(TokenizerError, match=r"042\.txt, row 0 "):
+        words(paths)
+
+
 def test_repeated_texts_in_parquet_are_sized_as_they_are_once_read(tmp_path, gpt2):
     path = write_rows(tmp_path / "c.parquet", ["one two " * 100] * 100)
     assert len(tokenize_dataset(path, tmp_path / "out", gpt2, shard_size="20kB").files) >= 3
