@@ -42,7 +42,7 @@ class _CountTask:
                 write_run(sums[group], path)
             receipt = {"name": name, "task": task.number, "input": task.digest(), "rows": tally.rows}
             receipt |= {"text_bytes": tally.text_bytes, "sizes": tally.sizes, "bad_rows": tally.bad_rows}
-            return _recorded(self.folder, commit(self.folder, receipt, drafts))
+            return _recorded(self.folder, commit(self.folder, receipt, drafts, watch))
 
 
 def _recorded(folder: Location, receipt: Receipt) -> Tally:

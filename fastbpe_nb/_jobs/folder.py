@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from .._arrow.sources import Source
 from .._arrow.store import LEASE, locked, names_in, publish, read_json, remove, write_json
 from .._errors import TokenizerError
 from .._threads import ordered_map
+from .sharing import Watch
 from .tasks import Task
 
 MANIFEST, VERSION = "_manifest.json", 1
@@ -80,12 +82,15 @@ def scratch_of(folder: Location) -> Location:
     return folder / _PROGRESS
 
 
-def commit(folder: Location, receipt: Receipt, drafts: dict[str, Path]) -> Receipt:
+def commit(folder: Location, receipt: Receipt, drafts: dict[str, Path], watch: Watch) -> Receipt:
     """Record a piece of work, and give its drafts their names."""
     receipt = receipt | {"files": [_checked(path.open("rb"), name) for name, path in drafts.items()]}
     write_json(scratch_of(folder) / f"{receipt['name']}.receipt", receipt, durable=False)
     for name, path in drafts.items():
-        publish(path, folder / name)
+        if folder.scheme:
+            publish(path, folder / name)
+        else:  # Out of the draft's hands, so that this core can go on while the disk takes the file.
+            watch.later(partial(publish, path.rename(path.with_suffix(".whole")), folder / name))
     return receipt
 
 

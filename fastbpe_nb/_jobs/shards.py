@@ -101,7 +101,7 @@ class Tokenizing:
             empty = not shard.figures["rows" if layout.format in TABLE_FORMATS else "tokens"]
             receipt = {"name": shard.name} | shard.figures | origin
             receipt |= {"last": shard.last, "bad_rows": [bad._asdict() for bad in sorted(shard.bad_rows)]}
-            return commit(self.folder, receipt, {} if empty else drafts)
+            return commit(self.folder, receipt, {} if empty else drafts, watch)
 
     def _encoded(self, shard: _Shard, watch: Watch) -> Iterator[tuple[Rows, Documents, Any]]:
         """Yield each chunk's rows, their ids, and which rows are not null."""

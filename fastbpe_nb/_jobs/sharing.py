@@ -1,5 +1,6 @@
 """Share work among threads. Only the calling thread draws from a user's iterator, which may be tied to it."""
 
+import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -27,6 +28,7 @@ class Watch:
 
     advance: Advance = lambda _: None
     stop: threading.Event = field(default_factory=threading.Event)
+    later: Callable[[Callable[[], None]], None] = operator.call  # for waiting on a disk: done before the job ends
 
     def did(self, work: int) -> None:
         if self.stop.is_set():

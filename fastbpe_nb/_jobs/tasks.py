@@ -3,8 +3,10 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 from .._arrow.memory import MemoryPart
@@ -86,13 +88,23 @@ class Threads:
     threads: int
 
     def map(self, work: Work[Result], tasks: Iterable[Task], advance: Advance) -> list[Result]:
-        watch = Watch(advance)
-
         def run(task: Task) -> Result:
             # A task that is much of the job, such as one huge compressed file, brings threads of its own.
             return work(task, min(max(math.ceil(task.share * self.threads), 1), self.threads), watch)
 
-        return unordered_map(run, tasks, self.threads, watch)
+        def later(wait: Callable[[], None]) -> None:
+            waits.put(disk.submit(wait))
+            while waits.qsize() > self.threads:
+                with suppress(Empty):
+                    waits.get_nowait().result()
+
+        waits: SimpleQueue[Future[None]] = SimpleQueue()
+        watch = Watch(advance, later=later) if self.threads > 1 else Watch(advance)
+        with ThreadPoolExecutor(self.threads) as disk:
+            results = unordered_map(run, tasks, self.threads, watch)
+        while not waits.empty():
+            waits.get().result()
+        return results
 
     def reduce(
         self, work: Work[Result], tasks: Iterable[Task], advance: Advance, combine: Callable[[list[Result]], Result]
