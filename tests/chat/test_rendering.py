@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from chat.chat_samples import NAMES, ORDINARY, TEMPLATES, TOOLS, WITH_CALL, turns
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import fastbpe_nb
 from fastbpe_nb import Chat, TokenizerError
@@ -35,6 +35,12 @@ def test_smollm2_equals_transformers(smol, pretrained):
     for messages in ORDINARY:
         for options in ({}, {"add_generation_prompt": True}, {"continue_final_message": True}):
             assert_same(Chat(smol), peer, messages, **options)
+
+
+def test_digits_are_split_as_the_models_own_file_says(smol, pretrained):
+    """AutoTokenizer would rebuild the pre-tokenizer, without the file's Digits step."""
+    peer = PreTrainedTokenizerFast.from_pretrained(pretrained("SmolLM2-135M-Instruct"))
+    assert_same(Chat(smol), peer, turns("user", "List:\n   1. red\n\n2. fox", "assistant", " 2024"))
 
 
 @pytest.mark.parametrize("kind", ["bytes", "pieces"])
