@@ -71,7 +71,9 @@ def _by_worth(spec: TokenizerSpec, model: _Plain, recipes: dict[str, list[tuple[
     """The likeliest pieces first, or the earliest merges. Other vocabularies list their frequent tokens first."""
     if isinstance(model, Unigram):
         return sorted(model.vocab, key=lambda piece: -model.scores[model.vocab[piece]])
-    return dict.fromkeys([*recipes, *sorted(model.vocab, key=model.vocab.__getitem__)])
+    # BERT's lowest ids are spare slots, which no text reaches.
+    by_id = sorted(model.vocab, key=lambda token: (token.startswith("[unused"), model.vocab[token]))
+    return dict.fromkeys([*recipes, *by_id])
 
 
 def _makeable(tokens: Iterable[str], recipes: dict[str, list[tuple[str, str]]], kept: set[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from .._errors import TokenizerError
 from .._formats.roles import with_roles
-from .._spec import BYTE_SPELLINGS, AddedToken, Bpe, Metaspace, Normalizer, PreTokenizer, Regex, Split, TokenizerSpec
+from .._spec import BYTE_SPELLINGS, AddedToken, Bpe, Metaspace, Normalizer, PreTokenizer, TokenizerSpec
 from .merges import learn_merges
 from .options import Options
 from .specials import template_tokens
@@ -47,15 +47,12 @@ def counting_steps(base: TokenizerSpec) -> tuple[tuple[Normalizer, ...], tuple[P
 
     SentencePiece models encode whole lines, yet were trained on words. Without a split, new tokens would span words.
     """
-    unsplit = all(isinstance(step, Metaspace) and not step.split for step in base.pre_tokenizers)
-    if (
-        unsplit
-        and "▁" in base.vocab
-        and " " not in base.vocab
-        and not any("▁" in token.lstrip("▁") for token in base.vocab)
-    ):
-        return base.normalizers, (*base.pre_tokenizers, Split(Regex("▁+"), "MergedWithNext"))
-    return base.normalizers, base.pre_tokenizers
+    steps, vocab = base.pre_tokenizers, base.vocab
+    marks_spaces = all(isinstance(step, Metaspace) for step in steps) and "▁" in vocab and " " not in vocab
+    if marks_spaces and not any("▁" in token.lstrip("▁") for token in vocab):
+        steps = tuple(replace(step, split=True) for step in steps if isinstance(step, Metaspace))
+        return base.normalizers, steps or (Metaspace(prepend_scheme="never"),)
+    return base.normalizers, steps
 
 
 def extend(base: TokenizerSpec, words: CountedWords, options: Options) -> tuple[TokenizerSpec, pa.Table]:

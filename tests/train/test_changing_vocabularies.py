@@ -74,6 +74,7 @@ def test_shrinking_renumbers_templates_and_added_tokens(pretrained, name, tmp_pa
     whole = load(pretrained(name))
     small = whole.shrink(3000)
     assert small.vocab_size == 3000
+    assert len(small.tokenize(" people")) == 1
     assert sorted(small.vocab, key=small.vocab.get) == sorted(small.vocab, key=whole.vocab.get)
     assert small.decode(small.encode("Zorblat is here")) == whole.decode(whole.encode("Zorblat is here"))
     assert_tokenizers_agrees(small, tmp_path)
