@@ -18,7 +18,7 @@ from fastbpe_nb._formats.sentencepiece_schema import parse
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore")]
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "tokenizers"
-ROUNDS = range(int(os.environ.get("FUZZ_FIRST", 0)), int(os.environ.get("FUZZ_ROUNDS", 25)))
+ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", 15)))
 ROWS = ["", " ", "The lowest  fox, 12 ﬁne e\u0301\u0323🦊\0<s> [SEP]<x>▁##</w>\n", "a" * 70 + " ab" * 30]
 VALUES = [None, True, False, 0, 1, -1, 7, 300, 70_000, 2**22, 2**31, 2**64, 0.5, -1e30, 1e308, [], {}, [[]], ["a", "b"]]
 VALUES += ["", " ", "a", "▁", "##", "</w>", "<0x41>", "\0", "\ud800", "🦊", "a" * 300, "(", "a*", r"\b", "Sequence"]

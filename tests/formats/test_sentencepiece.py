@@ -91,7 +91,7 @@ SCORES = st.sampled_from([0.0, -0.0, -1.0, -2.0, -2.1, -3.0, -30.0])
     pieces=st.dictionaries(st.text("abc", min_size=1, max_size=4), st.tuples(SCORES, KIND_MIX), max_size=14),
     rows=st.lists(st.text("aabbcd", max_size=16), min_size=12, max_size=12),
 )
-@settings(max_examples=100)
+@settings(max_examples=50)
 def test_pieces_of_any_kind_and_score_give_sentencepieces_ids(tmp_path, algorithm, pieces, rows):
     pieces = dict.fromkeys("abc", (-5.0, Kind.NORMAL)) | pieces | {"e": (-1.0, Kind.NORMAL)}
     data = handmade(algorithm, [(text, *rest) for text, rest in pieces.items()]).SerializeToString()

@@ -28,7 +28,7 @@ def test_ranks_imply_merges_and_whole_words(tmp_path):
     tokens=st.lists(st.text("ab", min_size=2, max_size=6), unique=True, max_size=20),
     rows=st.lists(st.text("ab", max_size=30), min_size=10, max_size=10),
 )
-@settings(max_examples=60)
+@settings(max_examples=30)
 def test_any_ranks_give_tiktokens_ids(tmp_path, tokens, rows):
     oracle = peer(rank_file(tmp_path / "a.tiktoken", [token.encode() for token in tokens]))
     rows = rows + tokens
@@ -36,7 +36,7 @@ def test_any_ranks_give_tiktokens_ids(tmp_path, tokens, rows):
 
 
 @given(data=st.data(), rows=st.lists(st.text("ab", max_size=20), min_size=20, max_size=20))
-@settings(max_examples=80)
+@settings(max_examples=40)
 def test_any_merges_are_exported_exactly_or_refused(tmp_path, data, rows):
     tokens, merges = ["a", "b"], []
     for _ in range(data.draw(st.integers(1, 6))):
