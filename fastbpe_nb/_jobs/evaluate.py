@@ -58,7 +58,7 @@ def evaluate(
         raise TokenizerError("sample is a string to show on the page that report= names. Give both.")
     if report is not None:
         _require_page(report)
-    options = {"column": column, "by": by, "sampling": sampling, "seed": seed, "threads": threads}
+    options: dict[str, Any] = {"column": column, "by": by, "sampling": sampling, "seed": seed, "threads": threads}
     excerpts = report is not None and sample is None
     measured = measure(
         tokenizers,

@@ -155,18 +155,15 @@ class Measuring:
     def _groups(self, totals: Totals, part: Part, rows: Rows) -> Int64s:
         if self.by not in rows.others:
             # Past its start, a JSON Lines file may have a stretch of rows that leave the key out.
-            if self.by is None or (part.schema is None and (part.start or rows.place(0))):
+            if self.by is None or (not part.typed and (part.start or rows.place(0))):
                 return totals.numbers([None]).repeat(len(rows.text))
-            hint = "Name the right one with by=."
-            if part.schema is None:
-                raise TokenizerError(f"{rows.name} has no column {self.by!r} in its first rows. {hint}")
-            raise missing_column(self.by, column_names(part.schema), rows.name, hint)
+            raise missing_column(self.by, column_names(part.schema), rows.name, "Name the right one with by=.")
         values = rows.others[self.by]
         if pa.types.is_nested(values.type):
             raise TokenizerError(f"by={self.by!r} holds {values.type}. It must hold plain values, such as languages.")
         values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
         coded = values.dictionary_encode(null_encoding="encode")
-        codes = np.from_dlpack(coded.indices)
+        codes: Any = np.from_dlpack(coded.indices)
         # A blank line or a skipped row starts no group. It has no text, so any other group can have it.
         present = np.flatnonzero(np.bincount(np.delete(codes, rows.refused)))
         numbers, distinct = np.zeros(len(coded.dictionary), np.int64), coded.dictionary.to_pylist()

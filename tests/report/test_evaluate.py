@@ -168,6 +168,15 @@ def test_files_of_several_kinds_share_their_groups(gpt2, tmp_path):
     assert (row["year"], row["documents"], row["tokens"]) == ("1961", 3, 3)
 
 
+def test_json_rows_that_leave_the_key_out_form_the_null_group(gpt2, tmp_path):
+    rows = [{"text": "one", "lang": "en"}, *[{"text": "two " * 1000}] * 1200]
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    table = evaluate(gpt2, path, by="lang")
+    assert table.select(["lang", "documents"]).to_pydict() == {"lang": ["en", None], "documents": [1, 1200]}
+    with pytest.raises(TokenizerError, match="no column 'language'"):
+        evaluate(gpt2, path, by="language")
+
+
 def test_a_row_that_one_tokenizer_refuses_is_named_or_left_out_for_all(gpt2, tmp_path):
     both = {"gpt2": gpt2, "strict": Tokenizer(TokenizerSpec(WordLevel({"one": 0})))}
     texts = pa.array([b"one", b"two", b"\xff", b"one"])
