@@ -41,10 +41,10 @@ def criteria(path: str) -> None:
 
 
 def against_sentencepiece(path: str) -> None:
-    """BPE at the same size and settings, on the lines of every eighth training document."""
+    """BPE at the same size and settings, on the lines of every 32nd training row and every 4th held-out row."""
     seen, held_out = (
         [line for text in texts.to_pylist() for line in text.splitlines() if line.strip() and "\0" not in line]
-        for texts in (table["text"][::step] for table, step in zip(split(path), (8, 1), strict=True))
+        for texts in (table["text"][::step] for table, step in zip(split(path), (32, 4), strict=True))
     )
     shared, model = {"vocab_size": 16000, "character_coverage": 0.9995, "byte_fallback": True}, io.BytesIO()
     ours = train(texts=seen, preset="sentencepiece", max_token_length=16, **shared)
@@ -68,8 +68,8 @@ def against_sentencepiece(path: str) -> None:
 def beam(path: str) -> None:
     seen, held_out = split(path)
     counts = count_words(seen)
-    for merges in (100, 1000):
-        for options in ({}, {"search": "beam", "beam_width": 4}, {"search": "beam", "beam_width": 8}):
+    for merges in (20, 100, 1000):
+        for options in ({}, {"search": "beam", "beam_width": 4}):
             tokenizer = train(counts, merges=merges, **options)
             left = tokenizer.history["tokens"][-1].as_py()
             print(f"{merges} merges {options}: {left:,} tokens, {tokens(tokenizer, held_out):,} held out", flush=True)
