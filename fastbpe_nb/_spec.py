@@ -4,9 +4,11 @@ The parts and their options mean what they mean in `tokenizer.json`, and tokens 
 Sequences are flattened into tuples. Nothing here runs a tokenizer.
 """
 
+from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import add, itemgetter
 from typing import Any, Literal
 
 MAX_VOCAB_SIZE = 1 << 22
@@ -183,6 +185,14 @@ class Bpe:
     # tokenizers cannot express these two.
     end_of_word_symbol: str = ""  # a unit of its own after each word
     ranks: tuple[int, ...] | None = field(default=None, repr=False)  # of each merge, where merges may tie
+
+    @cached_property
+    def merge_ids(self) -> "tuple[array[int], ...]":
+        """The left, the right and the merged id of each merge. A token that the vocabulary lacks is a KeyError."""
+        lefts, rights = (list(map(itemgetter(side), self.merges)) for side in (0, 1))
+        mark = len(self.continuing_subword_prefix)
+        merged = map(add, lefts, map(itemgetter(slice(mark, None)), rights) if mark else rights)
+        return tuple(array("i", list(map(self.vocab.__getitem__, tokens))) for tokens in (lefts, rights, merged))
 
 
 @dataclass(frozen=True)

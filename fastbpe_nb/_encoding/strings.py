@@ -35,7 +35,8 @@ def char_offsets(encoder: Encoder, text: str, parse_special: bool) -> list[tuple
     spans = np.searchsorted(np.flatnonzero(data & 0xC0 != 0x80), byte_spans)
     for step in encoder.spec.post_processors:
         if isinstance(step, ByteLevel) and step.trim_offsets:
-            _trim(spans, *_outer_spaces(encoder, ids, data, byte_spans), step.add_prefix_space)
+            leading, trailing = _outer_spaces(encoder, ids, data, byte_spans)
+            _trim(spans, leading, trailing, step.add_prefix_space)
     # Two surrogates in the string are one character in UTF-8.
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
     pairs = np.flatnonzero((codes[:-1] >> 10 == 0xD800 >> 10) & (codes[1:] >> 10 == 0xDC00 >> 10))

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from itertools import chain
-from operator import add, itemgetter
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
@@ -77,18 +76,21 @@ def _check_unigram(model: spec.Unigram) -> None:
 
 def _check_merges(model: spec.Bpe) -> None:
     vocab, prefix = model.vocab, model.continuing_subword_prefix
-    lefts, rights = (list(map(itemgetter(side), model.merges)) for side in (0, 1))
-    if prefix and (bare := next((right for right in rights if not right.startswith(prefix)), None)) is not None:
+    if (
+        prefix
+        and (bare := next((right for _, right in model.merges if not right.startswith(prefix)), None)) is not None
+    ):
         raise TokenizerError(f"a merge's right side, {shown(bare)}, lacks the prefix {shown(prefix)}.")
-    merged = list(map(add, lefts, [right[len(prefix) :] for right in rights] if prefix else rights))
-    if not all(map(vocab.__contains__, chain(lefts, rights, merged))):
-        rows = enumerate(zip(lefts, rights, merged, strict=True))
+    try:
+        count = len(model.merge_ids[0])
+    except KeyError:
+        rows = enumerate((left, right, left + right[len(prefix) :]) for left, right in model.merges)
         at, token = next((at, token) for at, row in rows for token in row if token not in vocab)
         raise TokenizerError(
             f"merge {at} (counting from 0), {shown(model.merges[at])}, needs the token {shown(token)}, which is not "
             "in the vocabulary. The vocabulary is cut off, or the merges belong to another."
-        )
-    if model.ranks is not None and (len(model.ranks) != len(lefts) or len(set(model.merges)) != len(lefts)):
+        ) from None
+    if model.ranks is not None and (len(model.ranks) != count or len(set(model.merges)) != count):
         raise TokenizerError("each merge must be listed once and have one rank.")
     if model.end_of_word_symbol and model.end_of_word_symbol not in vocab:
         raise TokenizerError(f"the end-of-word symbol {shown(model.end_of_word_symbol)} is not in the vocabulary.")

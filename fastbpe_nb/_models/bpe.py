@@ -1,7 +1,6 @@
 """Lay a BPE model out in the arrays that its kernel reads."""
 
 import random
-from operator import add, itemgetter
 
 import numpy as np
 
@@ -68,12 +67,7 @@ def _beyond_merges(spec: TokenizerSpec, model: WordModel) -> Trie:
 
 def merge_ids(model: Bpe) -> tuple[Int32s, Int32s, Int32s]:
     """Return the left, the right and the merged id of each merge."""
-    lefts, rights = (list(map(itemgetter(side), model.merges)) for side in (0, 1))
-    tails = map(itemgetter(slice(len(model.continuing_subword_prefix), None)), rights)
-    left, right, merged = (
-        np.fromiter(map(model.vocab.__getitem__, tokens), np.int32, len(lefts))
-        for tokens in (lefts, rights, map(add, lefts, tails))
-    )
+    left, right, merged = (np.array(ids, np.int32) for ids in model.merge_ids)
     return left, right, merged
 
 

@@ -1,13 +1,15 @@
 """Sets of characters as sorted, inclusive ranges of code points, shape (n, 2)."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._kernels.jit import Bytes, Int64s
 
 CODE_POINTS = 0x110000
-CharSet = Int64s
+CharSet = NDArray[np.signedinteger[Any]]
 
 
 def char_set(ranges: Iterable[tuple[int, int]]) -> CharSet:

@@ -15,7 +15,10 @@ _LONE_WHITESPACE = re.compile(rb"(?<=[^\x00-\x20\x7f])(?: |\r?\n)(?=[^\x00-\x20\
 
 
 def safe_cut(
-    normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...], data: bytes, near: int
+    normalizers: tuple[spec.Normalizer, ...],
+    pre_tokenizers: tuple[spec.PreTokenizer, ...],
+    data: bytes | memoryview,
+    near: int,
 ) -> tuple[int, int] | None:
     """Return (end, resume), at or after `near`, such that data[:end] and data[resume:] have the words of the whole.
 
@@ -28,7 +31,9 @@ def safe_cut(
     finder, view = word_finder(normalizers, pre_tokenizers), memoryview(data)
     for gap in islice(_LONE_WHITESPACE.finditer(view[: max(len(view) - _CONTEXT, 0)], max(near, _CONTEXT)), _TRIES):
         begin, end = gap.span()
-        before, after = (str(side, "utf-8", "ignore") for side in (view[begin - _CONTEXT : begin], view[end:][:_CONTEXT]))
+        before, after = (
+            str(side, "utf-8", "ignore") for side in (view[begin - _CONTEXT : begin], view[end:][:_CONTEXT])
+        )
         if not (any(map(str.isalnum, before[-8:])) and any(map(str.isalnum, after[:8]))):
             continue  # A normalizer might remove all that we can see.
         head, tail, space = before.encode(), after.encode(), bytes(view[begin:end])

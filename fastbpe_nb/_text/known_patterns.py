@@ -25,7 +25,7 @@ def _rules(name: str) -> Rules:
     kinds |= {"bytes": {"M": LETTER}, "o200k": {"M": DOUBT, "Lu": DOUBT, "Lt": DOUBT}}.get(name, {})
     layers = [(code_points(group), kind) for group, kind in kinds.items()]
     joiners = of_chars("\u200c\u200d" if name == "bytes" else "")
-    stand_ins = paint([*layers, (joiners, DOUBT)], SYMBOL)[:0x10000].copy()  # type: ignore[list-item]
+    stand_ins = paint([*layers, (joiners, DOUBT)], SYMBOL)[:0x10000].copy()
     return Rules(stand_ins, gpt2=name == "gpt2", contractions=name != "bytes", digits=digits, cased=name == "o200k")
 
 

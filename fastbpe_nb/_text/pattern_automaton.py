@@ -148,4 +148,6 @@ def _openings(moves: np.ndarray, runs: CharSet, classes: np.ndarray) -> tuple[tu
     if len(wide) or (first_moves & 1).any() or (second_moves & 1).any():
         seconds = np.array([0, 0xFF])
     # No valid UTF-8 holds 0xFF, so that range is as good as none.
-    return tuple((int(part.min(initial=0xFF)), int(part.max()) if part.size else 0xFF) for part in (narrow, wide, seconds))
+    return tuple(
+        (int(part.min(initial=0xFF)), int(part.max()) if part.size else 0xFF) for part in (narrow, wide, seconds)
+    )

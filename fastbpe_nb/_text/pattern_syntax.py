@@ -223,7 +223,7 @@ class _Parser:
         return _CONTROLS.get(char, ord(char))
 
     def bracket(self, flags: frozenset[str], depth: int) -> CharSet:
-        negated, operands, items = self.take("^"), [], []
+        negated, operands, items = self.take("^"), list[CharSet](), list[CharSet]()
         while not ((items or operands) and self.take("]")):
             if self.take("&&"):
                 operands.append(union(*items))
