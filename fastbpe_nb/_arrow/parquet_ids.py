@@ -8,6 +8,7 @@ and we copy its other columns and amend its footer. Field numbers are those of `
 
 import io
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -21,7 +22,7 @@ from .buffers import valid_rows, value_offsets
 from .thrift import I32, I64, LIST, STRUCT, Struct
 
 _MAGIC = b"PAR1"
-_ROW_GROUP_BYTES = 32 << 20
+_ROW_GROUP_BYTES = 8 << 20
 _SMALL_PAGE = 1 << 18
 _MAX_PAGE_IDS = 1 << 28  # A page's size is an int32. Arrow writes what is larger, which only one huge row can be.
 
@@ -38,7 +39,7 @@ _DATA_AT, _DICTIONARY_AT = 9, 11  # ColumnMetaData
 def write_parquet(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch], id_columns: list[str]) -> None:
     """`id_columns` hold large lists of ids. Only a whole list may be null, and then it is empty."""
     file.write(_MAGIC)
-    groups = [_write_row_group(file, table, id_columns) for table in _row_groups(batches)]
+    groups = list(map(partial(_write_row_group, file, id_columns), _row_groups(batches)))
     _, footer = written_by_arrow(pa.Table.from_batches([], schema))
     footer[_ROWS] = I64, sum(group[_ROWS][1] for group in groups)
     footer[_ROW_GROUPS] = LIST, (STRUCT, groups)
@@ -66,7 +67,7 @@ def written_by_arrow(table: pa.Table) -> tuple[memoryview, Struct]:
     return data, thrift.read(io.BytesIO(data[-8 - int.from_bytes(data[-8:-4], "little") : -8]))
 
 
-def _write_row_group(file: BinaryIO, table: pa.Table, id_columns: list[str]) -> Struct:
+def _write_row_group(file: BinaryIO, id_columns: list[str], table: pa.Table) -> Struct:
     if table.nbytes < _SMALL_PAGE * table.column(0).num_chunks:  # as from many tiny files
         table = table.combine_chunks()
     ours, others = {}, table
