@@ -21,7 +21,13 @@ SENTENCES = [
     "",
 ]
 
-_TRICKY = [*"  \n\r\t'.,/_#▁aAsSdDtTlLvermſKéÉ0159٣½中カ한ǅʰ🦊\u0301\u200d\u00a0\u3000\u0085", "'s", "'ll", "    ", "the"]
+_TRICKY = [
+    *"  \n\r\t'.,/_#▁aAsSdDtTlLvermſKéÉ0159٣½中カ한ǅʰ🦊\u0301\u200d\u00a0\u3000\u0085",
+    "'s",
+    "'ll",
+    "    ",
+    "the",
+]
 
 texts = st.lists(st.sampled_from(_TRICKY) | st.characters(codec="utf-8"), max_size=40).map("".join)
 """Strings over all of Unicode, dense in the characters at which splitters and normalizers decide."""

@@ -1,4 +1,4 @@
-"""What released programs rely on. A line of `fixtures/public_surface.txt` may be added, but never changed or removed."""
+"""What released programs rely on. Lines may be added to the pinned list, but never changed or removed."""
 
 import dataclasses
 import inspect

@@ -8,7 +8,7 @@ from .._spec import MAX_VOCAB_SIZE, AddedToken, TokenizerSpec
 
 
 def with_added_tokens(spec: TokenizerSpec, tokens: str | Iterable[str], like: AddedToken) -> TokenizerSpec:
-    """Give each token the flags of `like`. One that the vocabulary has keeps its id, and a special one stays special."""
+    """Give each token the flags of `like`. A known token keeps its id, and a special one stays special."""
     added = {token.content: token for token in spec.added_tokens}
     next_id = len(spec.spellings)
     for content in tokens if isinstance(tokens, Iterable) and not isinstance(tokens, str) else [tokens]:
