@@ -8,7 +8,8 @@ from contextlib import nullcontext
 from typing import Any
 
 from .._errors import RowError, TokenizerError
-from .output import printable, write
+from .._report.escaping import visible
+from .output import write
 
 BATCH_BYTES = 1 << 23
 MAX_LINE_BYTES = 1 << 30
@@ -48,7 +49,7 @@ def run_filter(path: str, convert: Filter) -> None:
 def show(lines: bytes, *, ended: bool = True) -> None:
     """A pipe or a file gets the very bytes. A terminal gets whole lines, and nothing that could steer it."""
     if sys.stdout.isatty():
-        write(printable(lines.decode(errors="replace"), keep="\n\t"))
+        write(visible(lines.decode(errors="replace"), keep="\n\t"))
     else:
         write(lines if ended else memoryview(lines)[:-1])
 

@@ -7,7 +7,7 @@ import sys
 import warnings
 from typing import Any, Self
 
-from .output import printable
+from .._report.escaping import visible
 
 PROGRAM = "fastbpe-nb"
 _CLEAR_BAR = "\r\x1b[K"
@@ -16,7 +16,7 @@ _KEYWORD = re.compile(r"(?<![^ (])([a-z]+(?:_[a-z]+)*)(=(True|False|'[\w-]+'|\"[
 
 
 def say(message: str) -> None:
-    print(_CLEAR_BAR * sys.stderr.isatty() + printable(message), file=sys.stderr, flush=True)
+    print(_CLEAR_BAR * sys.stderr.isatty() + visible(message), file=sys.stderr, flush=True)
 
 
 class Notices(logging.Handler):

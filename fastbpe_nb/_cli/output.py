@@ -2,20 +2,13 @@
 
 import json
 import math
-import re
 import sys
 import time
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-# What a terminal acts on instead of showing: controls, line separators and changes of direction. And surrogates.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str, *, keep: str = "") -> str:
-    r"""Spell out the characters that could steer a terminal, but for those in `keep`: ESC becomes `\x1b`."""
-    return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
+from .._report.escaping import UNSAFE, visible
 
 
 def write(data: str | bytes | memoryview) -> None:
@@ -30,7 +23,7 @@ def write(data: str | bytes | memoryview) -> None:
 def json_text(value: Any) -> str:
     """One line of strict JSON, safe on a terminal. NaN and the infinities become null."""
     text = json.dumps(_finite(value), ensure_ascii=False, default=str)
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _finite(value: Any) -> Any:
@@ -46,14 +39,14 @@ def print_json(value: Any) -> None:
 
 
 def print_summary(facts: Mapping[str, Any], sentence: str, *, as_json: bool) -> None:
-    write((json_text(facts) if as_json else printable(sentence)) + "\n")
+    write((json_text(facts) if as_json else visible(sentence)) + "\n")
 
 
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
     """Align rows under the keys of the first. Numbers stand right, and a null is a dash."""
     columns = []
     for name in rows[0] if rows else ():
-        cells = [printable(name), *(cell_text(row[name]) for row in rows)]
+        cells = [visible(name), *(cell_text(row[name]) for row in rows)]
         widest = max(map(display_width, cells))
         padded = [(" " * (widest - display_width(cell)), cell) for cell in cells]
         numeric = all(isinstance(row[name], int | float | None) for row in rows)
@@ -66,7 +59,7 @@ def cell_text(value: Any) -> str:
         return "-"
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:#.4g}".rstrip(".")
-    return f"{value:,}" if type(value) is int else printable(str(value))
+    return f"{value:,}" if type(value) is int else visible(str(value))
 
 
 def display_width(text: str) -> int:

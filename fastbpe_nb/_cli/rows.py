@@ -13,7 +13,8 @@ from .._arrow.buffers import id_lists, pack, padded, string_array, value_offsets
 from .._errors import RowError
 from .._kernels.decimals import MAX_DIGITS, read_decimals, write_decimals
 from .._kernels.jit import Int32s, Int64s, read_only
-from .output import json_text, printable
+from .._report.escaping import visible
+from .output import json_text
 
 _NEWLINE = ord("\n")
 
@@ -48,7 +49,7 @@ def token_lines(spellings: Sequence[str | None], *, as_json: bool) -> Callable[[
     """Return a function like `id_lines` that writes tokens. In plain lines, only a space ever separates two."""
     import pyarrow.compute as pc
 
-    spell = json_text if as_json else lambda token: printable(token).replace(" ", r"\x20")
+    spell = json_text if as_json else lambda token: visible(token).replace(" ", r"\x20")
     tokens = string_array(*pack(spell(token or "").encode() for token in spellings))
     separator = string_array(*pack([b", " if as_json else b" "]))[0]
 

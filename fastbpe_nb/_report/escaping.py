@@ -3,12 +3,12 @@
 import re
 
 # Controls, line separators and changes of direction; surrogates and the two code points that XML forbids.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-def visible(text: str) -> str:
-    r"""Spell out control characters: ESC becomes `\x1b`."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+def visible(text: str, *, keep: str = "") -> str:
+    r"""Spell out control characters, but for those in `keep`: ESC becomes `\x1b`."""
+    return UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
 def shortened(text: str, length: int) -> str:
