@@ -157,7 +157,7 @@ def test_eight_processes_fill_one_cold_cache(place, plain, expected_ids, tmp_pat
 
 def test_an_upgrade_runs_its_own_kernels_over_an_old_cache(place, plain, expected_ids, tmp_path):
     shutil.copytree(next(plain.glob("lib/*/site-packages/fastbpe_nb")), tmp_path / "fastbpe_nb")
-    changed = tmp_path / "fastbpe_nb/_kernels/decimals.py"
+    changed = tmp_path / "fastbpe_nb/_kernels/corpus/decimals.py"
     changed.write_text(changed.read_text().replace('b"\\n 0"', 'b"\\n_0"'))
     done = shell(plain, "fastbpe-nb encode -t tokenizer < corpus.jsonl", place / "first", PYTHONPATH=str(tmp_path))
     assert done.stdout == expected_ids.replace(" ", "_")

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from .._errors import RowError, TokenizerError
-from .._kernels.delimited import BEGIN, END, FIELDS, ROW, STRAY_QUOTE, find_rows
+from .._kernels.corpus.delimited import BEGIN, END, FIELDS, ROW, STRAY_QUOTE, find_rows
 from .._spec import MAX_DOCUMENT_BYTES
 from .locations import File
 from .parts import Chunk, Part, Reading, Rows, bad_row, missing_column

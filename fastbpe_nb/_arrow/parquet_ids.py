@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from .._kernels.corpus.parquet_pages import LEVEL_BYTES, tally_ids, write_codes, write_levels
 from .._kernels.jit import Int32s, read_only
-from .._kernels.parquet_pages import LEVEL_BYTES, tally_ids, write_codes, write_levels
 from . import thrift
 from .buffers import valid_rows, value_offsets
 from .thrift import I32, I64, LIST, STRUCT, Struct

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from .._arrow.buffers import id_lists, pack, padded, string_array, value_offsets
 from .._errors import RowError
-from .._kernels.decimals import MAX_DIGITS, read_decimals, write_decimals
+from .._kernels.corpus.decimals import MAX_DIGITS, read_decimals, write_decimals
 from .._kernels.jit import Int32s, Int64s, read_only
 from .._report.escaping import visible
 from .output import json_text

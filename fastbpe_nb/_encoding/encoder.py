@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from .._arrow.buffers import as_text, pack, text_buffers, text_chunks
 from .._errors import RowError, require_int
-from .._kernels.encoding import fill_keys
+from .._kernels.encoding.word_steps import fill_keys
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.words import Words
 from .._models.trie import build_trie

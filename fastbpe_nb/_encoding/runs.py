@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.encoding.word_cache import copy_runs
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.word_cache import copy_runs
 from .._spec import TemplatePart
 
 

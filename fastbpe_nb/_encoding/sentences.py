@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._arrow.buffers import utf8
-from .._kernels import sentences as kernels
-from .._kernels.automaton import Automaton
 from .._kernels.dispatch import specialized
-from .._kernels.models import KERNELS
+from .._kernels.encoding import sentences as kernels
+from .._kernels.encoding.word_cache import GATHER_MARGIN
+from .._kernels.models.by_tables import KERNELS
+from .._kernels.text.automaton import Automaton
 from .._kernels.utf8 import PADDING
-from .._kernels.word_cache import GATHER_MARGIN
 from .._kernels.words import Words
 from .._models.word_model import WordModel
 from .._spec import ByteLevel, Digits

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._kernels.encoding.word_cache import COPY_MARGIN, GATHER_MARGIN, gather_ids, store_ids
 from .._kernels.jit import Int32s
-from .._kernels.word_cache import COPY_MARGIN, GATHER_MARGIN, gather_ids, store_ids
 from .._kernels.words import Words
 from .._text.word_table import WordTable, grown, runs_of
 

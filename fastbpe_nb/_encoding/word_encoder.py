@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from .._errors import TokenizerError
-from .._kernels.encoding import JOIN_BITS, JOIN_FACTOR, Joins, cut_words
+from .._kernels.encoding.word_cache import COPY_MARGIN
+from .._kernels.encoding.word_steps import JOIN_BITS, JOIN_FACTOR, Joins, cut_words
 from .._kernels.jit import Int32s
-from .._kernels.word_cache import COPY_MARGIN
-from .._kernels.word_table import SHORT
+from .._kernels.text.word_table import SHORT
 from .._kernels.words import Words
 from .._models.build import word_model
 from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec

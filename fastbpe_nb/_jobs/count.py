@@ -16,8 +16,8 @@ from .._arrow.locations import File, locate
 from .._arrow.parts import BadRow, require_text
 from .._arrow.sources import open_source
 from .._errors import TokenizerError, require_int
+from .._kernels.corpus.sorted_counts import Counts
 from .._kernels.jit import Int64s
-from .._kernels.sorted_counts import Counts
 from .._presets import Preset, as_preset
 from .._progress import progress_bar
 from .._threads import thread_count

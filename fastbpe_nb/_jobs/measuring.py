@@ -15,8 +15,8 @@ from .._arrow.sources import Source
 from .._encoding import batch
 from .._encoding.runs import Encoded
 from .._errors import RowError, TokenizerError
+from .._kernels.corpus.text_sizes import add_text_sizes
 from .._kernels.jit import Int64s
-from .._kernels.text_sizes import add_text_sizes
 from .._models.sampling import Sampling
 from .._report.comparison import Measured, Sizes, arrow_column
 from .._report.histograms import Histograms

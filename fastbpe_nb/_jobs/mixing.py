@@ -14,7 +14,7 @@ from .._arrow.locations import find_files
 from .._arrow.parts import Part, Rows, column_names, missing_column
 from .._arrow.sources import Source
 from .._errors import TokenizerError
-from .._kernels.sorted_counts import Counts
+from .._kernels.corpus.sorted_counts import Counts
 from .runs import Batches
 
 MAX_GROUPS = 10_000

@@ -11,8 +11,8 @@ from .._arrow.buffers import padded, string_array, value_offsets
 from .._arrow.locations import Location
 from .._arrow.store import draft, publish, remove
 from .._errors import TokenizerError
+from .._kernels.corpus.sorted_counts import Counts, merge_counts, take_counts
 from .._kernels.jit import Int64s, read_only
-from .._kernels.sorted_counts import Counts, merge_counts, take_counts
 from .._kernels.utf8 import PADDING
 from .._text.counter import sort_words
 

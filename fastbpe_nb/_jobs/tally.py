@@ -11,7 +11,7 @@ from .._arrow.buffers import text_buffers
 from .._arrow.locations import Location
 from .._arrow.parts import BadRow, Chunk, Part, Reading, Rows, text_bytes
 from .._errors import TokenizerError
-from .._kernels.sorted_counts import Counts
+from .._kernels.corpus.sorted_counts import Counts
 from .._text.counter import WordCounter
 from .._text.cuts import safe_cut
 from .count_table import Steps, checked_counts, holds_counts

@@ -64,8 +64,11 @@ def _private_temporary_folder() -> tuple[Path, ...]:
 def _source_digest(path: Path) -> str:
     """Digest a kernel file and, through their digests, the kernel files that it imports."""
     source = path.read_bytes()
-    imported = [name.decode() for name in re.findall(rb"\nfrom \.(\w+) import", b"\n" + source)]
-    digests = [_source_digest(path.with_name(f"{name}.py")) for name in imported if name != "compile_cache"]
+    imported = [
+        path.parents[len(dots) - 1].joinpath(*name.split(".")).with_suffix(".py")
+        for dots, name in re.findall(r"^from (\.+)([a-z][\w.]*) import", source.decode(), re.MULTILINE)
+    ]
+    digests = [_source_digest(file) for file in imported if file.stem != "compile_cache"]
     return hashlib.sha256(source + "".join(digests).encode()).hexdigest()
 
 

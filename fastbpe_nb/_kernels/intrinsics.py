@@ -121,3 +121,11 @@ def select(builder: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     choice = builder.select(builder.icmp_signed("!=", condition, _I64(0)), if_true, if_false)
     choice.set_metadata("unpredictable", builder.module.add_metadata([]))
     return choice
+
+
+@_operation(types.int64)
+def folded_product(builder: Any, first: Any, second: Any) -> Any:
+    """The two halves of the 128-bit product, xored: every bit of it depends on every bit of both factors."""
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(first, wide), builder.zext(second, wide))
+    return builder.trunc(builder.xor(product, builder.lshr(product, wide(64))), first.type)

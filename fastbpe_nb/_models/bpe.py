@@ -6,10 +6,10 @@ import numpy as np
 
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
-from .._kernels.bpe import BpeTables
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.pairs import MAX_RANK, NO_MERGE, RANK_SHIFT, Pairs, fill_pairs
-from .._kernels.trie import Trie
+from .._kernels.models.bpe import BpeTables
+from .._kernels.models.pairs import MAX_RANK, NO_MERGE, RANK_SHIFT, Pairs, fill_pairs
+from .._kernels.models.trie import Trie
 from .._kernels.words import Words
 from .._spec import Bpe, TokenizerSpec
 from .trie import build_trie

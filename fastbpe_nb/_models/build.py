@@ -1,7 +1,7 @@
 """From a model's description to its tables."""
 
 from .._arrow.buffers import pack
-from .._kernels.word_level import WordLevelTables
+from .._kernels.models.word_level import WordLevelTables
 from .._spec import Bpe, TokenizerSpec, Unigram, WordLevel
 from .bpe import bpe_model
 from .max_match import max_match_model

@@ -4,8 +4,8 @@ import numpy as np
 
 from .._arrow.buffers import pack
 from .._kernels.jit import Int32s
-from .._kernels.lattice import SEPARATOR
-from .._kernels.max_match import BYTES_SO_FAR, ID, NO_TOKEN, TOKENS_SO_FAR, MaxMatchTables, link_failures
+from .._kernels.models.lattice import SEPARATOR
+from .._kernels.models.max_match import BYTES_SO_FAR, ID, NO_TOKEN, TOKENS_SO_FAR, MaxMatchTables, link_failures
 from .._spec import MAX_DOCUMENT_BYTES, Bpe, TokenizerSpec, WordLevel, WordPiece
 from .trie import build_trie
 from .vocabulary import (

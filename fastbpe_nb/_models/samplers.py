@@ -8,14 +8,14 @@ import numpy as np
 
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
-from .._kernels.bpe import encode_bpe
-from .._kernels.draws import IdRuns, Odds, choose_words, splice
+from .._kernels.encoding.word_cache import COPY_MARGIN
 from .._kernels.jit import Floats, Int32s, Int64s
-from .._kernels.lattice import CHUNK
-from .._kernels.lattice_sampling import MANTISSA_BITS, Keys, Lattice, sample_lattices
-from .._kernels.trie import Trie
+from .._kernels.models.bpe import encode_bpe
+from .._kernels.models.draws import IdRuns, Odds, choose_words, splice
+from .._kernels.models.lattice import CHUNK
+from .._kernels.models.lattice_sampling import MANTISSA_BITS, Keys, Lattice, sample_lattices
+from .._kernels.models.trie import Trie
 from .._kernels.utf8 import PADDING
-from .._kernels.word_cache import COPY_MARGIN
 from .._kernels.words import Words
 from .._spec import Bpe, MaxMatch, TokenizerSpec, Unigram, WordPiece
 from .sampling import Dropout, Sampling, Uniform, UnigramSampling

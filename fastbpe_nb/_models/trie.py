@@ -4,7 +4,7 @@ import numpy as np
 
 from .._errors import TokenizerError
 from .._kernels.jit import Bytes, Int32s, Int64s
-from .._kernels.trie import CELL_MARGIN, MAX_CELLS, Trie, TrieWork, fill_trie
+from .._kernels.models.trie import CELL_MARGIN, MAX_CELLS, Trie, TrieWork, fill_trie
 
 
 def build_trie(data: Bytes, offsets: Int64s, ids: Int32s | None = None) -> Trie:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._arrow.buffers import pack
-from .._kernels.viterbi import UnigramTables
+from .._kernels.models.viterbi import UnigramTables
 from .._spec import TokenizerSpec, Unigram
 from .trie import build_trie
 from .vocabulary import build_edges, fallback_ids, marked_keys, reachable_ids, unknown_id

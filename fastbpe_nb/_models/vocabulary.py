@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.lattice import SEPARATOR, WORD_END, WORD_START, Edges
-from .._kernels.trie import Trie
+from .._kernels.models.lattice import SEPARATOR, WORD_END, WORD_START, Edges
+from .._kernels.models.trie import Trie
 from .._spec import BYTE_SPELLINGS, Bpe, MaxMatch, TokenizerSpec, Unigram, WordLevel, WordPiece
 
 START_MARK, END_MARK = bytes([WORD_START]), bytes([WORD_END])

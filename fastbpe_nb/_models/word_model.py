@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.models import encode_words
-from .._kernels.short_merges import BLOCK_WORK
+from .._kernels.models.by_tables import encode_words
+from .._kernels.models.short_merges import BLOCK_WORK
 from .._kernels.words import Words
 
 

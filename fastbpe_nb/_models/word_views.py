@@ -9,9 +9,9 @@ import numpy as np
 
 from .._arrow.buffers import padded
 from .._errors import TokenizerError
-from .._kernels.bpe import units_of
-from .._kernels.lattice import fill_lattice
-from .._kernels.pairs import MERGED_ID, NO_MERGE, RANK_SHIFT, find_merge
+from .._kernels.models.bpe import units_of
+from .._kernels.models.lattice import fill_lattice
+from .._kernels.models.pairs import MERGED_ID, NO_MERGE, RANK_SHIFT, find_merge
 from .._kernels.words import Words
 from .._spec import TokenizerSpec
 from .samplers import lattice_vocabulary

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.histograms import ID_BITS, add_counts, count_ids
+from .._kernels.corpus.histograms import ID_BITS, add_counts, count_ids
 from .._kernels.jit import Int32s, Int64s
 
 

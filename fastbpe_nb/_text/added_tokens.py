@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels import added_tokens as kernels
 from .._kernels.jit import Bytes, Int32s, Int64s
-from .._kernels.trie import Trie
+from .._kernels.models.trie import Trie
+from .._kernels.text import added_tokens as kernels
 from .._spec import AddedToken
 from .char_sets import paint, union
 from .segments import Segments

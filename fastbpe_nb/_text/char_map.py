@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrow.buffers import padded
-from .._kernels.char_map import BLANKS, SIZE_BITS, UNSURE, change_ascii
 from .._kernels.jit import Int64s
+from .._kernels.text.char_map import BLANKS, SIZE_BITS, UNSURE, change_ascii
 from .._kernels.utf8 import PADDING
 from .char_table import char_table, find_chars
 from .edits import Step, apply_edits, as_text

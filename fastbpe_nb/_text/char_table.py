@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._kernels import char_map as kernels
-from .._kernels.char_map import MIN_ENTRIES, QUIET_RANGES, CharTable
-from .._kernels.edits import EDIT, FULL
 from .._kernels.jit import Int32s
+from .._kernels.text import char_map as kernels
+from .._kernels.text.char_map import MIN_ENTRIES, QUIET_RANGES, CharTable
+from .._kernels.text.edits import EDIT, FULL
 from .edits import GROWTH
 from .segments import Segments
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from .._arrow.buffers import padded
 from .._errors import TokenizerError
-from .._kernels.char_map import SIZE_BITS
-from .._kernels.charsmap import HAS_LEAF, IS_VALUE, KEY, LONG_OFFSET, SECOND, Charsmap
 from .._kernels.jit import Int32s
+from .._kernels.text.char_map import SIZE_BITS
+from .._kernels.text.charsmap import HAS_LEAF, IS_VALUE, KEY, LONG_OFFSET, SECOND, Charsmap
 from .char_map import spans
 from .char_sets import CODE_POINTS
 

@@ -11,9 +11,9 @@ from .. import _spec as spec
 from .._arrow.buffers import as_text, string_array, text_buffers, text_chunks
 from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int64s
-from .._kernels.sorting import sort_by_bytes
+from .._kernels.text.sorting import sort_by_bytes
+from .._kernels.text.word_table import ENTRY, SHORT, list_words
 from .._kernels.utf8 import PADDING
-from .._kernels.word_table import ENTRY, SHORT, list_words
 from .._kernels.words import Words
 from .known_patterns import KNOWN_PATTERNS
 from .normalizer import Normalizer

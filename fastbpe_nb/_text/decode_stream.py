@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from .. import _spec as spec
 from .._errors import TokenizerError
-from .._kernels.decoding import IS_FIRST, IS_LAST
+from .._kernels.text.decoding import IS_FIRST, IS_LAST
 from .decoder_plan import Plan
 from .ids import checked_id
 from .invalid_bytes import invalid_text, replace_escaped

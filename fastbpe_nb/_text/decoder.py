@@ -10,9 +10,9 @@ import pyarrow as pa
 from .. import _spec as spec
 from .._arrow.buffers import cut_rows, pack, string_array
 from .._errors import RowError, TokenizerError
-from .._kernels import decoding as kernels
-from .._kernels.decoding import TokenTexts
 from .._kernels.jit import Bytes, Int32s, Int64s, read_only
+from .._kernels.text import decoding as kernels
+from .._kernels.text.decoding import TokenTexts
 from .._kernels.utf8 import PADDING
 from .._kernels.validity import is_utf8
 from .._threads import ordered_map, thread_count

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .. import _spec as spec
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
-from .._kernels.decoding import IS_FIRST, IS_LAST, ODD, SLOT, UNKNOWN, TokenTexts
+from .._kernels.text.decoding import IS_FIRST, IS_LAST, ODD, SLOT, UNKNOWN, TokenTexts
 from .decoder_steps import JOINING, changed_tokens, fallback_byte, spelled_bytes, total_size
 from .edits import check_expansion
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .._errors import TokenizerError
-from .._kernels import edits as kernels
-from .._kernels.edits import FIRST, FULL
 from .._kernels.jit import Bytes, Int32s
+from .._kernels.text import edits as kernels
+from .._kernels.text.edits import FIRST, FULL
 from .._kernels.utf8 import PADDING
 from .segments import Segments
 

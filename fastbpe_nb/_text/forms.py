@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._kernels import forms as kernels
-from .._kernels.edits import EDIT, FULL
-from .._kernels.forms import CHANGES, CODE_BITS, FIRST_OF_PAIR, JOINS, RANK, SECOND_OF_PAIR
 from .._kernels.jit import read_only
+from .._kernels.text import forms as kernels
+from .._kernels.text.edits import EDIT, FULL
+from .._kernels.text.forms import CHANGES, CODE_BITS, FIRST_OF_PAIR, JOINS, RANK, SECOND_OF_PAIR
 from .._kernels.utf8 import PADDING
 from .char_map import Images, members
 from .char_sets import CODE_POINTS

@@ -1,12 +1,12 @@
-"""The built-in patterns, which split by masks: see `_kernels.known_patterns`."""
+"""The built-in patterns, which split by masks: see `_kernels.text.known_patterns`."""
 
 from functools import cache
 
 import numpy as np
 
 from .._kernels.jit import Bytes, Int64s
-from .._kernels.known_patterns import DIGIT, DOUBT, LETTER, SYMBOL, Rules, fold_text, list_doubts, mark_words
-from .._kernels.masks import mark_ranges
+from .._kernels.text.known_patterns import DIGIT, DOUBT, LETTER, SYMBOL, Rules, fold_text, list_doubts, mark_words
+from .._kernels.text.masks import mark_ranges
 from .._kernels.utf8 import PADDING
 from .._presets import PATTERNS
 from .._spec import Regex

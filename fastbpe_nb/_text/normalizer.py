@@ -7,9 +7,9 @@ import numpy as np
 
 from .. import _spec as spec
 from .._arrow.buffers import padded
-from .._kernels import edits as kernels
-from .._kernels.edits import EDIT, LAST, NEXT
 from .._kernels.jit import Bytes
+from .._kernels.text import edits as kernels
+from .._kernels.text.edits import EDIT, LAST, NEXT
 from .._kernels.utf8 import PADDING
 from .char_map import MAX_IMAGE_BYTES, CharMap, Images, members
 from .char_sets import paint

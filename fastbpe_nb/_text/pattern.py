@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 
 from .._errors import TokenizerError
-from .._kernels.automaton import Automaton, match_pieces
 from .._kernels.jit import Bytes, Int32s
+from .._kernels.text.automaton import Automaton, match_pieces
 from .._spec import Pattern, Regex
 from . import pattern_syntax as syntax
 from .pattern_automaton import NeedsBacktracking, build_automaton

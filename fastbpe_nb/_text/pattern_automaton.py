@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.automaton import Automaton
+from .._kernels.text.automaton import Automaton
 from .char_sets import CODE_POINTS, CharSet, contains, first_bytes, union
 from .pattern_syntax import Chars, Choice, Group, Node, Repeat, Sequence
 

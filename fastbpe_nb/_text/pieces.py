@@ -4,8 +4,8 @@ import numpy as np
 
 from .._errors import TokenizerError
 from .._kernels.jit import Bytes, Int32s, Int64s, read_only
-from .._kernels.masks import LIST_MARGIN, list_bits, mark_ranges
-from .._kernels.splitting import BEHAVIORS, CharClass, keep_pieces, mark_class, mark_pieces, split_at_matches
+from .._kernels.text.masks import LIST_MARGIN, list_bits, mark_ranges
+from .._kernels.text.splitting import BEHAVIORS, CharClass, keep_pieces, mark_class, mark_pieces, split_at_matches
 from .._kernels.utf8 import PADDING
 from .._kernels.words import Words
 from .._spec import Behavior

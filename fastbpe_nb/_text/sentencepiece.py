@@ -5,12 +5,12 @@ from functools import cache, partial
 import numpy as np
 
 from .._arrow.buffers import pack
-from .._kernels.char_map import SIZE_BITS
-from .._kernels.charsmap import KEY, OTHER, SECOND
-from .._kernels.edits import EDIT, FULL
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.precompiled import CLASSES, edit_graphemes
-from .._kernels.sentencepiece import PLAIN_SPACE, Rules, normalize_chunks
+from .._kernels.text.char_map import SIZE_BITS
+from .._kernels.text.charsmap import KEY, OTHER, SECOND
+from .._kernels.text.edits import EDIT, FULL
+from .._kernels.text.precompiled import CLASSES, edit_graphemes
+from .._kernels.text.sentencepiece import PLAIN_SPACE, Rules, normalize_chunks
 from .._kernels.utf8 import PADDING
 from .._spec import SentencePieceNormalizer
 from .char_map import AsciiMap, members

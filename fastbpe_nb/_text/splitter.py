@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .. import _spec as spec
 from .._kernels.jit import Int64s
-from .._kernels.splitting import CharClass
+from .._kernels.text.splitting import CharClass
 from .._kernels.words import Words
 from .._presets import PATTERNS
 from .char_sets import CharSet, first_bytes, of_chars, paint, union

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.jit import Int32s
-from .._kernels.word_table import BATCH, ENTRY, Table, find_words, index_entries
+from .._kernels.text.word_table import BATCH, ENTRY, Table, find_words, index_entries
 from .._kernels.words import Words
 
 WORDS_AT_ONCE = 1 << 18

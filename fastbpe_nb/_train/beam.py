@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.merge_greedy import PAUSED, SKIPPED
-from .._kernels.merge_undo import best_pairs, merge_chosen, undo_merge
+from .._kernels.training.merge_greedy import PAUSED, SKIPPED
+from .._kernels.training.merge_undo import best_pairs, merge_chosen, undo_merge
 from .._progress import Advance
 from .engine import Merger
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.merge_census import Census, list_places, tally_pairs
-from .._kernels.merge_corpus import ID, ID_BITS, Corpus
-from .._kernels.merge_pairs import BEGIN, COUNT, END, FIELDS, KEY
+from .._kernels.training.merge_census import Census, list_places, tally_pairs
+from .._kernels.training.merge_corpus import ID, ID_BITS, Corpus
+from .._kernels.training.merge_pairs import BEGIN, COUNT, END, FIELDS, KEY
 from .._threads import ordered_map
 
 GRID_SIDE = 640

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.merge_corpus import Corpus, squeeze
-from .._kernels.merge_greedy import COLUMNS, MERGED, MERGES, NO_ROOM, NO_TEXT_ROOM, RANKED, REUSED, Engine
-from .._kernels.merge_pairs import BEGIN, COUNT, END, FIELDS, PairTable, adopt_pairs
-from .._kernels.merge_ranking import BY_IDS, BY_PLACE, BY_TEXT, FAN_OUT, Ranking
-from .._kernels.merge_step import Neighbours
-from .._kernels.merge_tokens import Tokens
+from .._kernels.training.merge_corpus import Corpus, squeeze
+from .._kernels.training.merge_greedy import COLUMNS, MERGED, MERGES, NO_ROOM, NO_TEXT_ROOM, RANKED, REUSED, Engine
+from .._kernels.training.merge_pairs import BEGIN, COUNT, END, FIELDS, PairTable, adopt_pairs
+from .._kernels.training.merge_ranking import BY_IDS, BY_PLACE, BY_TEXT, FAN_OUT, Ranking
+from .._kernels.training.merge_step import Neighbours
+from .._kernels.training.merge_tokens import Tokens
 from .census import PairCount
 from .memory import grown, zeros
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .._kernels.merge_greedy import MERGE_COUNT, NO_PAIR, merge_by_frequency
+from .._kernels.training.merge_greedy import MERGE_COUNT, NO_PAIR, merge_by_frequency
 from .._progress import Advance
 from .engine import Merger
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._arrow.buffers import cut_rows
 from .._errors import TokenizerError
 from .._kernels.jit import Int64s
-from .._kernels.merge_corpus import HEAVY, Corpus, Units, spell_words
+from .._kernels.training.merge_corpus import HEAVY, Corpus, Units, spell_words
 from .._kernels.words import Words
 from .._models.vocabulary import unit_of
 from .._spec import TokenizerSpec
@@ -65,7 +65,7 @@ def _speller(spec: TokenizerSpec, words: CountedWords, gap: int) -> Writer:
 
 def _encoder(spec: TokenizerSpec, words: CountedWords) -> tuple[Writer, int]:
     """Also return the most ids that a byte can give."""
-    from .._kernels.merge_extend import append_words
+    from .._kernels.training.merge_extend import append_words
     from .._models.bpe import bpe_model
 
     model = bpe_model(spec)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._kernels.jit import Int64s
-from .._kernels.merge_greedy import LEFT, MERGE_COUNT, MERGED, RIGHT, SAVED
+from .._kernels.training.merge_greedy import LEFT, MERGE_COUNT, MERGED, RIGHT, SAVED
 from .._progress import progress_bar
 from .._spec import MAX_VOCAB_SIZE, TokenizerSpec
 from .engine import Merger, Rules

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._kernels.merge_greedy import NO_PAIR, SAVED
-from .._kernels.merge_pairs import FIELDS
-from .._kernels.merge_scored import SLACK_SHIFT, Scores, merge_by_scores
+from .._kernels.training.merge_greedy import NO_PAIR, SAVED
+from .._kernels.training.merge_pairs import FIELDS
+from .._kernels.training.merge_scored import SLACK_SHIFT, Scores, merge_by_scores
 from .._progress import Advance
 from .engine import Merger
 from .greedy import MERGES_A_CALL, Goal

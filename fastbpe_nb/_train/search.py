@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._errors import TokenizerError
-from .._kernels.merge_greedy import NO_PAIR, PLACES_A_CALL, SAVED
+from .._kernels.training.merge_greedy import NO_PAIR, PLACES_A_CALL, SAVED
 from .._progress import Advance
 from .beam import follow, search_beam
 from .engine import Merger
@@ -39,7 +39,15 @@ def _saved(merger: Merger) -> int:
 
 
 def _search_exactly(merger: Merger, steps: int, to_beat: int) -> Merger:
-    from .._kernels.merge_exact import BEST_LENGTH, LEVEL, NO_FLAG_ROOM, WORK, Search, search_exactly, set_bounds
+    from .._kernels.training.merge_exact import (
+        BEST_LENGTH,
+        LEVEL,
+        NO_FLAG_ROOM,
+        WORK,
+        Search,
+        search_exactly,
+        set_bounds,
+    )
 
     steps = min(steps, merger.engine.corpus.gap)
     search = Search(

@@ -5,7 +5,7 @@ import numpy as np
 from .._arrow.buffers import pack, string_array
 from .._formats.validation import MAX_TOKEN_CHARACTERS
 from .._kernels.jit import Bytes, Int64s
-from .._kernels.merge_tokens import RESERVED, Tokens, index_tokens
+from .._kernels.training.merge_tokens import RESERVED, Tokens, index_tokens
 from .._models.vocabulary import token_bytes
 from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec
 

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from .._arrow.buffers import cut_rows, text_buffers
 from .._kernels.jit import Floats, Int32s, Int64s
-from .._kernels.lattice import fill_lattice
-from .._kernels.substrings import MAX_RUN_BYTES, Runs
-from .._kernels.trie import Trie
-from .._kernels.unigram_training import Paths, best_splits, expect_counts
+from .._kernels.models.lattice import fill_lattice
+from .._kernels.models.trie import Trie
+from .._kernels.training.substrings import MAX_RUN_BYTES, Runs
+from .._kernels.training.unigram_training import Paths, best_splits, expect_counts
 from .._models.trie import build_trie
 from .._progress import progress_bar
 from .._threads import ordered_map

@@ -8,7 +8,15 @@ import pyarrow as pa
 from .._arrow.buffers import string_array, text_buffers
 from .._errors import TokenizerError
 from .._kernels.jit import Int64s, read_only
-from .._kernels.substrings import CODE_POINTS, STOP, Runs, SuffixSort, cut_runs, find_substrings, gather_suffixes
+from .._kernels.training.substrings import (
+    CODE_POINTS,
+    STOP,
+    Runs,
+    SuffixSort,
+    cut_runs,
+    find_substrings,
+    gather_suffixes,
+)
 from .._kernels.utf8 import PADDING
 from .._threads import ordered_map
 

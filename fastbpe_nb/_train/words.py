@@ -11,7 +11,7 @@ import pyarrow as pa
 from .._arrow.buffers import cut_rows, text_buffers
 from .._errors import TokenizerError
 from .._kernels.jit import Bytes, Int64s, read_only
-from .._kernels.merge_corpus import count_characters
+from .._kernels.training.merge_corpus import count_characters
 
 log = logging.getLogger("fastbpe_nb")
 

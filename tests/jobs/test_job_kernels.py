@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from fastbpe_nb._arrow.sinks import Documents
 from fastbpe_nb._jobs import runs
 from fastbpe_nb._jobs.packing import packed
-from fastbpe_nb._kernels.delimited import ROW, STRAY_QUOTE, find_rows
+from fastbpe_nb._kernels.corpus.delimited import ROW, STRAY_QUOTE, find_rows
 
 pytestmark = pytest.mark.kernel
 

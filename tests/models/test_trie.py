@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastbpe_nb._arrow.buffers import pack, padded
-from fastbpe_nb._kernels.lattice import fill_lattice
+from fastbpe_nb._kernels.models.lattice import fill_lattice
 from fastbpe_nb._models.trie import build_trie
 
 TEXT = st.lists(st.sampled_from([0, 1, 97, 255]), max_size=5).map(bytes)

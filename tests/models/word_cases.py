@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chisquare
 
 from fastbpe_nb._arrow.buffers import pack
-from fastbpe_nb._kernels.models import encode_words
+from fastbpe_nb._kernels.models.by_tables import encode_words
 from fastbpe_nb._kernels.words import Words
 from fastbpe_nb._models.build import word_model
 from fastbpe_nb._spec import Bpe, TokenizerSpec, Unigram, WordPiece

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from samples import texts
 
 from fastbpe_nb._arrow.buffers import pack
-from fastbpe_nb._kernels.text_sizes import add_text_sizes
+from fastbpe_nb._kernels.corpus.text_sizes import add_text_sizes
 from fastbpe_nb._report.histograms import Histograms
 
 pytestmark = pytest.mark.kernel

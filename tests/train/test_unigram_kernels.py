@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastbpe_nb._kernels.substrings import MAX_RUN_BYTES
+from fastbpe_nb._kernels.training.substrings import MAX_RUN_BYTES
 from fastbpe_nb._train import unigram, unigram_seed
 from fastbpe_nb._train.unigram import Candidates
 from fastbpe_nb._train.unigram_seed import Pieces, frequent_substrings, make_runs

@@ -1,0 +1,1 @@
+"""The word cache, and what surrounds a model."""

@@ -1,0 +1,1 @@
+"""From words to ids, plainly or by sampling."""

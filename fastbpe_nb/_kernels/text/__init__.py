@@ -1,0 +1,1 @@
+"""Normalize, split, count and decode text."""

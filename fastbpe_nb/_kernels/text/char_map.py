@@ -1,0 +1,97 @@
+"""Find the characters of a table. Text is searched 64 bytes at a time for the bytes that they start with."""
+
+from typing import NamedTuple
+
+from numpy import uint8
+
+from ..intrinsics import bytes_between, clear_lowest_bit, shift_right, trailing_zeros
+from ..jit import Bytes, Int32s, i64, inline, kernel
+from ..utf8 import read_char
+from .edits import EDIT, FULL, add_edit
+
+QUIET_RANGES = 5
+SIZE_BITS = 8
+UNSURE = -2
+MIN_ENTRIES = 0x10000
+BLANKS = 3
+
+_SIZE = (1 << SIZE_BITS) - 1
+_TWO_BYTE_MARKS, _THREE_BYTE_MARKS = (0xC0 << 6) + 0x80, (0xE0 << 12) + (0x80 << 6) + 0x80
+
+
+class CharTable(NamedTuple):
+    # Of MIN_ENTRIES or more code points: 0 to pass one over, UNSURE, or source << SIZE_BITS | size.
+    entries: Int32s
+    # QUIET_RANGES bytes each. No character with an entry starts with a byte from the k-th low to the k-th high.
+    lows: int
+    highs: int
+
+
+@inline
+def _inside(block: int, size: int) -> int:
+    return shift_right(-1, max(block + 64 - size, 0))
+
+
+@inline
+def _candidates(entries: Int32s, lows: int, highs: int, text: Bytes, block: int, size: int) -> int:
+    """The starts of the block's characters that have an entry, and of a few others."""
+    passed = bytes_between(text, block, 0x80, 0xBF)
+    for k in range(QUIET_RANGES):
+        passed |= bytes_between(text, block, lows >> 8 * k, highs >> 8 * k)
+    starts = ~passed & _inside(block, size)
+    if not starts:
+        return 0
+    # Most letters of most scripts drop out here, in loops that have no other branch.
+    twos, threes = starts & bytes_between(text, block, 0xC0, 0xDF), starts & bytes_between(text, block, 0xE0, 0xEF)
+    starts ^= twos | threes
+    while twos:
+        bit, twos = trailing_zeros(twos), clear_lowest_bit(twos)
+        at = block + bit
+        starts |= i64(entries[(i64(text[at]) << 6) + text[at + 1] - _TWO_BYTE_MARKS] != 0) << bit
+    while threes:
+        bit, threes = trailing_zeros(threes), clear_lowest_bit(threes)
+        at = block + bit
+        code = (i64(text[at]) << 12) + (i64(text[at + 1]) << 6) + text[at + 2] - _THREE_BYTE_MARKS
+        starts |= i64(entries[code] != 0) << bit
+    return starts
+
+
+@kernel
+def find_chars(entries: Int32s, lows: int, highs: int, text: Bytes, size: int, edits: Int32s) -> int:
+    """List an edit for each character with an entry in a CharTable. Return their number, FULL or UNSURE."""
+    count = 0
+    for block in range(0, size, 64):
+        starts = _candidates(entries, lows, highs, text, block, size)
+        if starts and EDIT * (count + min(size - block, 64)) > len(edits):
+            return FULL
+        while starts:
+            begin = block + trailing_zeros(starts)
+            starts = clear_lowest_bit(starts)
+            code, end = read_char(text, begin)
+            entry = i64(entries[code]) if code < len(entries) else 0
+            if entry > 0:
+                count = add_edit(edits, count, begin, end, entry >> SIZE_BITS, entry & _SIZE)
+            elif entry < 0:
+                return UNSURE
+    return count
+
+
+@kernel
+def change_ascii(capitals: bool, blanks: int, text: Bytes, size: int, out: Bytes) -> bool:
+    """Lower the ASCII `capitals`, and turn the BLANKS bytes of `blanks` into spaces. Without any, write nothing."""
+    found = block = 0
+    while block < size and not found:
+        found = bytes_between(text, block, 0x41, 0x5A) if capitals else 0
+        for k in range(BLANKS):
+            found |= bytes_between(text, block, blanks >> 8 * k, blanks >> 8 * k)
+        found &= _inside(block, size)
+        block += 64
+    if not found:
+        return False
+    # LLVM vectorizes this loop, as long as it sees only bytes.
+    case, one, two, three = uint8(32 * capitals), uint8(blanks), uint8(blanks >> 8), uint8(blanks >> 16)
+    for at in range(size):
+        byte = text[at]
+        lowered = uint8(byte | case) if uint8(byte - 0x41) < uint8(26) else byte
+        out[at] = uint8(0x20) if (byte == one) | (byte == two) | (byte == three) else lowered
+    return True

@@ -1,0 +1,112 @@
+"""SentencePiece's character map as tokenizers applies it.
+
+A grapheme of at most SHORT bytes that starts with a key is replaced, all of it, by the shortest key's replacement.
+In any other grapheme each character is looked up alone.
+"""
+
+from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from ..utf8 import char_size, read_char
+from .charsmap import KEY, SECOND, Charsmap, match_key, replacement_end
+from .edits import EDIT, add_edit, char_before
+
+SHORT = 5
+
+CLASSES = (
+    *("control", "following", "prepend", "pictograph", "extend", "consonant", "linker", "conjunct_extend"),
+    *("jamo_lead", "jamo_vowel", "jamo_tail", "open_syllable", "closed_syllable"),
+)
+"""A character's kind has one bit for each."""
+_CONTROL, _FOLLOWING, _PREPEND, _PICTOGRAPH, _EXTEND, _CONSONANT, _LINKER, _CONJUNCT, _L, _V, _T, _LV, _LVT = (
+    1 << bit for bit in range(len(CLASSES))
+)
+_JOINER = 0x200D
+
+
+@inline
+def _joined(kinds: Int32s, text: Bytes, low: int, at: int) -> bool:
+    """Whether UAX #29 puts no boundary at a position after `low`. Flags are left out: no short grapheme holds two."""
+    at_first = char_before(text, at)
+    first, second = read_char(text, at_first)[0], read_char(text, at)[0]
+    before, after = kinds[first], kinds[second]
+    if (before | after) & _CONTROL:
+        return first == 0x0D and second == 0x0A
+    if after & _FOLLOWING or before & _PREPEND or (before & _L and after & (_L | _V | _LV | _LVT)):
+        return True
+    if (before & (_V | _LV) and after & _V) or (before & (_V | _LV | _T | _LVT) and after & _T):
+        return True
+    if after & _PICTOGRAPH and first == _JOINER:
+        at, between, wanted, crossed = at_first, _EXTEND, _PICTOGRAPH, _LINKER
+    elif after & _CONSONANT:
+        between, wanted, crossed = _CONJUNCT, _CONSONANT, 0
+    else:
+        return False
+    while at > low:
+        at = char_before(text, at)
+        kind = i64(kinds[read_char(text, at)[0]])
+        if not kind & between:
+            return kind & wanted != 0 and crossed & _LINKER != 0
+        crossed |= kind
+    return False
+
+
+@inline
+def _short_grapheme_end(kinds: Int32s, text: Bytes, low: int, high: int, begin: int) -> int:
+    """The end of the short grapheme of several characters that starts here, or `begin` if none does."""
+    second = end = begin + char_size(text[begin])
+    if end + char_size(text[end]) > begin + SHORT:
+        return begin
+    while end < high and end <= begin + SHORT and _joined(kinds, text, low, end):
+        end += char_size(text[end])
+    if end == second or end > begin + SHORT or (begin > low and _joined(kinds, text, low, begin)):
+        return begin
+    return end
+
+
+@inline
+def _take_added_char(pool: Bytes, edits: Int32s, edit: int) -> tuple[int, int]:
+    """tokenizers aligns a character that was added just before a removal with what is removed."""
+    source, end = i64(edits[edit + 2]), i64(edits[edit + 2]) + edits[edit + 3]
+    last = char_before(pool, end) if end > source else source
+    if last == source:
+        return 0, 0
+    edits[edit + 3] = last - source
+    return last, end
+
+
+@kernel
+def edit_graphemes(
+    charsmap: Charsmap, kinds: Int32s, text: Bytes, offsets: Int64s, found: Int32s, found_count: int, edits: Int32s
+) -> int:
+    """Return the number of edits: at most three for each character found, as a short grapheme has no more."""
+    count = done = segment = 0
+    for k in range(0, EDIT * found_count, EDIT):
+        at, after, reasons = i64(found[k]), i64(found[k + 1]), found[k + 3]
+        if at < done:
+            continue
+        while offsets[segment + 1] <= at:
+            segment += 1
+        low, high = offsets[segment], offsets[segment + 1]
+        begin = char_before(text, at) if reasons & SECOND and at > max(low, done) else at
+        while True:
+            end = _short_grapheme_end(kinds, text, low, high, begin)
+            source = match_key(charsmap, text, begin, end, 1)[0]
+            if source >= 0 or begin == at:
+                break
+            begin = at
+        if source < 0:
+            if not reasons & KEY:
+                continue
+            end, source = after, i64(found[k + 2])
+        # The new characters are aligned with the old ones in order, and any further ones with the last.
+        source_end = replacement_end(charsmap, source)
+        if source == source_end and count and begin == done > low:
+            source, source_end = _take_added_char(charsmap.replacements, edits, EDIT * (count - 1))
+        done = end
+        while begin < end:
+            after = begin + char_size(text[begin])
+            size = source_end - source
+            if after < end:
+                size = min(size, char_size(charsmap.replacements[source]))
+            count = add_edit(edits, count, begin, after, source, size)
+            begin, source = after, source + size
+    return count

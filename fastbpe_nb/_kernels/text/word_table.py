@@ -1,0 +1,156 @@
+"""A hash table of words, under both the word cache and the word counter.
+
+Entries stand in the order in which their words came, and a small index points at them. Frequent words come early,
+so they share few pages of memory, and that decides the speed of a table larger than the processor's cache.
+
+An entry is four int64: two of key, and two for its owner. UTF-8 has no bytes 0xFE and 0xFF. So a word of up to
+16 bytes is its own key, filled up with 0xFF. A longer word's key is its hash, then 0xFE << 56 | its place in the
+arena, just after its size. Entry 0 is the empty word, which free slots point at.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..intrinsics import copy16, folded_product, leading_zeros, load64, prefetch, store64
+from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from ..utf8 import copy_bytes
+from ..words import Words
+
+ENTRY = 4
+SHORT = 16
+BATCH = 128
+_LONG = -2 << 56
+_FILLINGS = np.where(np.arange(16) < np.arange(SHORT + 1)[:, None], 0, 0xFF).astype(np.uint8).view(np.int64).ravel()
+
+
+class Table(NamedTuple):
+    slots: NDArray[np.uint32]  # a power of two: an entry's number, under the spare bits of its hash
+    entries: Int64s
+    seeds: tuple[int, int]  # random, so that no text is slow by design
+    arena: Bytes
+    used: Int64s  # how many entries hold a word, and how many bytes of the arena
+    batch: Int64s  # scratch space of 3 * BATCH
+
+
+@inline
+def _hash(table: Table, first: int, second: int) -> int:
+    return folded_product(first ^ table.seeds[0], second ^ table.seeds[1])
+
+
+@inline
+def _hash_long(table: Table, text: Bytes, begin: int, end: int) -> int:
+    mixed = end - begin
+    while begin + 16 < end:
+        mixed = _hash(table, mixed ^ load64(text, begin), load64(text, begin + 8))
+        begin += 16
+    return _hash(table, mixed ^ load64(text, end - 16), load64(text, end - 8))
+
+
+@inline
+def _is_long(key: int) -> bool:
+    return key >> 56 == _LONG >> 56
+
+
+@inline
+def _arena_holds(arena: Bytes, place: int, text: Bytes, begin: int, size: int) -> bool:
+    if load64(arena, place - 8) != size:
+        return False
+    differing, k = load64(arena, place + size - 8) ^ load64(text, begin + size - 8), 0
+    while k + 8 < size and differing == 0:
+        differing, k = load64(arena, place + k) ^ load64(text, begin + k), k + 8
+    return differing == 0
+
+
+@inline
+def _find_or_add(table: Table, first: int, second: int, hashed: int, text: Bytes, begin: int, end: int) -> int:
+    entries, wrap, slot = table.entries, len(table.slots) - 1, hashed
+    tag = hashed & 0xFFFFFFFF & ~wrap
+    while table.slots[slot & wrap] != 0:
+        number = i64(table.slots[slot & wrap]) ^ tag
+        if number <= wrap and entries[ENTRY * number] == first:
+            key = entries[ENTRY * number + 1]
+            if second != _LONG:
+                if key == second:
+                    return number
+            elif _is_long(key) and _arena_holds(table.arena, key ^ _LONG, text, begin, end - begin):
+                return number
+        slot += 1
+    if second == _LONG:
+        place = table.used[1] + 8
+        store64(table.arena, place - 8, end - begin)
+        second, table.used[1] = _LONG | place, copy_bytes(table.arena, place, text, begin, end)
+    table.used[0] = number = table.used[0] + 1
+    table.slots[slot & wrap] = tag | number
+    entries[ENTRY * number], entries[ENTRY * number + 1] = first, second
+    entries[ENTRY * number + 2] = entries[ENTRY * number + 3] = 0
+    return number
+
+
+@kernel
+def find_words(table: Table, words: Words, numbers: Int32s, new: Int32s, tally: bool) -> int:
+    """Write the number of each word's entry, adding those that are missing. List these in `new`, and say how many.
+
+    With `tally`, add 1 to the third int64 of a word's entry. The table must have room for all the words.
+    A batch goes through short loops that hardly branch, and each prefetches for the next.
+    """
+    slots, entries, batch, text = table.slots, table.entries, table.batch, words.text
+    added, wrap = 0, len(slots) - 1
+    for low in range(0, len(numbers), BATCH):
+        begins, ends, found = words.begins[low:], words.ends[low:], numbers[low : low + BATCH]
+        for k in range(len(found)):
+            begin = i64(begins[k])
+            size = ends[k] - begin
+            if size <= SHORT:
+                first = load64(text, begin) | _FILLINGS[2 * size]
+                second = load64(text, begin + 8) | _FILLINGS[2 * size + 1]
+            else:
+                first, second = _hash_long(table, text, begin, begin + size), _LONG
+            batch[k], batch[BATCH + k] = first, second
+            batch[2 * BATCH + k] = hashed = _hash(table, first, second)
+            prefetch(slots, hashed & wrap)
+        for k in range(len(found)):
+            found[k] = number = i64(slots[batch[2 * BATCH + k] & wrap]) & wrap
+            prefetch(entries, ENTRY * number)
+        # The words that their first slot does not settle wait at the free end of `new`.
+        waiting = added
+        for k in range(len(found)):
+            place = ENTRY * found[k]
+            new[waiting] = k
+            waiting += i64((entries[place] ^ batch[k]) | (entries[place + 1] ^ batch[BATCH + k]) != 0)
+        for k in new[added:waiting]:
+            known, first, second = table.used[0], batch[k], batch[BATCH + k]
+            found[k] = _find_or_add(table, first, second, batch[2 * BATCH + k], text, i64(begins[k]), i64(ends[k]))
+            new[added] = low + k
+            added += table.used[0] - known
+        if tally:
+            for number in found:
+                entries[ENTRY * number + 2] += 1
+    return added
+
+
+@kernel
+def index_entries(table: Table) -> None:
+    """Fill an empty index."""
+    wrap = len(table.slots) - 1
+    for number in range(1, table.used[0] + 1):
+        second = table.entries[ENTRY * number + 1]
+        slot = hashed = _hash(table, table.entries[ENTRY * number], _LONG if _is_long(second) else second)
+        while table.slots[slot & wrap] != 0:
+            slot += 1
+        table.slots[slot & wrap] = hashed & ~wrap | number
+
+
+@kernel
+def list_words(table: Table, text: Bytes, offsets: Int64s) -> None:
+    at = offsets[0] = 0
+    for number in range(1, table.used[0] + 1):
+        first, second = table.entries[ENTRY * number], table.entries[ENTRY * number + 1]
+        if _is_long(second):
+            place = second ^ _LONG
+            at = copy_bytes(text, at, table.arena, place, place + load64(table.arena, place - 8))
+        else:
+            copy16(text, at, table.entries, ENTRY * number)
+            at += SHORT - (leading_zeros(~second) >> 3) - (leading_zeros(~first) >> 3) * i64(second == -1)
+        offsets[number] = at

@@ -1,0 +1,1 @@
+"""Learn merges and pieces from counted words."""

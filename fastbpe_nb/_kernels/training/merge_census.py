@@ -1,0 +1,59 @@
+"""Count and list all pairs of a corpus whose tokens are one cell wide. Each thread takes a stretch and a table."""
+
+from typing import NamedTuple
+
+from ..intrinsics import prefetch, shift_right
+from ..jit import Int32s, Int64s, i64, inline, kernel
+from .merge_corpus import ID, Corpus, weight_at
+from .merge_pairs import HASH_FACTOR, pair_key
+
+
+class Census(NamedTuple):
+    """Slot s is about the pair keys[s]: tallies[2s] is its count, and tallies[2s + 1] its number of places.
+
+    With few tokens the slots are a grid of `side` by `side`, whose last row and column are the gap's.
+    Otherwise `side` is 0, and they are a hash table in which -1 is no key.
+    """
+
+    keys: Int64s
+    tallies: Int64s
+    side: int
+    shift: int  # 64 - log2(slots)
+
+
+@inline
+def _slot(census: Census, left: int, right: int) -> int:
+    if census.side:
+        return min(left, census.side - 1) * census.side + min(right, census.side - 1)
+    key = pair_key(left, right)
+    slot = shift_right(key * HASH_FACTOR, census.shift)
+    while census.keys[slot] != key and census.keys[slot] >= 0:
+        slot = slot + 1 & len(census.keys) - 1
+    return slot
+
+
+@kernel
+def tally_pairs(census: Census, corpus: Corpus, begin: int, end: int, room: int) -> int:
+    """Count the pairs that start in cells[begin:end]. Return the room left for new keys; below 0, it gave up."""
+    for place in range(begin, end):
+        left, right = i64(corpus.cells[place] & ID), i64(corpus.cells[place + 1] & ID)
+        slot = _slot(census, left, right)
+        if not census.side and census.keys[slot] < 0:
+            census.keys[slot] = pair_key(left, right)
+            room -= 1
+            if room < 0:
+                break
+        census.tallies[2 * slot] += weight_at(corpus, place)
+        census.tallies[2 * slot + 1] += 1
+    return room
+
+
+@kernel
+def list_places(census: Census, corpus: Corpus, begin: int, end: int, cursors: Int64s, places: Int32s) -> None:
+    """Append each place to its pair's list. A pair that gets no list has the cursor 0, which stays there."""
+    for place in range(begin, end):
+        slot = _slot(census, i64(corpus.cells[place] & ID), i64(corpus.cells[place + 1] & ID))
+        cursor = cursors[slot]
+        places[cursor] = place
+        prefetch(places, cursor + 16)
+        cursors[slot] = cursor + (cursor > 0)

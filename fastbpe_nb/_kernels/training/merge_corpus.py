@@ -1,0 +1,114 @@
+"""The distinct words of a corpus as one flat array of token ids, which merges change in place."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..intrinsics import select
+from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from ..utf8 import read_char
+
+ID_BITS = 23
+ID = (1 << ID_BITS) - 1
+HEAVY = (1 << 32 - ID_BITS) - 1
+
+
+class Corpus(NamedTuple):
+    """A cell is min(its word's count, HEAVY) << ID_BITS | id, so one cache line tells all about a place.
+
+    Token t covers widths[t] cells. The first and the last hold its id, so both neighbours of a token are one load away.
+    A cell that once began a token never holds that id again after the token is merged: stale places are easy to tell.
+    """
+
+    cells: NDArray[np.uint32]
+    heavy: Int64s  # the full count, for each cell that says HEAVY
+    widths: Int32s  # 0 for a token that has not stood in the cells
+    gap: int  # the highest id: it stands around each word and for unknown text, and never merges
+
+
+class Units(NamedTuple):
+    """How to spell a word. A unit is a byte or a code point."""
+
+    first: Int32s  # the id of each unit at the start of a word
+    later: Int32s
+    byte_level: bool
+    end_of_word: int  # or -1
+
+
+@inline
+def weight_at(corpus: Corpus, place: int) -> int:
+    weight = i64(corpus.cells[place]) >> ID_BITS
+    return weight if weight < HEAVY else corpus.heavy[place]
+
+
+@inline
+def stands_at(corpus: Corpus, place: int, left: int, right: int) -> bool:
+    """Whether a pair that once stood at a place still does."""
+    return corpus.cells[place] & ID == left and corpus.cells[place + corpus.widths[left]] & ID == right
+
+
+@inline
+def close_word(corpus: Corpus, begin: int, end: int, count: int) -> int:
+    """Finish the word in cells[begin:end], and return where the next one begins."""
+    corpus.cells[end] = corpus.gap
+    if count >= HEAVY:
+        for place in range(begin, end):
+            corpus.heavy[place] = count
+    return end + 1
+
+
+@kernel
+def spell_words(
+    corpus: Corpus, at: int, units: Units, text: Bytes, offsets: Int64s, counts: Int64s, chosen: Int64s
+) -> int:
+    """Write the chosen words from cell `at` on, and return the cell after them."""
+    cells = corpus.cells
+    for k in range(len(chosen)):
+        word = chosen[k]
+        begin, end, start = offsets[word], offsets[word + 1], at
+        weight = min(counts[word], HEAVY) << ID_BITS
+        if units.byte_level:
+            for i in range(end - begin):
+                cells[at + i] = weight | units.later[text[begin + i]]
+            cells[at] = weight | units.first[text[begin]]
+            at += end - begin
+        else:
+            while begin < end:
+                unit, begin = read_char(text, begin)
+                cells[at] = weight | select(at == start, units.first[unit], units.later[unit])
+                at += 1
+        if units.end_of_word >= 0:
+            cells[at] = weight | units.end_of_word
+            at += 1
+        at = close_word(corpus, start, at, counts[word])
+    return at
+
+
+@kernel
+def count_characters(text: Bytes, offsets: Int64s, counts: Int64s, first: Int64s, later: Int64s) -> None:
+    """Add up how often each code point begins a word, and how often it stands later in one."""
+    for word in range(len(counts)):
+        at, end = offsets[word], offsets[word + 1]
+        if at < end:
+            code, at = read_char(text, at)
+            first[code] += counts[word]
+        while at < end:
+            code, at = read_char(text, at)
+            later[code] += counts[word]
+
+
+@kernel
+def squeeze(corpus: Corpus, size: int, old: int, new: int) -> int:
+    """Make each token of the first `size` cells one cell wide, rename `old` to `new`, and return the new size."""
+    cells = corpus.cells
+    read = write = 0
+    while read < size:
+        cell = i64(cells[read])
+        token = cell & ID
+        if cell >> ID_BITS == HEAVY:
+            corpus.heavy[write] = corpus.heavy[read]
+        cells[write] = cell + select(token == old, new - old, 0)
+        read += corpus.widths[token]
+        write += 1
+    return write

@@ -1,0 +1,142 @@
+"""The merge loop: take the most frequent pair, again and again. Other ways to choose share its steps."""
+
+from typing import NamedTuple
+
+from ..intrinsics import prefetch
+from ..jit import Int64s, i64, inline, kernel
+from .merge_corpus import Corpus, stands_at, weight_at
+from .merge_pairs import BEGIN, COUNT, END, FIELDS, KEY, PairTable, places_end, sides
+from .merge_ranking import BY_PLACE, Ranking, prefetch_path, rank, withdraw
+from .merge_step import Neighbours, merge_pair
+from .merge_tokens import RESERVED, Tokens, can_draft, draft_token
+
+# Why a kernel returns to Python.
+PAUSED, NO_PAIR, NO_ROOM, NO_TEXT_ROOM, REUSED, SKIPPED = range(6)
+# The columns of the log.
+LEFT, RIGHT, MERGED, MERGE_COUNT, SAVED, COLUMNS = range(6)
+# The counters.
+MERGES, RANKED = range(2)
+
+PLACES_A_CALL = 1 << 23
+
+
+class Engine(NamedTuple):
+    corpus: Corpus
+    table: PairTable
+    tokens: Tokens
+    ranking: Ranking  # lazy: a pair's priority and tie are never worse there than they really are
+    neighbours: Neighbours
+    log: Int64s
+    counters: Int64s  # the merges in the log, and the pairs that have entered the ranking
+    overlap: bool
+
+
+@inline
+def list_size(table: PairTable, pair: int) -> int:
+    return table.records[FIELDS * pair + END] - table.records[FIELDS * pair + BEGIN]
+
+
+@inline
+def exact_count(corpus: Corpus, table: PairTable, overlap: bool, pair: int) -> int:
+    """A pair of equal tokens is counted without overlaps only here, so no merge has to walk along a run."""
+    left, right = sides(table, pair)
+    if overlap or left != right:
+        return table.records[FIELDS * pair + COUNT]
+    count = free = 0
+    for i in range(table.records[FIELDS * pair + BEGIN], table.records[FIELDS * pair + END]):
+        place = i64(table.places[i])
+        if place >= free and stands_at(corpus, place, left, right):
+            count += weight_at(corpus, place)
+            free = place + 2 * corpus.widths[left]
+    return count
+
+
+@inline
+def tie_of(table: PairTable, rule: int, pair: int) -> int:
+    record = FIELDS * pair
+    return i64(table.places[table.records[record + BEGIN]]) if rule == BY_PLACE else table.records[record + KEY]
+
+
+@inline
+def exact_tie(corpus: Corpus, table: PairTable, rule: int, pair: int) -> int:
+    """The pair must still stand somewhere."""
+    if rule == BY_PLACE:
+        left, right = sides(table, pair)
+        while not stands_at(corpus, tie_of(table, rule, pair), left, right):
+            table.records[FIELDS * pair + BEGIN] += 1
+    return tie_of(table, rule, pair)
+
+
+@inline
+def most_frequent(engine: Engine, floor: int) -> int:
+    """Return the best pair, whose count is then the root's priority, or 0 if none reaches the floor."""
+    table, ranking, tokens = engine.table, engine.ranking, engine.tokens
+    for pair in range(engine.counters[RANKED], table.size[0]):
+        rank(ranking, tokens, pair, table.records[FIELDS * pair + COUNT], tie_of(table, ranking.rule, pair))
+    engine.counters[RANKED] = table.size[0]
+    while ranking.priorities[0] >= floor:
+        pair = i64(ranking.winners[0])
+        prefetch_path(ranking, pair)
+        count = exact_count(engine.corpus, table, engine.overlap, pair)
+        tie = exact_tie(engine.corpus, table, ranking.rule, pair) if count else 0
+        if count == ranking.priorities[0] and tie == ranking.ties[0]:
+            return pair
+        rank(ranking, tokens, pair, count, tie)
+    return 0
+
+
+@inline
+def take_pair(engine: Engine, pair: int, count: int, floor: int, reuse: bool) -> int:
+    """Merge a pair and log it. Return PAUSED, or what else happened; without room nothing has changed.
+
+    `reuse` allows a merge that spells an existing token.
+    """
+    table, tokens = engine.table, engine.tokens
+    left, right = sides(table, pair)
+    prefetch(table.places, table.records[FIELDS * pair + BEGIN])
+    for side in range(2):
+        token = right if side else left
+        prefetch(tokens.lengths, token)
+        prefetch(engine.corpus.widths, token)
+        prefetch(tokens.text, tokens.offsets[token])
+    places, merged = list_size(table, pair), tokens.size[0]
+    if (
+        places_end(table) + 2 * places > len(table.places)
+        or FIELDS * (table.size[0] + 2 * min(places, merged + 1)) > len(table.records)
+        or 3 * places > len(engine.neighbours.visits)
+        or COLUMNS * (engine.counters[MERGES] + 1) > len(engine.log)
+    ):
+        return NO_ROOM
+    if not can_draft(tokens, left, right):
+        return NO_TEXT_ROOM
+    withdraw(engine.ranking, tokens, pair)
+    slot = draft_token(tokens, left, right)
+    existing = i64(tokens.slots[slot])
+    if existing < 0:
+        tokens.slots[slot], tokens.size[0], existing = merged, merged + 1, merged
+    elif not reuse or tokens.lengths[existing] == RESERVED:
+        return SKIPPED
+    elif not engine.corpus.widths[existing]:
+        merged = existing
+    row = COLUMNS * engine.counters[MERGES]
+    engine.counters[MERGES] += 1
+    log = engine.log
+    log[row + LEFT], log[row + RIGHT], log[row + MERGED], log[row + MERGE_COUNT] = left, right, existing, count
+    log[row + SAVED] = merge_pair(engine.corpus, table, tokens, engine.neighbours, pair, merged, floor)
+    # If the token stood in the corpus already, the draft's id stands in for it until Python counts afresh.
+    return PAUSED if merged == existing else REUSED
+
+
+@kernel
+def merge_by_frequency(engine: Engine, merges: int, floor: int) -> int:
+    """Go on until the log holds so many merges, or for a fraction of a second."""
+    work = 0
+    while engine.counters[MERGES] < merges and work < PLACES_A_CALL:
+        pair = most_frequent(engine, floor)
+        if not pair:
+            return NO_PAIR
+        work += list_size(engine.table, pair)
+        status = take_pair(engine, pair, engine.ranking.priorities[0], floor, True)
+        if status != PAUSED:
+            return status
+    return PAUSED

@@ -1,0 +1,68 @@
+"""A tournament tree over the pairs. Unlike a heap, it lets any pair's priority rise or fall where it stands."""
+
+from typing import NamedTuple
+
+from ..intrinsics import prefetch
+from ..jit import Int32s, Int64s, i64, inline, kernel
+from .merge_tokens import Tokens, sorts_before
+
+FAN_OUT = 8
+OUT = 0
+"""The priority of a pair that is out of the running. Fresh, untouched memory is a ranking of no pairs."""
+BY_IDS, BY_TEXT, BY_PLACE = range(3)
+
+
+class Ranking(NamedTuple):
+    """Node 0 is the root, and pair p is node `leaves` + p. A node holds the best pair below it.
+
+    The highest priority wins, then the lowest tie: the pair's key, or with BY_PLACE its first place.
+    """
+
+    priorities: Int64s
+    ties: Int64s
+    winners: Int32s
+    leaves: int
+    rule: int
+
+
+@inline
+def _beats(ranking: Ranking, tokens: Tokens, node: int, other: int) -> bool:
+    if ranking.priorities[node] != ranking.priorities[other]:
+        return ranking.priorities[node] > ranking.priorities[other]
+    if ranking.rule == BY_TEXT and ranking.priorities[node] != OUT:
+        return sorts_before(tokens, ranking.ties[node], ranking.ties[other])
+    return ranking.ties[node] < ranking.ties[other]
+
+
+@kernel
+def rank(ranking: Ranking, tokens: Tokens, pair: int, priority: int, tie: int) -> None:
+    node = ranking.leaves + pair
+    ranking.priorities[node], ranking.ties[node], ranking.winners[node] = priority, tie, pair
+    while node:
+        parent = (node - 1) // FAN_OUT
+        if ranking.winners[parent] == pair:
+            for child in range(parent * FAN_OUT + 1, parent * FAN_OUT + 1 + FAN_OUT):
+                if child != node and _beats(ranking, tokens, child, node):
+                    node = child
+        elif not _beats(ranking, tokens, node, parent):
+            return
+        ranking.priorities[parent], ranking.ties[parent] = ranking.priorities[node], ranking.ties[node]
+        ranking.winners[parent] = ranking.winners[node]
+        node = parent
+
+
+@inline
+def prefetch_path(ranking: Ranking, pair: int) -> None:
+    """Ask for the lowest nodes that ranking a winner anew will read. The higher ones are in the cache."""
+    node = ranking.leaves + pair
+    for _ in range(2):
+        node = (node - 1) // FAN_OUT
+        for child in range(node * FAN_OUT + 1, (node + 1) * FAN_OUT + 1, FAN_OUT - 1):
+            prefetch(ranking.priorities, child)
+            prefetch(ranking.ties, child)
+            prefetch(ranking.winners, child)
+
+
+@inline
+def withdraw(ranking: Ranking, tokens: Tokens, pair: int) -> None:
+    rank(ranking, tokens, pair, i64(OUT), i64(0))
