@@ -10,7 +10,7 @@ demo: .venv/demo/installed
 # The two runs compile different code, so they go side by side.
 test: lint
 	NUMBA_BOUNDSCHECK=1 $(DEV)/pytest -q -m kernel -p no:cacheprovider > .venv/bounds.log 2>&1 & bounds=$$!; \
-	$(DEV)/pytest -q -n 2 --dist loadfile; plain=$$?; wait $$bounds; checked=$$?; \
+	$(DEV)/pytest -q -n 2 --dist loadfile --durations=10; plain=$$?; wait $$bounds; checked=$$?; \
 	echo "With bounds checking:"; cat .venv/bounds.log; test $$plain$$checked = 00
 	$(MAKE) bench-quick
 
@@ -54,6 +54,7 @@ asv_benchmarks/.asv/machine: .venv/dev/installed
 .venv/dev/installed: EXTRAS = [dev]
 .venv/%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv/$*
+	.venv/$*/bin/pip install --quiet --disable-pip-version-check "pip>=25"  # It resolves much faster.
 	.venv/$*/bin/pip install --quiet --disable-pip-version-check --no-compile --editable ".$(EXTRAS)"
 	touch $@
 
