@@ -113,12 +113,16 @@ def test_a_bad_corpus_gives_one_line_and_no_output(run, corpus, saved, command, 
     ("flags", "message"),
     [
         ("", "Give either --vocab-size, such as --vocab-size 32000, or"),
-        ("--merges 5 --beam-width 2", "Leave out --beam-width 2, or use --search beam."),
         ("--merges 5 --search beam --overlap", "Leave out --overlap, or"),
     ],
 )
 def test_messages_speak_of_flags_and_not_of_keywords(run, corpus, flags, message):
     assert message in run("train", corpus, "-o", "t.json", *flags.split()).error
+
+
+def test_warnings_speak_of_flags_too(run, corpus):
+    outcome = run("train", corpus, "-o", "t.json", "--merges", "5", "--beam-width", "2")
+    assert "warning: --beam-width 2 has no effect without --search beam." in outcome.err
 
 
 def test_convert_goes_to_another_format_and_back(run, pretrained):
