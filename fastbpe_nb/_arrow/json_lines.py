@@ -72,7 +72,11 @@ def _record(line: bytes) -> dict[str, Any] | str:
     except UnicodeDecodeError:
         return "the line is not valid UTF-8. Give the file's encoding=."
     except (ValueError, RecursionError) as error:
-        reason = f"{error.msg} at character {error.pos}" if isinstance(error, json.JSONDecodeError) else error
+        reason = (
+            f"{error.msg.removesuffix(' at')} at character {error.pos}"
+            if isinstance(error, json.JSONDecodeError)
+            else error
+        )
         return f"the line is not valid JSON ({reason}). Each line must hold one whole object."
     return record if isinstance(record, dict) else "the line is not a JSON object. Each line must hold one."
 
