@@ -69,7 +69,7 @@ def place():
 def environment(place, python, package, extras="", lowest=False):
     """Packages take turns in one environment, which saves installing their dependencies again."""
     folder = place / re.sub(r"\W", "", f"{python}{extras}{lowest}")
-    url = f"git+file://{place}/clone" if package == "git" else next(place.glob(package)).as_uri()
+    url = f"git+file://localhost{place}/clone" if package == "git" else next(place.glob(package)).as_uri()
     if folder.exists():
         call(folder / "bin/pip", "uninstall", "--yes", "fastbpe-nb")
     else:
