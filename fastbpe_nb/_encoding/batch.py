@@ -102,8 +102,9 @@ def encode_batch(
     """Return the rows' ids, and which rows are not null. With `add_special_tokens=None` no template is applied."""
 
     def finish(encoded: Encoded, array: pa.Array) -> Encoded:
-        nulls = array.is_null() if array.null_count else None
-        return encoded if add_special_tokens is None else encoder.finish([encoded], add_special_tokens, nulls)
+        if add_special_tokens is None:
+            return encoded
+        return encoder.finish([encoded], add_special_tokens, valid_rows(array))
 
     def run(task: _Task) -> tuple[_Task, Encoded]:
         try:
@@ -162,5 +163,5 @@ def id_array(
         encoded, valid = encode_batch(encoder, Rows(texts), options, first_row, threads, bool(add_special_tokens))
     else:
         both, valid = encode_texts(encoder, texts, pair, options, first_row, threads)
-        encoded = encoder.finish(both, add_special_tokens, None if valid is None else pa.array(~valid))
+        encoded = encoder.finish(both, add_special_tokens, valid)
     return id_lists(encoded.ids, encoded.offsets, valid)

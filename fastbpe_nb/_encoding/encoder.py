@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._arrow.buffers import as_text, pack, text_buffers, text_chunks
+from .._arrow.buffers import as_text, pack, text_buffers, text_chunks, valid_rows
 from .._errors import RowError, require_int
 from .._kernels.encoding.word_steps import fill_keys
 from .._kernels.jit import Int32s, Int64s
@@ -84,17 +84,17 @@ class Encoder:
                 encoded = self.encode_text(Segments(*text_buffers(chunk)), options, first_row + low, guarded)
             except RowError as error:
                 raise error.located(low) from None
-            parts.append(self.finish([encoded], add_special_tokens, chunk.is_null() if chunk.null_count else None))
+            parts.append(self.finish([encoded], add_special_tokens, valid_rows(chunk)))
         return parts[0] if len(parts) == 1 else _joined(parts)
 
-    def finish(self, texts: list[Encoded], add_special_tokens: bool, nulls: pa.Array | None = None) -> Encoded:
-        """Apply the template to one or two texts a row."""
+    def finish(self, texts: list[Encoded], add_special_tokens: bool, valid: Any = None) -> Encoded:
+        """Apply the template to one or two texts a row. A row that is not `valid` gets no ids."""
         parts = self.template(len(texts), add_special_tokens)
         if len(texts) == len(parts) == 1 and parts[0].content == "A":
             return texts[0]
         lengths = part_lengths(parts, [np.diff(text.offsets) for text in texts])
-        if nulls is not None:
-            lengths[nulls.to_numpy(zero_copy_only=False)] = 0
+        if valid is not None:
+            lengths[~valid] = 0
         return fill_template(parts, texts, lengths)
 
     def encode_text(self, rows: Segments, options: Options, first_row: int, literal: Int64s = NO_LITERAL) -> Encoded:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..intrinsics import shift_right
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from ..models.draws import split_mix
 from ..utf8 import read_char
 from ..words import Words
 
@@ -12,10 +13,7 @@ JOIN_BITS, JOIN_FACTOR = 20, 0x2545F4914F6CDD1D
 
 @inline
 def _scramble(bits: int) -> int:
-    """SplitMix64's step (Steele, Lea and Flood 2014)."""
-    bits -= 0x61C8864680B583EB
-    bits = (bits ^ shift_right(bits, 30)) * -0x40A7B892E31B1A47
-    bits = (bits ^ shift_right(bits, 27)) * -0x6B2FB644ECCEEE15
+    bits = split_mix(bits, 1)
     return bits ^ shift_right(bits, 31)
 
 

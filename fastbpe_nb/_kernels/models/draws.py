@@ -24,12 +24,18 @@ def run_start(ends: Int32s, w: int) -> int:
 
 
 @inline
+def split_mix(state: int, steps: int) -> int:
+    """SplitMix64 (Steele, Lea and Flood 2014) after some steps, before its last shift, which mixes the low bits."""
+    state -= steps * 0x61C8864680B583EB
+    state = (state ^ shift_right(state, 30)) * -0x40A7B892E31B1A47
+    return (state ^ shift_right(state, 27)) * -0x6B2FB644ECCEEE15
+
+
+@inline
 def draw(key: int, number: int) -> float:
-    """Return a key's number-th draw from [0, 1): the key's own top bits, then SplitMix64's (Steele et al. 2014)."""
+    """Return a key's number-th draw from [0, 1): the key's own top bits, then SplitMix64's."""
     if number:
-        key -= number * 0x61C8864680B583EB
-        key = (key ^ shift_right(key, 30)) * -0x40A7B892E31B1A47
-        key = (key ^ shift_right(key, 27)) * -0x6B2FB644ECCEEE15
+        key = split_mix(key, number)
     return shift_right(key, 11) * 2.0**-53
 
 

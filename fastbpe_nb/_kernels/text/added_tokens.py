@@ -5,7 +5,8 @@ from typing import NamedTuple
 from ..intrinsics import trailing_zeros
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from ..models.trie import Trie, longest_token, token_size
-from ..utf8 import read_char, starts_char
+from ..utf8 import read_char
+from .edits import char_before
 from .splitting import first_bytes_in
 
 SPECIAL, SINGLE_WORD, LSTRIP, RSTRIP = 1, 2, 4, 8
@@ -17,14 +18,6 @@ class AddedTokens(NamedTuple):
     first_bytes: Int64s  # rows (low, high)
     flags: Bytes
     kinds: Bytes  # of each code point: WORD_CHAR, SPACE_CHAR or 0
-
-
-@inline
-def _char_before(text: Bytes, at: int) -> int:
-    at -= 1
-    while not starts_char(text[at]):
-        at -= 1
-    return at
 
 
 @inline
@@ -60,13 +53,13 @@ def find_added(
             if flags & SPECIAL and (not parse_special or (guard < len(literal) and literal[guard, 0] < end)):
                 continue
             if flags & SINGLE_WORD and (
-                (begin > low and _kind(added, text, _char_before(text, begin)) == WORD_CHAR)
+                (begin > low and _kind(added, text, char_before(text, begin)) == WORD_CHAR)
                 or (end < high and _kind(added, text, end) == WORD_CHAR)
             ):
                 continue
             if flags & LSTRIP:
-                while begin > taken and _kind(added, text, _char_before(text, begin)) == SPACE_CHAR:
-                    begin = _char_before(text, begin)
+                while begin > taken and _kind(added, text, char_before(text, begin)) == SPACE_CHAR:
+                    begin = char_before(text, begin)
                 begin = max(begin, taken)
             if flags & RSTRIP:
                 end = max(end, taken)  # All up to there is whitespace, and reading it again would be quadratic.

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from ..intrinsics import bytes_between, select, trailing_zeros
 from ..jit import Bytes, Int32s, i64, inline, kernel
-from ..utf8 import char_size, read_char, starts_char
+from ..utf8 import char_size, read_char
+from .edits import char_before
 
 FREE_STEPS, STEPS_PER_BYTE = 1 << 27, 32
 """A search that reads more than this many bytes, plus so many for each byte that it has passed, gives up."""
@@ -31,10 +32,7 @@ def match_at(automaton: Automaton, text: Bytes, begin: int, at: int, end: int) -
     """Return where the match from `at` in text[begin:end] ends, or -1, and how far the text was read."""
     before = 0
     if automaton.looks_behind and at > begin:
-        lead = at - 1
-        while not starts_char(text[lead]):
-            lead -= 1
-        before = i64(automaton.classes[read_char(text, lead)[0]])
+        before = i64(automaton.classes[read_char(text, char_before(text, at))[0]])
     state, found = i64(automaton.moves[before]), -1
     while at < end:
         code, after = read_char(text, at)
