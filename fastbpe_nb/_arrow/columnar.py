@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 
 from .._errors import TokenizerError
 from . import thrift
+from .columns import find_column
 from .locations import File
 from .memory import regroup
-from .parts import MAX_CHUNK_ROWS, TOOLS, Chunk, Part, Reading, find_column, part_bytes, reading_errors
+from .parts import MAX_CHUNK_ROWS, TOOLS, Chunk, Part, Reading, part_bytes, reading_errors
 from .plain import text_size
 
 _ARROW_FILE_MAGIC = b"ARROW1"

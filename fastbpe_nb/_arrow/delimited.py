@@ -20,7 +20,7 @@ from .._errors import RowError, TokenizerError
 from .._kernels.corpus.delimited import BEGIN, END, FIELDS, ROW, STRAY_QUOTE, find_rows
 from .._spec import MAX_DOCUMENT_BYTES
 from .locations import File
-from .parts import Chunk, Part, Reading, Rows, bad_row, missing_column
+from .parts import COUNT, WORD, Chunk, Part, Reading, Rows, bad_row
 from .plain import TextFilePart, read_blocks, text_size
 
 _DELIMITERS = ",;\t|"
@@ -45,7 +45,7 @@ def delimited_parts(file: File, reading: Reading) -> list[Part]:
 
 
 def _find_header(file: File, head: bytes, reading: Reading) -> tuple[str, int, list[str]]:
-    """The header is the first row that names the column, with the usual delimiter or else another.
+    """The header is the first row that names the columns to read, with the usual delimiter or else another.
 
     Return that delimiter, the number of rows before the data, and the columns' names.
     """
@@ -59,8 +59,10 @@ def _find_header(file: File, head: bytes, reading: Reading) -> tuple[str, int, l
             cells = [cell.strip() for cell in raw]
             widest = max(widest, cells, key=len) if number == 1 else widest
             # Only a row narrower than the header can be a title: any other may be data.
-            if (names := _column_names(cells, reading.column)) and sum(map(bool, cells)) > title_cells:
-                if not reading.delimiter and raw[names.index(reading.column)].startswith(" "):
+            names = _column_names(cells, reading)
+            column = WORD if reading.holds_counts(names) else reading.column
+            if column in names and sum(map(bool, cells)) > title_cells:
+                if not reading.delimiter and raw[names.index(column)].startswith(" "):
                     raise TokenizerError(
                         f"{file.name} has a space after the delimiter, which would become part of the text. "
                         f"Remove those spaces, or pass delimiter={delimiter!r} to keep them."
@@ -68,14 +70,14 @@ def _find_header(file: File, head: bytes, reading: Reading) -> tuple[str, int, l
                 return delimiter, number, names
             title_cells = max(title_cells, sum(map(bool, cells)))
     hint = "The file needs a header row. Name the right column with column=, or give its delimiter= or encoding=."
-    raise missing_column(reading.column, widest, file.name, hint)
+    raise reading.missing_text(widest, file.name, hint)
 
 
-def _column_names(cells: list[str], column: str) -> list[str] | None:
-    """Return the names in a header, with the wanted one spelled as it was asked for. None if it is not there."""
-    if column not in cells:
-        cells = [column if cell.casefold() == column.strip().casefold() else cell for cell in cells]
-    return [cell or f"column_{number}" for number, cell in enumerate(cells)] if column in cells else None
+def _column_names(cells: list[str], reading: Reading) -> list[str]:
+    """Return the names in a header, with those that the job looks for spelled as it spells them."""
+    wanted = (WORD, COUNT, reading.column) if reading.counts else (reading.column,)
+    spellings = {name.strip().casefold(): name for name in wanted if name not in cells}
+    return [spellings.get(cell.casefold(), cell) or f"column_{number}" for number, cell in enumerate(cells)]
 
 
 @dataclass(frozen=True, kw_only=True)

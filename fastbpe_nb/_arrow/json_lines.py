@@ -11,20 +11,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from .._errors import TokenizerError
+from .._errors import RowError, TokenizerError
 from .buffers import text_array, utf8
+from .columns import column_path, column_type
 from .locations import File
-from .parts import TOOLS, Part, Reading, Rows, bad_row, column_path, column_type, missing_column
+from .parts import COUNT, TOOLS, WORD, Part, Reading, Rows, bad_row
 from .plain import LinesPart, after_last_line, cut_blocks, ends_lines_with_cr, line_parts, read_blocks
 
 _FIRST_BYTES, _FIRST_LINES = 1 << 16, 1000
 _PLAIN_MESSAGES = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
 _KINDS = {dict: "an object", list: "a list", bool: "true or false", int: "a number", float: "a number", str: "a string"}
+_COUNTS = pa.schema({WORD: pa.large_string(), COUNT: pa.int64()})
 _MISSING = object()
+_EXACT_FLOATS = 2**53
 
 
 def json_parts(file: File, reading: Reading) -> list[Part]:
-    """The first rows tell where the column is, and whether it holds text or conversations."""
+    """The first rows tell where the column is, and whether it holds text, conversations or counted words."""
     blocks = cut_blocks(file, read_blocks(file, reading, _FIRST_BYTES), after_last_line)
     lines = (line for block in blocks for line in block.split(b"\n") if line.strip())
     first = next(lines, b"").strip()
@@ -32,7 +35,7 @@ def json_parts(file: File, reading: Reading) -> list[Part]:
         raise ends_lines_with_cr(file)
     if first == b"{" or first.startswith(b"["):
         raise TokenizerError(f"{file.name} is not JSON Lines. Write it with one whole object on each line.")
-    schema = _schema(*_find_column(file, chain([first], islice(lines, _FIRST_LINES)), reading))
+    schema = _first_schema(file, chain([first], islice(lines, _FIRST_LINES)), reading)
     return [replace(part, typed=False) for part in line_parts(JsonPart, file, reading, schema)]
 
 
@@ -42,7 +45,8 @@ def _schema(path: tuple[str, ...], kind: pa.DataType) -> pa.Schema:
     return pa.schema(list(kind))
 
 
-def _find_column(file: File, lines: Iterable[bytes], reading: Reading) -> tuple[tuple[str, ...], pa.DataType]:
+def _first_schema(file: File, lines: Iterable[bytes], reading: Reading) -> pa.Schema:
+    """Its first field leads to the text. Only that field's type is settled."""
     name = reading.column
     keys: dict[str, None] = {}
     found = wrong = None
@@ -53,16 +57,18 @@ def _find_column(file: File, lines: Iterable[bytes], reading: Reading) -> tuple[
         for path in ((name,), tuple(name.split("."))):
             value = _value(record, path)
             if isinstance(value, str):
-                return path, pa.large_string()
+                return _COUNTS if reading.holds_counts(keys) and name == WORD else _schema(path, pa.large_string())
             if reading.conversations and isinstance(value, list) and value and isinstance(value[0], dict):
-                return path, _PLAIN_MESSAGES
+                return _schema(path, _PLAIN_MESSAGES)
             if value is not _MISSING:
                 found, wrong = path, wrong if value is None else _KINDS[type(value)]
+    if reading.holds_counts(keys):
+        return _COUNTS
     if wrong:
         raise TokenizerError(f"{file.name}: the column {name!r} holds {wrong}, not text. Name another with column=.")
     if not found and keys:
-        raise missing_column(name, list(keys), file.name)
-    return found or (name,), pa.large_string()
+        raise reading.missing_text(list(keys), file.name)
+    return _schema(found or (name,), pa.large_string())
 
 
 def _record(line: bytes) -> dict[str, Any] | str:
@@ -92,6 +98,13 @@ class JsonPart(LinesPart):
     """Messages with more than a role and a content come as JSON text: Arrow would reorder and fill in their keys."""
 
     def parse(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
+        rows = self._rows(block, reading, place)
+        for name, values in rows.others.items():
+            if _has_large_floats(values):
+                _refuse_rounded(block, rows, name)
+        return rows
+
+    def _rows(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
         data = np.frombuffer(block, np.uint8)
         first_bytes = np.append(data[0], data[np.flatnonzero(data[:-1] == ord("\n")) + 1])
         chat = column_type(self.schema, reading.column, self.name) == _PLAIN_MESSAGES
@@ -130,6 +143,35 @@ class JsonPart(LinesPart):
         return replace(rows, text=text_array(conversations) if chat else rows.text, bad=bad, refused=refused)
 
 
+def _has_large_floats(values: pa.Array) -> bool:
+    if pa.types.is_struct(values.type):
+        return any(map(_has_large_floats, values.flatten()))
+    if pa.types.is_list(values.type):
+        return _has_large_floats(values.flatten())
+    if not pa.types.is_float64(values.type):
+        return False
+    return bool((np.abs(np.from_dlpack(values.drop_null())) >= _EXACT_FLOATS).any())
+
+
+def _refuse_rounded(block: bytes, rows: Rows, name: str) -> None:
+    """Arrow reads an integer as a float if it does not fit int64, or if its column also holds floats."""
+
+    def rounded(value: Any, kind: pa.DataType) -> bool:
+        if isinstance(value, dict):
+            return any(rounded(value.get(field.name), field.type) for field in kind)
+        if isinstance(value, list):
+            return any(rounded(item, kind.value_type) for item in value)
+        return isinstance(value, int) and abs(value) > _EXACT_FLOATS and pa.types.is_float64(kind)
+
+    refused = set(rows.refused)
+    for row, line in enumerate(block.removesuffix(b"\n").split(b"\n")):
+        record = _record(line)
+        path = (name,) if isinstance(record, dict) and name in record else tuple(name.split("."))
+        if row not in refused and rounded(_value(record, path), rows.others[name].type):
+            problem = f"{name!r} holds an integer that would be rounded to a float. Write it as a string, "
+            raise RowError(rows.place(row), problem + "or leave the column out with keep=.", rows.name)
+
+
 def _checked(record: dict[str, Any] | str, path: tuple[str, ...], kind: type) -> dict[str, Any] | str:
     value: Any = record
     for depth, step in enumerate(path, 1):
@@ -155,7 +197,7 @@ def _parsed(block: bytes, schema: pa.Schema, with_others: bool) -> pa.RecordBatc
         options = pyarrow.json.ParseOptions(explicit_schema=known, unexpected_field_behavior=others)
         return pyarrow.json.read_json(pa.BufferReader(block), whole, options)
 
-    table = read(schema, "infer" if with_others else "ignore")
+    table = read(pa.schema([schema[0]]), "infer" if with_others else "ignore")
     as_written = pa.schema(list(_without_dates(pa.struct(table.schema))))
     (batch,) = (table if as_written == table.schema else read(as_written, "ignore")).combine_chunks().to_batches()
     return batch

@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from .._errors import RowError, TokenizerError
 from .buffers import as_text, is_text, text_array, value_offsets
-from .parts import MAX_CHUNK_ROWS, Chunk, Part, Reading, find_column, nested_column, without_views
+from .columns import find_column, nested_column, without_views
+from .parts import COUNT, MAX_CHUNK_ROWS, WORD, Chunk, Part, Reading
 
 _SMALL_DICTIONARY = 1024
 
@@ -57,7 +58,7 @@ class Stream:
 
     def parts(self, reading: Reading) -> Iterator[Part]:
         row = 0
-        column = reading.column if find_column(self.schema, reading.column) else "word"  # as in a count table
+        column = reading.column if find_column(self.schema, reading.column) else WORD
         for batch in regroup(self.batches, column, reading.chunk_bytes):
             size = int(_row_sizes(batch, column).sum())
             place: Any = {"first_row": row, "rows": len(batch), "origin": self.origin}
@@ -124,7 +125,7 @@ def _word_counts(counts: Mapping[Any, Any]) -> Stream:
             "For columns of text, give a table; for a dictionary of datasets, pick one."
         )
     try:
-        table = pa.table({"word": text_array(list(counts)), "count": pa.array(counts.values(), pa.int64())})
+        table = pa.table({WORD: text_array(list(counts)), COUNT: pa.array(counts.values(), pa.int64())})
     except (OverflowError, pa.ArrowInvalid):
         raise TokenizerError("A count is 2**63 or more. Scale the counts down.") from None
     return Stream(table.schema, table.to_batches(), table.nbytes)

@@ -6,7 +6,7 @@ chunk does the rest, such as parsing, on any thread, and gives `Rows`.
 """
 
 import codecs
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -16,14 +16,16 @@ import pyarrow as pa
 
 from .._errors import RowError, TokenizerError, require_choice
 from .buffers import as_text, is_text, value_offsets
+from .columns import column_names, column_path, column_type, find_column, missing_column, nested_column, without_views
 from .locations import FORMATS, File
 
 CHUNK_BYTES = 2 << 20
 MAX_CHUNK_ROWS = 1 << 15
 MAX_PARTS_PER_FILE = 1024
+WORD, COUNT = "word", "count"  # the columns of a count table
 TOOLS = "tools"  # the column beside conversations that holds their tools
-_UNVIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 _SKIP_HINT = ' on_error="skip" leaves such rows out and lists them.'
+_COUNTS_HINT = f" Word counts need the columns {WORD!r} and {COUNT!r}."
 
 Result = TypeVar("Result")
 
@@ -42,6 +44,7 @@ class Reading:
 
     others: tuple[str, ...] | None = ()  # further columns to read; None means all
     conversations: bool = False  # the column may hold lists of messages
+    counts: bool = False  # a count table may stand in for text
     chunk_bytes: int = CHUNK_BYTES
     cut: Callable[[Any, int], tuple[int, int] | None] | None = None  # lets a text file come in pieces
 
@@ -66,6 +69,14 @@ class Reading:
     def user_options(self) -> dict[str, Any]:
         names = [option.name for option in fields(self)]
         return {name: getattr(self, name) for name in names[: names.index("others")]}
+
+    def holds_counts(self, names: Collection[str]) -> bool:
+        """A count table loses its mark in a data frame or a CSV file, so its two columns are enough."""
+        return self.counts and WORD in names and COUNT in names and (self.column == WORD or self.column not in names)
+
+    def missing_text(self, names: Sequence[str], source: str, hint: str = "") -> TokenizerError:
+        error = missing_column(self.column, names, source, hint)
+        return TokenizerError(f"{error}{_COUNTS_HINT * self.counts}")
 
 
 class BadRow(NamedTuple):
@@ -164,49 +175,6 @@ def part_bytes(file_bytes: int, reading: Reading) -> int:
     return max(reading.chunk_bytes, min(file_bytes // MAX_PARTS_PER_FILE, 32 * reading.chunk_bytes))
 
 
-def find_column(schema: pa.Schema, name: str) -> tuple[str, ...] | None:
-    """Return the steps to a column. `meta.body` is a column of that name, or else a field of the struct `meta`."""
-    if name in schema.names:
-        return (name,)
-    level: Any = pa.struct(schema)
-    for step in name.split("."):
-        if not pa.types.is_struct(level) or level.get_field_index(step) < 0:
-            return None
-        level = level.field(step).type
-    return tuple(name.split("."))
-
-
-def column_path(schema: pa.Schema, name: str, source: str) -> tuple[str, ...]:
-    if not (path := find_column(schema, name)):
-        raise missing_column(name, column_names(schema), source)
-    if schema.names.count(path[0]) > 1:
-        raise TokenizerError(f"{source or 'The data'} has several columns named {path[0]!r}. Rename all but one.")
-    return path
-
-
-def column_type(schema: pa.Schema, name: str, source: str) -> pa.DataType:
-    kind: Any = pa.struct(schema)
-    for step in column_path(schema, name, source):
-        kind = kind.field(step).type
-    return kind
-
-
-def column_names(columns: Any) -> list[str]:
-    names = []
-    for column in columns:
-        inner = column_names(column.type) if pa.types.is_struct(column.type) else []
-        names += [f"{column.name}.{name}" for name in inner] or [column.name]
-    return names
-
-
-def missing_column(name: str, names: Sequence[str], source: str, hint: str = "") -> TokenizerError:
-    listed = ", ".join(f"{other!r:.60}" for other in names[:40]) + (", ..." if len(names) > 40 else "")
-    return TokenizerError(
-        f"{source or 'The data'} has no column {name!r}. Its columns are: {listed or 'none'}. "
-        f"{hint or 'Name the right one with column=.'}"
-    )
-
-
 def _with_tools(messages: pa.Array, tools: pa.Array) -> pa.Array:
     if is_text(tools.type):  # Tools differ too much for one Arrow type, so datasets often hold them as JSON.
         tools = pa.ExtensionArray.from_storage(pa.json_(pa.large_string()), tools.cast(pa.large_string()))
@@ -214,6 +182,8 @@ def _with_tools(messages: pa.Array, tools: pa.Array) -> pa.Array:
 
 
 def require_text(schema: pa.Schema, reading: Reading, source: str) -> None:
+    if not find_column(schema, reading.column):
+        raise reading.missing_text(column_names(schema), source)
     kind = column_type(schema, reading.column, source)
     if not is_text(kind):
         texts = [name for name in column_names(schema) if is_text(column_type(schema, name, source))]
@@ -221,30 +191,6 @@ def require_text(schema: pa.Schema, reading: Reading, source: str) -> None:
         raise TokenizerError(
             f"{source or 'The data'}: the column {reading.column!r} holds {kind!s:.80}, not text. {way_out}"
         )
-
-
-def nested_column(batch: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
-    array = batch.column(path[0])
-    for step in path[1:]:
-        array = array.flatten()[array.type.get_field_index(step)]  # `flatten` keeps the struct's own nulls.
-    return array
-
-
-def unviewed(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_struct(kind):
-        return pa.struct([inner.with_type(unviewed(inner.type)) for inner in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        make = pa.list_ if pa.types.is_list(kind) else pa.large_list
-        return make(kind.value_field.with_type(unviewed(kind.value_type)))
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(kind.index_type, unviewed(kind.value_type), kind.ordered)
-    return _UNVIEWED.get(kind, kind)
-
-
-def without_views(array: pa.Array) -> pa.Array:
-    """Many of Arrow's functions take no views, and a slice of views drags all the whole array's text along."""
-    kind = unviewed(array.type)
-    return array if kind == array.type else array.cast(kind)
 
 
 def text_bytes(text: pa.Array) -> int:

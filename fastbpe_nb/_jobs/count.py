@@ -21,7 +21,7 @@ from .._kernels.jit import Int64s
 from .._presets import Preset, as_preset
 from .._progress import progress_bar
 from .._threads import thread_count
-from .count_table import Steps, holds_counts, marked, recorded_preset, settle_preset, steps_of, write_counts
+from .count_table import Steps, marked, recorded_preset, refuse_count_lists, settle_preset, steps_of, write_counts
 from .mixing import plan_mixing, scaled
 from .options import byte_count, reading_from, warn_of
 from .runs import SCHEMA, Batches, added_in_passes, joined, read_run, taken, to_arrow
@@ -100,8 +100,8 @@ def count_words(
 
 def count_to_file(source: Any, dest: Any, *, texts: Any = None, **options: Any) -> Counted:
     """Like `count_words`, but stream the table to a Parquet or Arrow file, so that it need not fit in memory."""
-    target = locate(dest)
-    if File(None, target.path).format not in ("parquet", "arrow") or File(None, target.path).codec:
+    target = File(**vars(locate(dest)))
+    if target.format not in ("parquet", "arrow") or target.codec:
         raise TokenizerError(f"{target.name}: a count table is saved as .parquet or .arrow. Give it such a name.")
     with counted_words(source, texts, output=target.name, **options) as counted:
         assert isinstance(counted.preset, Preset)
@@ -149,13 +149,15 @@ def counted_words(
     max_words = None if max_words is None else require_int("max_words", max_words, 1)
     budget = MEMORY_PER_THREAD if memory is None else byte_count("memory", memory) // (1 if cluster else threads)
     asked = None if preset is None else as_preset(preset)
-    opened = open_source(source, texts, reading_from(column, reading), None if work_dir is None else locate(work_dir))
+    how = reading_from(column, reading, counts=True)
+    opened = open_source(source, texts, how, None if work_dir is None else locate(work_dir))
     if any(file.name == output for file in opened.files):
         raise TokenizerError(f"{output} is one of the inputs. Write the counts to another file.")
+    refuse_count_lists(opened)
     recorded: dict[Preset, str] = {}
     for schema, name in opened.schemas():
-        if not holds_counts(schema, column):
-            require_text(schema, opened.reading, name)
+        if not how.holds_counts(schema.names):
+            require_text(schema, how, name)
         elif found := recorded_preset(schema, name):
             recorded.setdefault(found, name)
     chosen = settle_preset(asked, default_preset, recorded)

@@ -1,6 +1,7 @@
 """The table that `count_words` makes: how it is marked, recognized, checked and written."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
@@ -10,9 +11,12 @@ import pyarrow as pa
 
 from .. import _presets
 from .. import _spec as spec
-from .._arrow.buffers import is_text, value_offsets
-from .._arrow.locations import Location
-from .._arrow.parts import Rows
+from .._arrow.buffers import as_text, is_text, value_offsets
+from .._arrow.columns import column_type
+from .._arrow.locations import File
+from .._arrow.parts import COUNT, WORD, Part, Rows
+from .._arrow.plain import read_blocks
+from .._arrow.sources import Source
 from .._arrow.store import draft, parent, publish
 from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int64s
@@ -21,6 +25,10 @@ from .._presets import Preset
 VERSION = 1
 _KEY = b"fastbpe_nb.counts"
 _ROW_GROUP_WORDS = 1 << 18
+_LIST_BYTES = 1 << 12
+_LIST_HEADER = re.compile(r'[,;\t]?"?word"?[,;\t]"?count"?', re.IGNORECASE)
+# As subword-nmt or a spreadsheet writes them, and as `uniq -c` does.
+_LIST_ENTRIES = re.compile(r"\s*(?!\d+\b)(\S+)[\s,;|]\s*\d+\s*"), re.compile(r"\s*\d+\s+(?!\d+\b)(\S+)\s*")
 
 Steps = tuple[tuple[spec.Normalizer, ...], tuple[spec.PreTokenizer, ...]]
 
@@ -33,18 +41,11 @@ def marked(schema: pa.Schema, preset: Preset) -> pa.Schema:
     return schema.with_metadata({_KEY: json.dumps({"version": VERSION, "preset": asdict(preset)})})
 
 
-def holds_counts(schema: pa.Schema, column: str) -> bool:
-    """A table that has been through a data frame has lost its mark, so its two columns are enough."""
-    if not {"word", "count"} <= set(schema.names):
-        return False
-    return column not in schema.names or (column == "word" and _KEY in (schema.metadata or {}))
-
-
 def recorded_preset(schema: pa.Schema, name: str) -> Preset | None:
     """Check a count table's columns and its mark."""
     name = name or "The count table"
-    words, counts = schema.field("word").type, schema.field("count").type
-    if not is_text(words) or not pa.types.is_integer(counts):
+    words, counts = (column_type(schema, column, name) for column in (WORD, COUNT))
+    if not is_text(words) or not (pa.types.is_integer(counts) or is_text(counts)):
         raise TokenizerError(f"{name} needs text in 'word' and integers in 'count', but has {words} and {counts}.")
     if _KEY not in (schema.metadata or {}):
         return None
@@ -52,7 +53,7 @@ def recorded_preset(schema: pa.Schema, name: str) -> Preset | None:
         mark = json.loads(schema.metadata[_KEY])
         if mark["version"] <= VERSION:
             return Preset(**mark["preset"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise TokenizerError(f"{name} has a damaged record of its preset. Count the corpus again.") from None
     raise TokenizerError(f"{name} has format version {mark['version']}, from a newer fastbpe-nb. Upgrade to read it.")
 
@@ -82,7 +83,7 @@ def _shown(preset: Preset) -> str:
 
 def checked_counts(rows: Rows, words: pa.Array) -> Int64s:
     """Return the counts of a count table's rows. A row that was already refused counts 0."""
-    column = rows.others["count"]
+    column = _integers(rows.others.get(COUNT, pa.nulls(len(words))))
     stored = np.frombuffer(column.buffers()[1], column.type.to_pandas_dtype(), column.offset + len(column))
     counts = stored[column.offset :].astype(np.int64)
     missing: Any = np.zeros(len(column), bool)
@@ -100,13 +101,49 @@ def checked_counts(rows: Rows, words: pa.Array) -> Int64s:
     return counts
 
 
-def write_counts(batches: Iterable[pa.RecordBatch], schema: pa.Schema, target: Location) -> None:
+def _integers(column: pa.Array) -> pa.Array:
+    """CSV gives counts as text, and JSON as anything. `1.000` and `1,000` mean other numbers in other countries."""
+    if pa.types.is_integer(column.type):
+        return column
+    import pyarrow.compute as pc
+
+    if pa.types.is_nested(column.type):
+        raise RowError(pc.index(column.is_valid(), True).as_py(), "the count is not a number. Correct the row.")
+    text = (as_text(column) if is_text(column.type) else column.cast(pa.string())).cast(pa.large_binary())
+    found = pc.extract_regex(text, r"^\s*(?P<digits>[0-9]{1,19})(?:[.,]00?)?\s*$")
+    if (at := pc.index(pc.and_(text.is_valid(), found.is_null()), True).as_py()) >= 0:
+        shown = text[at].as_py().decode(errors="replace")
+        raise RowError(at, f"the count is {shown!r:.40}. Write it in plain digits, with no sign or separator.")
+    return found.flatten()[0].cast(pa.uint64())
+
+
+def refuse_count_lists(source: Source) -> None:
+    """Lines such as `the 1061` would train as text, each word once. A folder or a glob is judged by its first file."""
+    firsts = {piece.origin: piece for piece in reversed(source.pieces) if isinstance(piece, Part)}
+    for part in firsts.values():
+        if source.reading.input_format or not part.file or part.file.format not in ("text", None):
+            continue
+        head = next(read_blocks(part.file, source.reading, _LIST_BYTES), b"")[:_LIST_BYTES]
+        if _lists_counts(list(filter(str.strip, head.decode(errors="replace").splitlines()))):
+            raise TokenizerError(
+                f"{part.name} looks like a list of word counts. Save it as .csv or .tsv under a header that names "
+                """'word' and 'count'. To read it as text all the same, pass input_format="text"."""
+            )
+
+
+def _lists_counts(lines: list[str]) -> bool:
+    """Either there is a header, or two lines in three hold a number and a word that no other line has."""
+    words = max(len({found[1] for found in map(entry.fullmatch, lines) if found}) for entry in _LIST_ENTRIES)
+    return any(map(_LIST_HEADER.fullmatch, lines[:1])) or words >= max(2, len(lines) * 2 / 3)
+
+
+def write_counts(batches: Iterable[pa.RecordBatch], schema: pa.Schema, target: File) -> None:
     """Write Parquet, or an Arrow file if the name says so."""
     import pyarrow.parquet as pq
 
     with draft(parent(target)) as path:
-        if target.path.lower().endswith((".arrow", ".feather")):
-            writer = pa.ipc.new_file(str(path), schema)
+        if target.format == "arrow":
+            writer = (pa.ipc.new_stream if target.suffix == ".arrows" else pa.ipc.new_file)(str(path), schema)
         else:
             options = {"use_dictionary": False, "column_encoding": {"word": "DELTA_BYTE_ARRAY"}}
             writer = pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True, **options)

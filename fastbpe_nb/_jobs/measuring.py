@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from .._arrow.buffers import CHUNK_BYTES, text_buffers, text_chunks, valid_rows
-from .._arrow.parts import BadRow, Part, Reading, Rows, column_names, missing_column, require_text
+from .._arrow.columns import column_names, missing_column
+from .._arrow.parts import BadRow, Part, Reading, Rows, require_text
 from .._arrow.sources import Source
 from .._encoding import batch
 from .._encoding.runs import Encoded

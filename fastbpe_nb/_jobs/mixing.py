@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from .._arrow.columns import column_names, missing_column
 from .._arrow.locations import find_files
-from .._arrow.parts import Part, Rows, column_names, missing_column
+from .._arrow.parts import Part, Rows
 from .._arrow.sources import Source
 from .._errors import TokenizerError
 from .._kernels.corpus.sorted_counts import Counts

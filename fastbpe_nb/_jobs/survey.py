@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from .._arrow.buffers import is_text
+from .._arrow.columns import column_names, column_type, find_column, missing_column, unviewed
 from .._arrow.parquet_ids import written_by_arrow
-from .._arrow.parts import Part, Reading, column_names, column_type, find_column, missing_column, require_text, unviewed
+from .._arrow.parts import Part, Reading, require_text
 from .._arrow.sources import Source
 from .._errors import TokenizerError
 from .sharing import Watch

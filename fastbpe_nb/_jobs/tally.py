@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from .._arrow.buffers import text_buffers
 from .._arrow.locations import Location
-from .._arrow.parts import BadRow, Chunk, Part, Reading, Rows, text_bytes
+from .._arrow.parts import COUNT, WORD, BadRow, Chunk, Part, Reading, Rows, text_bytes
 from .._errors import TokenizerError
 from .._kernels.corpus.sorted_counts import Counts
 from .._text.counter import WordCounter
 from .._text.cuts import safe_cut
-from .count_table import Steps, checked_counts, holds_counts
+from .count_table import Steps, checked_counts
 from .mixing import MAX_GROUPS, Mixing
 from .runs import Run, read_run, sorted_run, spill
 from .sharing import Watch, on_threads
@@ -64,7 +64,7 @@ class _CountTablePart(Part):
     inner: Part
 
     def chunks(self, reading: Reading) -> Iterable[Chunk]:  # type: ignore[override]
-        return self.inner.chunks(replace(reading, column="word", others=("count", *(reading.others or ()))))
+        return self.inner.chunks(replace(reading, column=WORD, others=(COUNT, *(reading.others or ()))))
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,11 @@ class Counting:
         return total(on_threads(partial(self._count, scratch), map(self._marked, parts), reading, threads, watch))
 
     def _marked(self, part: Part) -> Part:
-        if not holds_counts(part.schema, self.reading.column):
+        if not self.reading.holds_counts(part.schema.names):
             return part
-        return _CountTablePart(file=part.file, size=part.size, schema=part.schema, origin=part.origin, inner=part)
+        return _CountTablePart(
+            file=part.file, size=part.size, schema=part.schema, typed=part.typed, origin=part.origin, inner=part
+        )
 
     def _count(self, scratch: Location, chunks: Iterable[tuple[Part, Rows]]) -> Tally:
         tally = Tally()

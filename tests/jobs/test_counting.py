@@ -35,7 +35,7 @@ def test_spilling_changes_no_count(threads, monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("name", ["counts.parquet", "counts.arrow"])
+@pytest.mark.parametrize("name", ["counts.parquet", "counts.arrow", "counts.arrows", "counts.ipc"])
 def test_count_tables_add_up_with_each_other_and_with_text(name, tmp_path):
     summary = count_to_file(None, tmp_path / name, texts=ROWS[:200], preset="words")
     first = naive_counts(ROWS[:200])
@@ -81,7 +81,8 @@ def marked(mark):
         ({"a": 1, 2: 1}, "Row 1 .*not int"),
         ({}, "empty"),
         ([{"a": 2**62}] * 2, "64 bits"),
-        (pa.table({"word": ["a"], "count": [None]}), "integers"),
+        (pa.table({"word": ["a"], "count": [1.5]}), "integers"),
+        (pa.table({"word": ["a"], "count": [None]}), "Row 0 .*missing"),
         (pa.table({"word": ["a", "b"], "count": [1, None]}), "Row 1 .*missing"),
         (pa.table({"word": ["a"], "count": pa.array([2**63], pa.uint64())}), r"below 2\*\*63"),
         (marked({"version": 2}), "newer"),

@@ -68,6 +68,8 @@ def test_a_title_above_the_header_is_passed_over_with_a_warning(read):
         ("a.jsonl", '{"text": "a", "id": 1}\n{"text": "b", "id": "x"}', "id.*keep="),
         ("a.jsonl", '{"text": "a", "meta": {}}', "meta.*keep="),
         ("a.jsonl", '{"text": "a"}\n{"text": "a", "deep": ' + "[" * 100_000 + "]" * 100_000 + "}", "row 1 "),
+        ("a.jsonl", '{"text": "a", "id": 1}\n{"text": "b", "id": 9223372036854775809}', "row 1 .*'id'.*rounded.*keep="),
+        ("a.jsonl", '\n{"text": "a", "m": {"n": [0.5, -9007199254740993]}}', "row 1 .*'m'.*rounded"),
         ("a.jsonl", "\n", "empty"),
         ("a.csv", "body;id\na;1", "Its columns are: 'body', 'id'"),
         ("a.csv", "1,a\n2,text\n3,c", "needs a header row"),
@@ -94,6 +96,11 @@ def test_skipped_rows_take_their_other_columns_with_them(read):
     with pytest.warns(UserWarning, match="Skipped 3 bad rows"):
         found = read("a.csv", b'id,text\n1\n2,b\n3,"c"c\n\xff,d\n5,e\n', on_error="skip")
     assert found == {"id": ["2", "5"], "text": ["b", "e"]}
+
+
+def test_large_json_numbers_that_fit_their_type_are_carried_exactly(read):
+    found = read("a.jsonl", '{"text": "a", "m": {"id": 9223372036854775807, "x": 1e300}}')
+    assert found["m"] == [{"id": 2**63 - 1, "x": 1e300}]
 
 
 def test_json_columns_that_come_late_or_change_get_one_type(read):

@@ -1,0 +1,77 @@
+"""Find a column by its name, also inside structs, and say what is there when it is missing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from .._errors import TokenizerError
+
+_UNVIEWED = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+def find_column(schema: pa.Schema, name: str) -> tuple[str, ...] | None:
+    """Return the steps to a column. `meta.body` is a column of that name, or else a field of the struct `meta`."""
+    if name in schema.names:
+        return (name,)
+    level: Any = pa.struct(schema)
+    for step in name.split("."):
+        if not pa.types.is_struct(level) or level.get_field_index(step) < 0:
+            return None
+        level = level.field(step).type
+    return tuple(name.split("."))
+
+
+def column_path(schema: pa.Schema, name: str, source: str) -> tuple[str, ...]:
+    if not (path := find_column(schema, name)):
+        raise missing_column(name, column_names(schema), source)
+    if schema.names.count(path[0]) > 1:
+        raise TokenizerError(f"{source or 'The data'} has several columns named {path[0]!r}. Rename all but one.")
+    return path
+
+
+def column_type(schema: pa.Schema, name: str, source: str) -> pa.DataType:
+    kind: Any = pa.struct(schema)
+    for step in column_path(schema, name, source):
+        kind = kind.field(step).type
+    return kind
+
+
+def column_names(columns: Any) -> list[str]:
+    names = []
+    for column in columns:
+        inner = column_names(column.type) if pa.types.is_struct(column.type) else []
+        names += [f"{column.name}.{name}" for name in inner] or [column.name]
+    return names
+
+
+def missing_column(name: str, names: Sequence[str], source: str, hint: str = "") -> TokenizerError:
+    listed = ", ".join(f"{other!r:.60}" for other in names[:40]) + (", ..." if len(names) > 40 else "")
+    return TokenizerError(
+        f"{source or 'The data'} has no column {name!r}. Its columns are: {listed or 'none'}. "
+        f"{hint or 'Name the right one with column=.'}"
+    )
+
+
+def nested_column(batch: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
+    array = batch.column(path[0])
+    for step in path[1:]:
+        array = array.flatten()[array.type.get_field_index(step)]  # `flatten` keeps the struct's own nulls.
+    return array
+
+
+def unviewed(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([inner.with_type(unviewed(inner.type)) for inner in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        make = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        return make(kind.value_field.with_type(unviewed(kind.value_type)))
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, unviewed(kind.value_type), kind.ordered)
+    return _UNVIEWED.get(kind, kind)
+
+
+def without_views(array: pa.Array) -> pa.Array:
+    """Many of Arrow's functions take no views, and a slice of views drags all the whole array's text along."""
+    kind = unviewed(array.type)
+    return array if kind == array.type else array.cast(kind)
