@@ -15,7 +15,7 @@ from ._encoding.batch import encode_texts, for_second_text, id_array
 from ._encoding.encoder import Encoder
 from ._encoding.model_inputs import checked_shape, model_inputs
 from ._encoding.sentences import SentenceEncoder
-from ._encoding.strings import as_row, char_offsets, encode_one
+from ._encoding.strings import char_offsets, encode_one, words_of
 from ._errors import RowError, require_int
 from ._formats.loading import load_spec
 from ._formats.roles import with_roles
@@ -23,7 +23,8 @@ from ._formats.saving import save_spec
 from ._models.added import with_added_tokens
 from ._models.sampling import Dropout, Uniform, UnigramSampling
 from ._presets import Preset
-from ._text.decoder import Decoder, checked_ids, decode_batch
+from ._text.decoder import Decoder, decode_batch
+from ._text.ids import checked_ids
 from ._threads import thread_count
 
 Sampling = Dropout | Uniform | UnigramSampling | None
@@ -200,17 +201,13 @@ class Tokenizer:
         """Return the exact number of ways in which the vocabulary can spell a word."""
         from ._models.segmentations import count_segmentations
 
-        return count_segmentations(self._spec, self._encoder.words.model, self._words_of(word))
+        return count_segmentations(self._spec, self._encoder.words.model, words_of(self._encoder, word))
 
     def segmentations(self, word: str, *, sampling: Sampling = None, limit: int = 1000) -> pa.Table:
         """Return a word's likeliest splits under a sampler, as `tokens` and exact `probability`."""
         from ._models.segmentations import segmentations
 
-        return segmentations(self._spec, self._encoder.words.model, self._words_of(word), sampling, limit)
-
-    def _words_of(self, text: str) -> list[bytes]:
-        words = self._encoder.find_words(as_row(text))[1]
-        return [bytes(words.text[begin:end]) for begin, end in zip(words.begins, words.ends, strict=True)]
+        return segmentations(self._spec, self._encoder.words.model, words_of(self._encoder, word), sampling, limit)
 
     def one_hot(self, ids: Any) -> np.ndarray:
         """Return a float32 row of `vocab_size` numbers for each id, all 0 but a 1 at the id."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from .._errors import RowError, TokenizerError, require_int
 from .._kernels.jit import Int32s
-from .._text.decoder import checked_ids
+from .._text.ids import checked_ids
 from .._tokenizer import Tokenizer
 from .choice import renderer_for
 from .encoding import Parts, cut_into_parts, cut_to, encode_parts

@@ -67,16 +67,18 @@ def _token_sizes(spec: TokenizerSpec) -> Int32s | None:
     return sizes
 
 
-def encode_parts(encoder: Encoder, parts: Parts, *, mask: bool, sampling: Any = None, **seeding: Any) -> Conversations:
+def encode_parts(
+    encoder: Encoder, parts: Parts, *, mask: bool, sampling: Any = None, seed: int | None = None, first_row: int = 0
+) -> Conversations:
     """A token is the assistant's if any of its text is."""
     bounds = value_offsets(parts.texts)
     data = np.frombuffer(parts.texts.buffers()[2] or b"", np.uint8)
     rows, starts = string_array(data, bounds[parts.rows]), bounds[parts.rows]
 
     def encode(spans: bool) -> Encoded:
-        literal = _ranges(bounds, parts.flags & CONTROL == 0)
-        options = {"add_special_tokens": False, "parse_special": True, "sampling": sampling, **seeding}
-        return encoder.encode_rows(rows, literal=literal, spans=spans, **options)
+        literal = np.column_stack(_ranges(bounds, parts.flags & CONTROL == 0)).astype(np.int64)
+        options = encoder.options(True, sampling, seed, spans)
+        return encoder.encode_text(Segments(*text_buffers(rows)), options, first_row, literal)
 
     begins, ends = _ranges(bounds, parts.flags & ASSISTANT != 0)
     if not mask or not len(begins):

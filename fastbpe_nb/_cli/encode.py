@@ -79,6 +79,7 @@ def _check(args: argparse.Namespace, options: dict[str, Any]) -> None:
         raise TokenizerError(f"--{next(iter(chat_options)).replace('_', '-')} is for conversations. Add --chat.")
     if args.marked:
         flags.refuse_with("--marked", options, "add_special_tokens", "threads")
+        flags.refuse_with("--marked", flags.keywords(args, "sampling"), *flags.keywords(args, "sampling"))
         flags.refuse_with("--marked", {"chat": True} if args.chat else {}, "chat")
 
 
@@ -103,10 +104,13 @@ def _encoding(tokenizer: "Tokenizer", args: argparse.Namespace, options: dict[st
             raise error.located(-first) from None
 
     def marked(rows: Any, first: int) -> bytes:
+        from .._arrow.buffers import text_buffers
         from .._formats.marked_text import marked_text
+        from .._text.segments import Segments
 
-        encode = tokenizer._encoder.encode_rows
-        _, offsets, spans = encode(rows, add_special_tokens=False, first_row=first, spans=True, **options)
+        encoder = tokenizer._encoder
+        how = encoder.options(**options, spans=True)
+        _, offsets, spans = encoder.encode_text(Segments(*text_buffers(rows)), how, first)
         assert spans is not None
         return text_lines(marked_text(rows, offsets, spans), as_json=args.json)
 

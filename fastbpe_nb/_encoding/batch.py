@@ -1,7 +1,7 @@
 """Many rows on many threads, into one Arrow array."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,10 +96,13 @@ def _tasks(encoder: Encoder, rows: Rows, options: Options) -> Iterator[_Task]:
         yield _Task(first_row, chunk)
 
 
-def encode_batch(
+def encode_rows(
     encoder: Encoder, rows: Rows, options: Options, first_row: int, threads: int, add_special_tokens: bool | None
 ) -> tuple[Encoded, Any]:
-    """Return the rows' ids, and which rows are not null. With `add_special_tokens=None` no template is applied."""
+    """Return the rows' ids, and which rows are not null. With `add_special_tokens=None` no template is applied.
+
+    A RowError counts within `rows`; `first_row` is for the samplers' seeds.
+    """
 
     def finish(encoded: Encoded, array: pa.Array) -> Encoded:
         if add_special_tokens is None:
@@ -111,13 +114,17 @@ def encode_batch(
             text = task.part or Segments(*text_buffers(task.rows))
             encoded = encoder.encode_text(text, options, first_row + task.first_row)
         except RowError as error:
-            raise error.located(first_row + task.first_row) from None
+            raise error.located(task.first_row) from None
         return task, encoded if task.part else finish(encoded, task.rows)
 
+    tasks = _tasks(encoder, rows, options)
+    first = list(islice(tasks, 1))
+    if first and len(first[0].rows) == len(rows) and not first[0].part:  # One chunk needs no threads and no copy.
+        return run(first[0])[1], valid_rows(first[0].rows)
     # Memory that is reserved and never written costs nothing.
     ids, offsets = np.empty(min(rows.size, _MOST_RESERVED), np.int32), np.zeros(len(rows) + 1, np.int64)
     count, valid, parts = 0, None, list[Int32s]()
-    for task, encoded in ordered_map(run, _tasks(encoder, rows, options), threads if rows.size > CHUNK_BYTES else 1):
+    for task, encoded in ordered_map(run, chain(first, tasks), threads if rows.size > CHUNK_BYTES else 1):
         if task.part:
             parts.append(encoded.ids)
             if not task.ends_row:
@@ -145,7 +152,7 @@ def encode_texts(
     if any(len(first) != len(second) for first, second in pairwise(columns)):
         raise TokenizerError(f"There are {len(columns[0])} texts but {len(columns[1])} in pair=. Give one for each.")
     results = [
-        encode_batch(encoder, rows, each, first_row, threads, None)
+        encode_rows(encoder, rows, each, first_row, threads, None)
         for rows, each in zip(columns, (options, for_second_text(options)), strict=False)
     ]
     masks = [valid for _, valid in results if valid is not None]
@@ -159,9 +166,14 @@ def for_second_text(options: Options) -> Options:
 def id_array(
     encoder: Encoder, texts: Any, pair: Any, add_special_tokens: bool, options: Options, first_row: int, threads: int
 ) -> pa.LargeListArray:
-    if pair is None:
-        encoded, valid = encode_batch(encoder, Rows(texts), options, first_row, threads, bool(add_special_tokens))
-    else:
-        both, valid = encode_texts(encoder, texts, pair, options, first_row, threads)
-        encoded = encoder.finish(both, add_special_tokens, valid)
-    return id_lists(encoded.ids, encoded.offsets, valid)
+    try:
+        if pair is None:
+            encoded, valid = encode_rows(encoder, Rows(texts), options, first_row, threads, bool(add_special_tokens))
+        else:
+            both, valid = encode_texts(encoder, texts, pair, options, first_row, threads)
+            encoded = encoder.finish(both, add_special_tokens, valid)
+    except RowError as error:
+        raise error.located(first_row) from None
+    # Arrow would keep the spare room of a single chunk's ids alive.
+    ids = encoded.ids if encoded.ids.nbytes > 8 * CHUNK_BYTES else encoded.ids.copy()
+    return id_lists(ids, encoded.offsets, valid)

@@ -5,16 +5,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from .._arrow.buffers import as_text, pack, text_buffers, text_chunks, valid_rows
 from .._errors import RowError, require_int
 from .._kernels.encoding.word_steps import fill_keys
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.words import Words
 from .._models.trie import build_trie
-from .._spec import SentencePieceNormalizer, TemplatePart, TokenizerSpec
-from .._text.added_tokens import NO_LITERAL, TEXT, AddedTokenFinder, Marked
+from .._spec import TemplatePart, TokenizerSpec
+from .._text.added_tokens import NO_LITERAL, TEXT, AddedTokenFinder, Marked, spellings_in_text
 from .._text.counter import word_finder
 from .._text.segments import Segments
 from .._text.splitter import first_words
@@ -42,7 +40,9 @@ class Encoder:
         self.has_plain_added_tokens = not all(token.special for token in spec.added_tokens)
         self._samplers: list[tuple[Any, Any]] = []
 
-    def options(self, parse_special: bool, sampling: Any, seed: int | None, spans: bool = False) -> Options:
+    def options(
+        self, parse_special: bool = False, sampling: Any = None, seed: int | None = None, spans: bool = False
+    ) -> Options:
         """Check what a caller asked for, and draw a seed if it gave none."""
         if sampling is None:
             return Options(bool(parse_special), spans=spans)
@@ -59,34 +59,6 @@ class Encoder:
         parts = self.spec.template.single if texts == 1 else self.spec.template.pair
         return parts if add_special_tokens else without_special_tokens(parts)
 
-    def encode_rows(
-        self,
-        array: pa.Array,
-        *,
-        add_special_tokens: bool = True,
-        parse_special: bool = False,
-        sampling: Any = None,
-        seed: int | None = None,
-        first_row: int = 0,
-        literal: tuple[Any, Any] | None = None,
-        spans: bool = False,
-    ) -> Encoded:
-        """Encode any Arrow text. A null gives no ids. A RowError counts rows within the array.
-
-        `literal` holds the sorted begins and ends of bytes, in all rows joined, that no special token may overlap.
-        """
-        array, options = as_text(array), self.options(parse_special, sampling, seed, spans)
-        chunks = text_chunks(array) if literal is None else [(0, array)]
-        guarded = NO_LITERAL if literal is None else np.column_stack(literal).astype(np.int64)
-        parts = []
-        for low, chunk in chunks:
-            try:
-                encoded = self.encode_text(Segments(*text_buffers(chunk)), options, first_row + low, guarded)
-            except RowError as error:
-                raise error.located(low) from None
-            parts.append(self.finish([encoded], add_special_tokens, valid_rows(chunk)))
-        return parts[0] if len(parts) == 1 else _joined(parts)
-
     def finish(self, texts: list[Encoded], add_special_tokens: bool, valid: Any = None) -> Encoded:
         """Apply the template to one or two texts a row. A row that is not `valid` gets no ids."""
         parts = self.template(len(texts), add_special_tokens)
@@ -98,7 +70,10 @@ class Encoder:
         return fill_template(parts, texts, lengths)
 
     def encode_text(self, rows: Segments, options: Options, first_row: int, literal: Int64s = NO_LITERAL) -> Encoded:
-        """Everything but the template."""
+        """Everything but the template. A RowError counts within `rows`; `first_row` is for the samplers' seeds.
+
+        `literal` holds sorted rows of (begin, end): bytes that no special token may overlap.
+        """
         marked, words = self.split(rows, options, literal)
         word_starts = first_words(marked.segments, words)
         spans = None
@@ -152,10 +127,7 @@ class Encoder:
         finders = []
         for normalized in (False, True):
             tokens = [token for token in self.spec.added_tokens if token.normalized == normalized]
-            spellings = Segments(*pack(token.content.encode() for token in tokens))
-            # A SentencePiece model's user-defined pieces are spelled as normalized text already.
-            if normalized and SentencePieceNormalizer not in map(type, self.spec.normalizers):
-                spellings = self._normalizer(spellings)
+            spellings = spellings_in_text(self.spec, tokens, normalized)
             finders.append(AddedTokenFinder(tokens, spellings, build_trie(*spellings[:2])) if tokens else None)
         return finders
 
@@ -190,9 +162,3 @@ def _with_added_tokens(by_segment: Encoded, marked: Marked) -> Encoded:
     lengths = np.where(is_token, 1, np.diff(by_segment.offsets))
     runs = gather([by_segment, Encoded(marked.tokens, places, marked.spans)], begins, lengths)
     return runs._replace(offsets=runs.offsets[marked.row_starts])
-
-
-def _joined(parts: list[Encoded]) -> Encoded:
-    offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)]))
-    spans = [part.spans for part in parts if part.spans is not None]
-    return Encoded(np.concatenate([part.ids for part in parts]), offsets, np.concatenate(spans) if spans else None)

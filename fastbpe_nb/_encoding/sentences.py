@@ -11,6 +11,7 @@ from .._kernels.encoding import sentences as kernels
 from .._kernels.encoding.word_cache import GATHER_MARGIN
 from .._kernels.models.by_tables import KERNELS
 from .._kernels.text.automaton import Automaton
+from .._kernels.text.word_table import NEW_BEGINS, NEW_ENDS
 from .._kernels.utf8 import PADDING
 from .._kernels.words import Words
 from .._models.word_model import WordModel
@@ -53,7 +54,7 @@ class _Cache:
 
     def _learn(self, text: np.ndarray, new: int) -> int:
         rows, table, tables = self._rows, self._table.arrays, self._model.tables
-        words = Words(text, rows[kernels.NEW_BEGINS][:new], rows[kernels.NEW_ENDS][:new])
+        words = Words(text, rows[NEW_BEGINS][:new], rows[NEW_ENDS][:new])
         outputs = rows[kernels.IDS], rows[kernels.COVERED], self._work, rows[kernels.ID_ENDS][:new]
         self._encode = self._encode or specialized(KERNELS[type(tables)], tables, words, *outputs)
         count = -1
@@ -109,9 +110,8 @@ class SentenceEncoder:
         return self._before + ids + self._after if add_special_tokens and ids is not None else ids
 
     def _uncached(self, data: bytes) -> list[int] | None:
-        words = self._encoder.find_words(Segments(np.frombuffer(data + _PADDING, np.uint8), np.array([0, len(data)])))[
-            1
-        ]
+        row = Segments(np.frombuffer(data + _PADDING, np.uint8), np.array([0, len(data)]))
+        _, words = self._encoder.find_words(row)
         try:
             ids, id_ends, _ = self._encoder.words.uncached(words)
         except UnknownWord:

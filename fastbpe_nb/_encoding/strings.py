@@ -1,5 +1,6 @@
 """One Python string at a time: its ids, and where its tokens stand."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from .._arrow.buffers import pack, utf8
 from .._errors import RowError, TokenizerError
 from .._spec import MAX_DOCUMENT_BYTES, ByteLevel
+from .._text.added_tokens import TEXT
 from .._text.segments import Segments
+from .._text.splitter import first_words
 from .encoder import Encoder, Options
 from .runs import Encoded
 
@@ -26,6 +29,18 @@ def encode_one(encoder: Encoder, text: Any, options: Options) -> Encoded:
         return encoder.encode_text(as_row(text), options, 0)
     except RowError as error:
         raise TokenizerError(error.problem[:1].upper() + error.problem[1:]) from None
+
+
+def words_of(encoder: Encoder, text: Any) -> list[bytes | int]:
+    """A short text's words, and between them the ids of its added tokens."""
+    marked, words = encoder.split(as_row(text), Options())
+    spelled = [bytes(words.text[begin:end]) for begin, end in zip(words.begins, words.ends, strict=True)]
+    segments = zip(marked.tokens.tolist(), pairwise(first_words(marked.segments, words)), strict=True)
+    return [part for token, (low, high) in segments for part in (spelled[low:high] if token == TEXT else [token])]
+
+
+def model_words(encoder: Encoder, text: Any) -> list[bytes]:
+    return [word for word in words_of(encoder, text) if isinstance(word, bytes)]
 
 
 def char_offsets(encoder: Encoder, text: str, parse_special: bool) -> list[tuple[int, int]]:

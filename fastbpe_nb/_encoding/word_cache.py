@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._kernels.encoding.word_cache import COPY_MARGIN, GATHER_MARGIN, gather_ids, store_ids
-from .._kernels.jit import Int32s
+from .._kernels.jit import Bytes, Int32s
+from .._kernels.text.word_table import NEW_BEGINS, NEW_ENDS
 from .._kernels.words import Words
 from .._text.word_table import WordTable, grown, runs_of
 
@@ -16,10 +17,6 @@ MAX_OVERFLOW_BYTES = 32 << 20
 WordIds = tuple[Int32s, Int32s]
 """Ids, and where each word's end. COPY_MARGIN more ids can be read past the last word's."""
 EncodeWords = Callable[[Words], WordIds]
-
-
-def chosen(words: Words, which: np.ndarray) -> Words:
-    return Words(words.text, words.begins[which], words.ends[which])
 
 
 class WordCache:
@@ -49,11 +46,10 @@ class WordCache:
         for run, some in runs_of(words):
             self._make_room(len(some.begins))
             numbers, new = self._table.find(some)
-            if self._encode_long:
-                long = some.ends[new] - some.begins[new] > self._long
-                self._store(numbers, some, new[long], self._encode_long)
-                new = new[~long]
-            self._store(numbers, some, new, self._encode)
+            if self._encode_long and (long := new[NEW_ENDS] - new[NEW_BEGINS] > self._long).any():
+                self._store(words.text, new.compress(long, axis=1), self._encode_long)
+                new = new.compress(~long, axis=1)
+            self._store(words.text, new, self._encode)
             ends, done = id_ends[run], 0
             while True:
                 done += gather_ids(self._table.arrays.entries, numbers[done:], self._spill, ids, count, ends[done:])
@@ -66,10 +62,9 @@ class WordCache:
         self._ids_per_word = min(1.5 * count / max(len(id_ends), 1), 64) + 1
         return ids[: count + COPY_MARGIN], id_ends
 
-    def _store(self, numbers: Int32s, words: Words, new: Int32s, encode: EncodeWords) -> None:
-        if len(new):
-            ids, id_ends = encode(chosen(words, new))
+    def _store(self, text: Bytes, new: Int32s, encode: EncodeWords) -> None:
+        begins, ends, numbers = new
+        if len(numbers):
+            ids, id_ends = encode(Words(text, begins, ends))
             self._spill = grown(self._spill, self._spilled, self._spilled + len(ids))
-            self._spilled = store_ids(
-                self._table.arrays.entries, numbers[new], ids, id_ends, self._spill, self._spilled
-            )
+            self._spilled = store_ids(self._table.arrays.entries, numbers, ids, id_ends, self._spill, self._spilled)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._errors import TokenizerError
 from .._kernels.encoding.word_cache import COPY_MARGIN
-from .._kernels.encoding.word_steps import JOIN_BITS, JOIN_FACTOR, Joins, cut_words
+from .._kernels.encoding.word_steps import JOIN_BITS, Joins, cut_words, join_slot
 from .._kernels.jit import Int32s
 from .._kernels.text.word_table import SHORT
 from .._kernels.words import Words
@@ -99,6 +99,6 @@ class WordEncoder:
         lasts = np.cumsum(sizes[sizes > 0]) - 1
         joins = Joins(np.zeros(1 << JOIN_BITS, np.uint8), np.zeros(CODE_POINTS, np.uint8), self._spec.byte_level)
         joins.known[units[lasts[sizes[sizes > 0] == 1]]] = 1
-        pairs = np.delete(units[:-1] << 21 | units[1:], lasts[:-1])
-        joins.spanned[(pairs * JOIN_FACTOR).view(np.uint64) >> np.uint64(64 - JOIN_BITS)] = 1
+        slots = join_slot.py_func(units[:-1], units[1:])  # type: ignore[attr-defined]
+        joins.spanned[np.delete(slots, lasts[:-1])] = 1
         return joins

@@ -188,7 +188,7 @@ class Measuring:
         encoder = tokenizer._encoder
         options = encoder.options(False, self.sampling, self.seed)
         if text.size > 4 * CHUNK_BYTES and not self.sampling:  # One long document, which this cuts for the threads.
-            return batch.encode_batch(encoder, batch.Rows(chunk), options, 0, threads, None)[0]
+            return batch.encode_rows(encoder, batch.Rows(chunk), options, 0, threads, None)[0]
         return encoder.encode_text(text, options, first_row)
 
 

@@ -17,6 +17,7 @@ from .._arrow.locations import Location
 from .._arrow.parts import BadRow, Chunk, Reading, Rows, text_bytes
 from .._arrow.sinks import SUFFIXES, TABLE_FORMATS, Documents, list_array, number_array, write_binary, write_table
 from .._arrow.store import draft
+from .._encoding import batch
 from .._errors import RowError, TokenizerError
 from .._tokenizer import Tokenizer
 from .folder import Receipt, commit, is_intact, scratch_of
@@ -67,6 +68,7 @@ class Tokenizing:
         chunks = (chunk for part in task.parts for chunk in part.chunks(self.reading))
         for chunk in islice(chunks, sum(receipt["input_chunks"] for receipt in finished)):
             watch.did(chunk.work)
+        within = 1 if several else threads  # They share a long document.
         # For threads to write several shards at once, each shard's text is read into memory.
         threads = max(min(threads, _READ_AHEAD_BYTES // self.shard_size), 1) if several else 1
         first_row = task.first_row + sum(receipt["input_rows"] for receipt in finished)
@@ -81,9 +83,9 @@ class Tokenizing:
                 if shard.last:
                     return
 
-        return reused + unordered_map(partial(self._write, origin, watch), shards(), threads, watch)
+        return reused + unordered_map(partial(self._write, origin, within, watch), shards(), threads, watch)
 
-    def _write(self, origin: dict[str, Any], watch: Watch, shard: _Shard) -> Receipt:
+    def _write(self, origin: dict[str, Any], threads: int, watch: Watch, shard: _Shard) -> Receipt:
         layout = self.layout
         shard.add()
         with ExitStack() as stack:
@@ -91,7 +93,7 @@ class Tokenizing:
                 shard.name + suffix: stack.enter_context(draft(scratch_of(self.folder)))
                 for suffix in SUFFIXES[layout.format]
             }
-            paths, encoded = list(drafts.values()), self._encoded(shard, watch)
+            paths, encoded = list(drafts.values()), self._encoded(shard, threads, watch)
             if layout.format not in TABLE_FORMATS:
                 write_binary(paths, layout.format, layout.dtype, self._flat(shard, encoded))
             else:
@@ -103,14 +105,14 @@ class Tokenizing:
             receipt |= {"last": shard.last, "bad_rows": [bad._asdict() for bad in sorted(shard.bad_rows)]}
             return commit(self.folder, receipt, {} if empty else drafts, watch)
 
-    def _encoded(self, shard: _Shard, watch: Watch) -> Iterator[tuple[Rows, Documents, Any]]:
+    def _encoded(self, shard: _Shard, threads: int, watch: Watch) -> Iterator[tuple[Rows, Documents, Any]]:
         """Yield each chunk's rows, their ids, and which rows are not null."""
         layout = self.layout
         for chunk in shard.chunks:
             rows = chunk.load()
             first_row = shard.first_row + shard.figures["input_rows"]
             rows.attempt(partial(_require_utf8_in_others, rows), self.reading)
-            documents = rows.attempt(partial(self._encode, first_row), self.reading)
+            documents = rows.attempt(partial(self._encode, first_row, threads), self.reading)
             valid = valid_rows(rows.text)
             valid = np.ones(len(rows.text), bool) if valid is None else valid
             ending = valid
@@ -127,20 +129,20 @@ class Tokenizing:
             yield rows, documents, valid
             watch.did(chunk.work)
 
-    def _encode(self, first_row: int, text: pa.Array) -> Documents:
+    def _encode(self, first_row: int, threads: int, text: pa.Array) -> Documents:
         layout = self.layout
-        options: dict[str, Any] = {"sampling": layout.sampling, "seed": layout.seed, "first_row": first_row}
         if layout.conversations:
             from .._chat.batch import encode_conversations
 
             column = [row and json.loads(row) for row in text.to_pylist()] if is_text(text.type) else text
+            options: dict[str, Any] = {"sampling": layout.sampling, "seed": layout.seed, "first_row": first_row}
             options |= {"variables": layout.variables, "mask": not layout.counts_only}
             ids, offsets, mask = encode_conversations(self.tokenizer, column, **options)
             return Documents(ids[: offsets[-1]], offsets, None if mask is None else mask[: offsets[-1]])
-        ids, offsets, _ = self.tokenizer._encoder.encode_rows(
-            text, add_special_tokens=layout.add_special_tokens, parse_special=layout.parse_special, **options
-        )
-        return Documents(ids[: offsets[-1]], offsets)
+        encoder = self.tokenizer._encoder
+        how = encoder.options(layout.parse_special, layout.sampling, layout.seed)
+        encoded, _ = batch.encode_rows(encoder, batch.Rows(text), how, first_row, threads, layout.add_special_tokens)
+        return Documents(encoded.ids, encoded.offsets)
 
     def _flat(self, shard: _Shard, encoded: Iterable[tuple[Rows, Documents, Any]]) -> Iterator[Documents]:
         for _, documents, valid in encoded:

@@ -138,9 +138,9 @@ def make_sampler(spec: TokenizerSpec, model: WordModel, sampling: Sampling) -> S
 
 
 def log_weights(spec: TokenizerSpec, sampling: UnigramSampling) -> Floats:
-    """Return each piece's weight as a power of two."""
+    """Return each id's weight as a power of two. No lattice holds the added tokens that follow the pieces."""
     assert isinstance(spec.model, Unigram)
-    logs = np.array(spec.model.scores, np.float64) / np.log(2)
+    logs = np.pad(spec.model.scores, (0, len(spec.spellings) - len(spec.model.scores))) / np.log(2)
     return logs * min(sampling.alpha, _MAX_LOG_WEIGHT / max(np.abs(logs).max(), 1e-9))
 
 

@@ -22,18 +22,20 @@ MAX_TABLE_SIZE = 10_000_000
 MAX_DROPOUT_WORK = 10_000_000
 """The tokens of all the states that BPE dropout can reach, once for each merge that leads on from them."""
 
+Word = bytes | int
+"""An int is the id of an added token, which is never split."""
 Row = tuple[float, Ids]
 Chances = list[list[tuple[float, Edge]]]
 """For each node, its edges with the log2 of the chance that a sample which has come so far takes them."""
 
 
-def count_segmentations(spec: TokenizerSpec, model: WordModel, words: list[bytes]) -> int:
+def count_segmentations(spec: TokenizerSpec, model: WordModel, words: list[Word]) -> int:
     _size(words, MAX_COUNTED_BYTES, "count_segmentations")
-    return math.prod(_count_paths(_edges(spec, model, word)) for word in words)
+    return math.prod(_count_paths(_edges(spec, model, word)) for word in words if isinstance(word, bytes))
 
 
 def segmentations(
-    spec: TokenizerSpec, model: WordModel, words: list[bytes], sampling: Sampling | None, limit: int
+    spec: TokenizerSpec, model: WordModel, words: list[Word], sampling: Sampling | None, limit: int
 ) -> pa.Table:
     """Return the `limit` likeliest segmentations. Words are sampled apart, so their probabilities multiply."""
     limit, size = require_int("limit", limit, 1), _size(words, MAX_LISTED_BYTES, "segmentations")
@@ -55,8 +57,8 @@ def segmentations(
     return pa.table({"tokens": pa.array(tokens, pa.list_(pa.string())), "probability": [row[0] for row in rows]})
 
 
-def _size(words: list[bytes], most: int, caller: str) -> int:
-    if (size := sum(map(len, words))) > most:
+def _size(words: list[Word], most: int, caller: str) -> int:
+    if (size := sum(len(word) for word in words if isinstance(word, bytes))) > most:
         raise TokenizerError(f"The word is too long: it has {size:,} bytes, and {caller} takes at most {most:,}.")
     return size
 
@@ -88,9 +90,11 @@ def _products(left: list[Row], right: list[Row]) -> Iterator[Row]:
                 heapq.heappush(heap, (-left[a][0] * right[b][0], a, b))
 
 
-def _rows(spec: TokenizerSpec, model: WordModel, word: bytes, sampling: Sampling) -> Iterator[Row]:
+def _rows(spec: TokenizerSpec, model: WordModel, word: Word, sampling: Sampling) -> Iterator[Row]:
     """Yield a word's segmentations, the likeliest first, without those that the sampler never gives."""
-    if not isinstance(sampling, UnigramSampling) and sampling.p == 0:
+    if isinstance(word, int):
+        yield 1.0, (word,)
+    elif not isinstance(sampling, UnigramSampling) and sampling.p == 0:
         yield 1.0, plain_ids(model, word)
     elif isinstance(sampling, Uniform):
         edges, plain = _edges(spec, model, word), plain_ids(model, word)

@@ -7,12 +7,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from .._arrow.buffers import pack
+from .._encoding.encoder import Options
 from .._errors import RowError
 from .._kernels.jit import Int64s
 from .._models.vocabulary import fallback_ids
 from .._spec import BYTE_SPELLINGS, Regex, TokenizerSpec
+from .._text.segments import Segments
 from .._tokenizer import Tokenizer
 from .reach import unreachable_ids, whole_characters
 from .token_texts import duplicates, token_texts
@@ -91,8 +93,8 @@ def _numbers(tokenizer: Tokenizer, texts: list[bytes]) -> dict[str, Any]:
     numbers = range(10, 10_000)
     try:
         with_digits = all(any(digit in text for text in texts) for digit in b"0123456789")
-        array = pa.array(map(str, numbers), pa.string())
-        encoded = tokenizer._encoder.encode_rows(array, add_special_tokens=False) if with_digits else None
+        rows = Segments(*pack(b"%d" % number for number in numbers))
+        encoded = tokenizer._encoder.encode_text(rows, Options(), 0) if with_digits else None
     except RowError:
         encoded = None
     if encoded is None:

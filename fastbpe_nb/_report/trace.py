@@ -3,6 +3,7 @@
 import unicodedata
 from typing import Any, NamedTuple
 
+from .._encoding.strings import model_words
 from .._errors import TokenizerError
 from .._models.sampling import Sampling
 from .._models.word_views import merge_steps
@@ -45,7 +46,9 @@ def trace(tokenizer: Tokenizer, text: str, *, sampling: Sampling | None = None, 
     """Return a text's tokens and, for BPE without sampling, the merges of each distinct word in the order applied."""
     spec = tokenizer._spec
     ids = tokenizer.encode(text, add_special_tokens=False, sampling=sampling, seed=seed)
-    words = dict.fromkeys(tokenizer._words_of(text)) if isinstance(spec.model, Bpe) and sampling is None else {}
+    words = (
+        dict.fromkeys(model_words(tokenizer._encoder, text)) if isinstance(spec.model, Bpe) and sampling is None else {}
+    )
     return {
         "ids": ids,
         "tokens": [spec.spellings[token] for token in ids],
@@ -54,7 +57,7 @@ def trace(tokenizer: Tokenizer, text: str, *, sampling: Sampling | None = None, 
 
 
 def splits(tokenizer: Tokenizer, word: str, *, sampling: Sampling | None, limit: int) -> dict[str, Any]:
-    _require_short(sum(map(len, tokenizer._words_of(word))))
+    _require_short(sum(map(len, model_words(tokenizer._encoder, word))))
     likeliest = tokenizer.segmentations(word, sampling=sampling, limit=limit).to_pylist()
     return {"word": word, "segmentations": tokenizer.count_segmentations(word), "splits": likeliest}
 

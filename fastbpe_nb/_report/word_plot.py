@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._encoding.strings import model_words
 from .._errors import TokenizerError
 from .._models.sampling import Dropout, Sampling, Uniform, UnigramSampling
 from .._models.word_views import Edge, lattice_edges, plain_ids
@@ -23,7 +24,7 @@ def plot_word(
     path: str | os.PathLike[str], tokenizer: Tokenizer, word: str, sampling: Sampling | None, seed: int
 ) -> None:
     canvas.picture_format(path)
-    words = tokenizer._words_of(word)
+    words = model_words(tokenizer._encoder, word)
     if not 0 < sum(map(len, words)) <= MAX_PLOTTED_BYTES:
         raise TokenizerError(f"A lattice is drawn for 1 to {MAX_PLOTTED_BYTES} bytes of text. Give such a word.")
     if isinstance(tokenizer._spec.model, WordLevel):

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._arrow.buffers import pack
 from .._kernels.jit import Bytes, Int32s, Int64s
 from .._kernels.models.trie import Trie
 from .._kernels.text import added_tokens as kernels
-from .._spec import AddedToken
+from .._spec import AddedToken, SentencePieceNormalizer, TokenizerSpec
 from .char_sets import paint, union
+from .normalizer import Normalizer
 from .segments import Segments
 from .unicode import code_points
 
@@ -31,6 +33,15 @@ def _char_kinds() -> Bytes:
     return paint(
         [(union(code_points("rust_word")), kernels.WORD_CHAR), (union(code_points("rust_space")), kernels.SPACE_CHAR)]
     )
+
+
+def spellings_in_text(spec: TokenizerSpec, tokens: list[AddedToken], normalized: bool) -> Segments:
+    """How tokens stand in the text that is searched for them."""
+    contents = Segments(*pack(token.content.encode() for token in tokens))
+    # A SentencePiece model's user-defined pieces are spelled as normalized text already.
+    if not normalized or SentencePieceNormalizer in map(type, spec.normalizers):
+        return contents
+    return Normalizer(spec.normalizers)(contents)
 
 
 class AddedTokenFinder:

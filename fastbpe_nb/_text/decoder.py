@@ -16,15 +16,12 @@ from .._kernels.text.decoding import TokenTexts
 from .._kernels.utf8 import PADDING
 from .._kernels.validity import is_utf8
 from .._threads import ordered_map, thread_count
+from .added_tokens import spellings_in_text
 from .decode_stream import DecodeStream, PlannedStream, WindowStream
 from .decoder_plan import plan_of, skipping
 from .decoder_steps import fallback_byte, run_steps, spelled_bytes
 from .ids import as_ids, as_rows, checked_ids
 from .invalid_bytes import checked_handler, read_bytes, read_fallback
-from .normalizer import Normalizer
-from .segments import Segments
-
-__all__ = ["DecodeStream", "Decoder", "checked_ids", "decode_batch"]
 
 _CHUNK_IDS = 1 << 19
 # No decoder means a space between tokens, and no token starts with a surrogate.
@@ -48,9 +45,8 @@ class Decoder:
         """Each id's token, as the first step gets it."""
         spellings = self.spec.spellings.copy()
         normalized = [token for token in self.spec.added_tokens if token.normalized]
-        if normalized and self.spec.normalizers and not self._is_sentencepiece:
-            contents = Segments(*pack(token.content.encode() for token in normalized))
-            text, offsets, _ = Normalizer(self.spec.normalizers)(contents)
+        if normalized:
+            text, offsets, _ = spellings_in_text(self.spec, normalized, True)
             for token, (begin, end) in zip(normalized, pairwise(offsets), strict=True):
                 spellings[token.id] = text[begin:end].tobytes().decode()
         if any(isinstance(step, spec.ByteLevel) for step in self._steps):

@@ -13,6 +13,7 @@ from .segments import Segments
 _CLEANUPS = [(" " + mark, mark) for mark in ".?!,"] + [(" ' ", "'"), (" n't", "n't"), (" 'm", "'m")]
 _CLEANUPS += [(" do not", " don't"), (" 's", "'s"), (" 've", "'ve"), (" 're", "'re")]
 _NEEDS_CLEANUP = re.compile("|".join(re.escape(old) for old, _ in _CLEANUPS))
+_SURROGATES = re.compile("([\ud800-\udfff]+)")
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f+][0-9A-Fa-f])>")  # Rust reads "+F" as a number too.
 # Latin-1 characters that spell no byte must fail to encode, as all higher ones do.
 _TO_LATIN1 = dict.fromkeys(range(256), 0xFFFF) | {ord(char): byte for byte, char in enumerate(spec.BYTE_SPELLINGS)}
@@ -30,6 +31,14 @@ def _cleaned(token: str) -> str:
 def _stripped(token: str, step: spec.StripDecoder) -> str:
     token = token[min(step.start, len(token) - len(token.lstrip(step.content))) :]
     return token[: max(len(token) - step.stop, len(token.rstrip(step.content)))]
+
+
+def _replaced(step: spec.Replace, tokens: list[str]) -> list[str]:
+    """Surrogates, which stand for invalid bytes after an earlier step, stay: patterns match only between them."""
+    cut = [_SURROGATES.split(token) for token in tokens]
+    text, offsets, _ = Normalizer((step,))(Segments(*pack(part.encode() for parts in cut for part in parts[::2])))
+    replaced = (str(text[begin:end].data, "utf-8") for begin, end in pairwise(offsets.tolist()))
+    return ["".join(part if k % 2 else next(replaced) for k, part in enumerate(parts)) for parts in cut]
 
 
 def changed_tokens(step: spec.Decoder, tokens: list[str], *, first: bool, last: bool) -> list[str]:
@@ -52,8 +61,7 @@ def changed_tokens(step: spec.Decoder, tokens: list[str], *, first: bool, last: 
         case spec.Replace(str(old), new) if old and len(new) <= MAX_EXPANSION:
             return [token.replace(old, new) for token in tokens]
         case spec.Replace():
-            text, offsets, _ = Normalizer((step,))(Segments(*pack(token.encode() for token in tokens)))
-            return [str(text[begin:end].data, "utf-8") for begin, end in pairwise(offsets.tolist())]
+            return _replaced(step, tokens)
     raise AssertionError(step)
 
 
@@ -66,7 +74,7 @@ def spelled_bytes(token: str) -> bytes:
     try:
         return token.translate(_TO_LATIN1).encode("latin-1")
     except UnicodeEncodeError:
-        return token.encode()
+        return token.encode(errors="surrogateescape")
 
 
 def fallback_byte(token: str) -> bytes | None:

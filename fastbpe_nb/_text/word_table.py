@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.jit import Int32s
-from .._kernels.text.word_table import BATCH, ENTRY, Table, find_words, index_entries
+from .._kernels.text.word_table import BATCH, ENTRY, NEW_ROWS, Table, find_words, index_entries
 from .._kernels.words import Words
 
 WORDS_AT_ONCE = 1 << 18
@@ -38,7 +38,7 @@ def runs_of(words: Words) -> list[tuple[slice, Words]]:
 class WordTable:
     def __init__(self) -> None:
         seeds, arena = struct.unpack("qq", os.urandom(16)), np.empty(0, np.uint8)
-        slots, scratch = np.zeros(1, np.uint32), np.empty(3 * BATCH, np.int64)
+        slots, scratch = np.zeros(1, np.uint32), np.empty(4 * BATCH, np.int64)
         self.arrays = Table(slots, np.full(ENTRY, -1), seeds, arena, np.zeros(2, np.int64), scratch)
         self.used = self.arena_used = 0
 
@@ -63,11 +63,11 @@ class WordTable:
         self.arrays.slots[:] = self.arrays.used[:] = self.used = self.arena_used = 0
 
     def find(self, words: Words, *, tally: bool = False) -> tuple[Int32s, Int32s]:
-        """Return the number of each word's entry, and which words are new. The words are in order and have room."""
+        """Return the number of each word's entry, and a column for each new word. The words are in order and fit."""
         count, extent = len(words.begins), int(words.ends[-1] - words.begins[0])
         assert self.has_room(count), "a full table would be probed for ever"
         self.reserve(count, extent)
-        numbers, new = np.empty(count, np.int32), np.empty(count, np.int32)
+        numbers, new = np.empty(count, np.int32), np.empty((NEW_ROWS, count), np.int32)
         added = find_words(self.arrays, words, numbers, new, tally)
         self.used, self.arena_used = self.arrays.used.tolist()
-        return numbers, new[:added]
+        return numbers, new[:, :added]

@@ -70,6 +70,7 @@ def test_tokens_and_marked_text(run, pretrained):
     bert = ["encode", "-t", pretrained("bert-base-uncased"), "--text", "Tokenizers work"]
     assert run(*bert, "--tokens").out == b"[CLS] token ##izer ##s work [SEP]\n"
     assert run(*bert, "--marked").out == b"Token@@ izer@@ s work\n"
+    assert "--dropout does not apply with --marked" in run(*bert, "--marked", "--dropout", "0.1").err
 
 
 def test_json_tokens_are_exact_and_plain_ones_stay_apart(run):

@@ -16,8 +16,10 @@ from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers
 from fastbpe_nb import Tokenizer, TokenizerError
 from fastbpe_nb._arrow import buffers
 from fastbpe_nb._encoding import batch, sentences, word_cache
+from fastbpe_nb._encoding.encoder import Options
 from fastbpe_nb._formats.tokenizer_json import from_document
 from fastbpe_nb._text import word_table
+from fastbpe_nb._text.segments import Segments
 
 pytestmark = pytest.mark.kernel
 
@@ -59,8 +61,6 @@ def test_tiny_caches_and_chunks_change_nothing(kind, threads, monkeypatch):
     tokenizer = ours(oracle)
     for form in (rows, pa.array(rows), pa.chunked_array([rows[:9], rows[9:]])):
         assert tokenizer.encode_batch(form, threads=threads).to_pylist() == expected
-    ids, offsets, _ = tokenizer._encoder.encode_rows(pa.array(rows))
-    assert [row.tolist() for row in np.split(ids, offsets[1:-1])] == [row or [] for row in expected]
 
 
 @pytest.mark.parametrize("kind", ["bytes", "unsplit"])
@@ -149,9 +149,8 @@ def test_no_special_token_overlaps_literal_text(normalized):
     oracle = trained("bytes")
     oracle.normalizer = normalizers.NFD()
     tokenizer = ours(oracle).add_tokens("<s>", special=True, normalized=normalized)
-    rows = pa.array(["éé<s><s>", "<s><s>"])
-    options = {"add_special_tokens": False, "parse_special": True, "spans": True}
-    ids, _, spans = tokenizer._encoder.encode_rows(rows, literal=([0, 9], [4, 11]), **options)
+    rows, literal = Segments(*buffers.text_buffers(pa.array(["éé<s><s>", "<s><s>"]))), np.array([[0, 4], [9, 11]])
+    ids, _, spans = tokenizer._encoder.encode_text(rows, Options(parse_special=True, spans=True), 0, literal)
     assert spans[ids == tokenizer.vocab["<s>"]].tolist() == [[4, 7], [3, 6]]
 
 

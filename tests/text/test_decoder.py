@@ -153,3 +153,9 @@ def test_a_normalized_added_token_decodes_normalized():
     added = (*SPECIAL, spec.AddedToken(len(TOKENS), "Zib", special=False, normalized=True))
     tokenizer = make_spec(LAYOUTS["bert"], added_tokens=added, normalizers=(spec.BertNormalizer(),))
     assert Decoder(tokenizer).decode([2, len(TOKENS)]) == peer_of(tokenizer).decode([2, len(TOKENS)]) == "a zib"
+
+
+@pytest.mark.parametrize("later", [spec.ByteLevel(), spec.Replace(spec.Regex("a+"), "a")])
+def test_invalid_bytes_pass_through_later_steps(later):
+    steps = (spec.ByteFallback(), spec.Fuse(), later)
+    assert Decoder(make_spec(steps)).decode_bytes(ids_of("a", "<0xf0>", "a")) == b"a\xf0a"

@@ -9,7 +9,8 @@ from text.decoding import make_spec
 
 from fastbpe_nb import TokenizerError
 from fastbpe_nb import _spec as spec
-from fastbpe_nb._text.decoder import Decoder, checked_ids, decode_batch
+from fastbpe_nb._text.decoder import Decoder, decode_batch
+from fastbpe_nb._text.ids import checked_ids
 
 pytestmark = pytest.mark.kernel
 

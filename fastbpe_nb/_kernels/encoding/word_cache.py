@@ -11,7 +11,7 @@ from ..text.word_table import ENTRY
 INLINE = 4
 _COUNT_SHIFT, _SPILLED = 56, 5
 _BELOW_COUNT = (1 << _COUNT_SHIFT) - 1
-_BATCH = 32
+_BATCH, _AHEAD = 128, 64
 COPY_MARGIN = 16
 GATHER_MARGIN = _BATCH * INLINE + COPY_MARGIN
 
@@ -50,21 +50,20 @@ def gather_ids(entries: Int64s, numbers: Int32s, spill: Int32s, out: Int32s, at:
     for low in range(0, len(numbers), _BATCH):
         if at > limit:
             return low
-        for number in numbers[low + _BATCH : low + 2 * _BATCH]:
-            prefetch(entries, ENTRY * number)
-        batch, ends = numbers[low : low + _BATCH], id_ends[low:]
-        for k in range(len(batch)):
-            first, last = entries[ENTRY * batch[k] + 2], entries[ENTRY * batch[k] + 3]
+        ahead = _AHEAD if low + _BATCH + _AHEAD <= len(numbers) else 0
+        for w in range(low, min(low + _BATCH, len(numbers))):
+            prefetch(entries, ENTRY * numbers[w + ahead])
+            first, last = entries[ENTRY * numbers[w] + 2], entries[ENTRY * numbers[w] + 3]
             count = last >> _COUNT_SHIFT
             if count <= INLINE:
                 store64(out, at, first)
                 store64(out, at + 2, last & _BELOW_COUNT)
                 at += count
             elif at + (last & _BELOW_COUNT) > limit:
-                return low + k
+                return w
             else:
                 at = copy_ids(out, at, spill, first, last & _BELOW_COUNT)
-            ends[k] = at
+            id_ends[w] = at
     return len(numbers)
 
 

@@ -8,7 +8,7 @@ from ..models.draws import split_mix
 from ..utf8 import read_char
 from ..words import Words
 
-JOIN_BITS, JOIN_FACTOR = 20, 0x2545F4914F6CDD1D
+JOIN_BITS, _JOIN_FACTOR = 20, 0x2545F4914F6CDD1D
 
 
 @inline
@@ -36,7 +36,8 @@ class Joins(NamedTuple):
 
 @inline
 def join_slot(left: int, right: int) -> int:
-    return shift_right((left << 21 | right) * JOIN_FACTOR, 64 - JOIN_BITS)
+    """NumPy runs this too, on arrays, to fill the table."""
+    return (left << 21 | right) * _JOIN_FACTOR >> 64 - JOIN_BITS & (1 << JOIN_BITS) - 1
 
 
 @kernel

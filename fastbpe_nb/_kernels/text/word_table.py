@@ -20,7 +20,8 @@ from ..words import Words
 
 ENTRY = 4
 SHORT = 16
-BATCH = 128
+BATCH = 512
+NEW_BEGINS, NEW_ENDS, NEW_NUMBERS, NEW_ROWS = range(4)
 _LONG = -2 << 56
 _FILLINGS = np.where(np.arange(16) < np.arange(SHORT + 1)[:, None], 0, 0xFF).astype(np.uint8).view(np.int64).ravel()
 
@@ -31,7 +32,7 @@ class Table(NamedTuple):
     seeds: tuple[int, int]  # random, so that no text is slow by design
     arena: Bytes
     used: Int64s  # how many entries hold a word, and how many bytes of the arena
-    batch: Int64s  # scratch space of 3 * BATCH
+    batch: Int64s  # scratch space of 4 * BATCH
 
 
 @inline
@@ -90,9 +91,10 @@ def _find_or_add(table: Table, first: int, second: int, hashed: int, text: Bytes
 
 @kernel
 def find_words(table: Table, words: Words, numbers: Int32s, new: Int32s, tally: bool) -> int:
-    """Write the number of each word's entry, adding those that are missing. List these in `new`, and say how many.
+    """Write the number of each word's entry, adding those that are missing. Return how many were added.
 
-    With `tally`, add 1 to the third int64 of a word's entry. The table must have room for all the words.
+    Each of these gets a column of `new`. With `tally`, add 1 to the third int64 of a word's entry.
+    The table must have room for all the words.
     A batch goes through short loops that hardly branch, and each prefetches for the next.
     """
     slots, entries, batch, text = table.slots, table.entries, table.batch, words.text
@@ -113,16 +115,15 @@ def find_words(table: Table, words: Words, numbers: Int32s, new: Int32s, tally: 
         for k in range(len(found)):
             found[k] = number = i64(slots[batch[2 * BATCH + k] & wrap]) & wrap
             prefetch(entries, ENTRY * number)
-        # The words that their first slot does not settle wait at the free end of `new`.
-        waiting = added
+        unsettled, waiting = batch[3 * BATCH :], 0  # the words that their first slot does not hold
         for k in range(len(found)):
             place = ENTRY * found[k]
-            new[waiting] = k
+            unsettled[waiting] = k
             waiting += i64((entries[place] ^ batch[k]) | (entries[place + 1] ^ batch[BATCH + k]) != 0)
-        for k in new[added:waiting]:
-            known, first, second = table.used[0], batch[k], batch[BATCH + k]
-            found[k] = _find_or_add(table, first, second, batch[2 * BATCH + k], text, i64(begins[k]), i64(ends[k]))
-            new[added] = low + k
+        for k in unsettled[:waiting]:
+            known, begin, end = table.used[0], i64(begins[k]), i64(ends[k])
+            found[k] = _find_or_add(table, batch[k], batch[BATCH + k], batch[2 * BATCH + k], text, begin, end)
+            new[NEW_BEGINS, added], new[NEW_ENDS, added], new[NEW_NUMBERS, added] = begin, end, found[k]
             added += table.used[0] - known
         if tally:
             for number in found:
