@@ -16,11 +16,14 @@ MAX_DOCUMENT_BYTES = 1 << 30
 
 Behavior = Literal["Removed", "Isolated", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 PrependScheme = Literal["always", "first", "never"]
+Merges = tuple[tuple[str, str], ...]
 
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _STAND_INS = {byte: 256 + n for n, byte in enumerate(sorted(set(range(256)) - set(_PRINTABLE)))}
 BYTE_SPELLINGS = "".join(chr(_STAND_INS.get(byte, byte)) for byte in range(256))
 """GPT-2's printable character for each byte: a space is `Ġ`."""
+BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
+"""The tokens of byte fallback."""
 
 
 @dataclass(frozen=True)
@@ -101,8 +104,17 @@ class Strip:
     strip_right: bool = True
 
 
-Normalizer = (UnicodeForm | Lowercase | StripAccents | Nmt | BertNormalizer | Precompiled | SentencePieceNormalizer) | (
-    Replace | Prepend | Strip
+Normalizer = (
+    UnicodeForm
+    | Lowercase
+    | StripAccents
+    | Nmt
+    | BertNormalizer
+    | Precompiled
+    | SentencePieceNormalizer
+    | Replace
+    | Prepend
+    | Strip
 )
 
 # Pre-tokenizers
@@ -163,8 +175,16 @@ class CharDelimiterSplit:
     delimiter: str
 
 
-PreTokenizer = (ByteLevel | Split | Metaspace | Whitespace | WhitespaceSplit) | (
-    BertPreTokenizer | Digits | Punctuation | CharDelimiterSplit
+PreTokenizer = (
+    ByteLevel
+    | Split
+    | Metaspace
+    | Whitespace
+    | WhitespaceSplit
+    | BertPreTokenizer
+    | Digits
+    | Punctuation
+    | CharDelimiterSplit
 )
 
 # Models
@@ -175,7 +195,7 @@ class Bpe:
     """A pair's rank is its place in `merges`. The lowest rank merges first, and the leftmost among equals."""
 
     vocab: Mapping[str, int] = field(repr=False)
-    merges: tuple[tuple[str, str], ...] = field(repr=False)
+    merges: Merges = field(repr=False)
     unk_token: str | None = None
     continuing_subword_prefix: str = ""
     end_of_word_suffix: str = ""  # glued to a word's last unit
@@ -228,11 +248,14 @@ class WordLevel:
     unk_token: str | None = None
 
 
+PlainModel = Bpe | WordPiece | Unigram | WordLevel
+
+
 @dataclass(frozen=True)
 class MaxMatch:
     """Longest match over another model's vocabulary, with that model's marks and its way with unknown text."""
 
-    base: Bpe | WordPiece | Unigram | WordLevel
+    base: PlainModel
 
     @property
     def vocab(self) -> Mapping[str, int]:
@@ -243,7 +266,12 @@ class MaxMatch:
         return self.base.unk_token
 
 
-Model = Bpe | WordPiece | Unigram | WordLevel | MaxMatch
+Model = PlainModel | MaxMatch
+
+
+def plain_model(model: Model) -> PlainModel:
+    return model.base if isinstance(model, MaxMatch) else model
+
 
 # Post-processors
 

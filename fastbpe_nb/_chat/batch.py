@@ -38,7 +38,7 @@ def encode_conversations(
     from .forms import Pool, fill_forms
 
     # A row must not choose the tokens that the template prints as its own, such as `eos_token`.
-    used = (renderer.template.variables | {"tools"}) - {"messages", *ROLES}
+    used = (renderer.template.variables | {"tools"}) - {"messages", *ROLES, *renderer.template.roles}
     pool, sizes = Pool(), np.full(len(column), -1, np.int64)
     forms = list(fill_forms(renderer, _without_variables(column, used), variables, mask, pool))
     for form in forms:

@@ -27,6 +27,13 @@ def bounded(value: Value) -> Value:
     return value
 
 
+def added(terms: list[Any]) -> Any:
+    total = terms[0]
+    for term in terms[1:]:
+        total = bounded(total + term)
+    return total
+
+
 def printable(value: Value) -> Value:
     """Check a list or a dict that a template builds or prints, with all that it holds."""
     require_size(_printed_size(value))
@@ -78,6 +85,11 @@ def _check_width(subject: Any, arguments: list[Any]) -> None:
         require_size(places * (width if isinstance(width, int) else _printed_size(width)))
 
 
+def _check_rewriting(subject: Any, arguments: list[Any]) -> None:
+    """An argument may come after each character. These calls are slow too, so no character counts as small."""
+    require_size(_printed_size(subject) * max(_printed_size(arguments), _ITEM_SIZE))
+
+
 def _check_replace(subject: Any, arguments: list[Any]) -> None:
     if len(arguments) > 1 and all(isinstance(text, str) for text in (subject, *arguments[:2])):
         require_size(subject.count(arguments[0]) * len(arguments[1]))
@@ -97,6 +109,7 @@ _WIDTH_TAKERS = ("center", "ljust", "rjust", "zfill", "expandtabs", "indent", "b
 _CHECKS: dict[str, Callable[[Any, list[Any]], None]] = {
     **dict.fromkeys(_WIDTH_TAKERS, _check_width),
     **dict.fromkeys(("format", "format_map"), _check_format),
+    **dict.fromkeys(("translate", "wordwrap", "urlize"), _check_rewriting),
     "replace": _check_replace,
     "join": _check_join,
 }

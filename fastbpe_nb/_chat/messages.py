@@ -22,6 +22,11 @@ class Request(NamedTuple):
 
 
 def checked_request(messages: Any, variables: Mapping[str, Any], prompted: bool, continues: bool = False) -> Request:
+    if isinstance(continues, str):  # transformers takes a field's name, which as a truth value would mean the content.
+        raise TokenizerError(
+            f"continue_final_message must be True or False, not {continues!r:.60}. "
+            "To continue the reasoning, give the last message no content."
+        )
     if prompted and continues:
         raise TokenizerError(
             "add_generation_prompt starts a new turn, and continue_final_message goes on with the last. Set only one."

@@ -6,7 +6,19 @@ from typing import Any
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from .sandbox import BLOCK, BOUNDED, JOINED, PRINTABLE, SEARCHABLE, STEP, UNMARK, refuse_private, statement, through
+from .sandbox import (
+    ADDED,
+    BLOCK,
+    BOUNDED,
+    JOINED,
+    PRINTABLE,
+    SEARCHABLE,
+    STEP,
+    UNMARK,
+    refuse_private,
+    statement,
+    through,
+)
 
 _BUFFERED = (nodes.Macro, nodes.AssignBlock, nodes.FilterBlock, nodes.CallBlock)
 # Methods and filters whose first argument is looked for, and so never printed.
@@ -61,7 +73,14 @@ class Watched(NodeTransformer):
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
         self.generic_visit(node)
-        return through(JOINED, nodes.List(node.nodes))
+        return through(JOINED, through(PRINTABLE, nodes.List(node.nodes)))
+
+    def visit_Add(self, node: nodes.Add) -> nodes.Node:
+        """A whole chain a + b + c is one call, since Python limits how deep calls may nest."""
+        terms: list[nodes.Expr] = [node]
+        while isinstance(first := terms[0], nodes.Add):
+            terms[:1] = first.left, first.right
+        return through(ADDED, nodes.List(list(map(self.visit, terms))))
 
 
 class Marked(NodeTransformer):

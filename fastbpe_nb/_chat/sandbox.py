@@ -14,12 +14,12 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
 from .draft import Draft, Undecided, joined, printed
-from .limits import bounded, check_call, check_operator, printable, require_size
+from .limits import added, bounded, check_call, check_operator, printable, require_size
 from .watch import WATCH
 
 # Filters that `rewrite.py` puts into templates. The spaces keep them apart from a template's own.
 STEP, BLOCK, JOINED, UNMARK = "loop step", "block edge", "joined values", "without marks"
-BOUNDED, PRINTABLE, SEARCHABLE = "bounded value", "printable value", "searchable text"
+ADDED, BOUNDED, PRINTABLE, SEARCHABLE = "added values", "bounded value", "printable value", "searchable text"
 
 _OF_DICTS = frozenset(dir(dict))
 _HARMLESS = {
@@ -74,6 +74,7 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def guarded(*arguments: Any, **keywords: Any) -> Any:
+        WATCH.get().check_time()
         if any(type(value) is Draft for value in (*arguments, *keywords.values())):
             if name not in _FILTERS_FOR_DRAFTS:
                 raise Undecided
@@ -125,7 +126,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         # Taking the context keeps Jinja from running a filter while it compiles.
         self.filters[STEP] = pass_context(lambda _, item, loop: WATCH.get().step(item, loop))
         self.filters[BLOCK] = pass_context(lambda _, opens: WATCH.get().block(opens))
-        self.filters |= {BOUNDED: bounded, PRINTABLE: printable, JOINED: joined}
+        self.filters |= {ADDED: added, BOUNDED: bounded, PRINTABLE: printable, JOINED: joined}
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         """Jinja's own answers, but quickly for what templates ask all the time."""

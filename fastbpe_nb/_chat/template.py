@@ -16,7 +16,7 @@ from .rewrite import Marked, Watched, has_placed_blocks, strings_in
 from .sandbox import SEARCHABLE, UNMARK, Sandbox
 from .watch import WATCH, Span, Turn, Watch
 
-_MAX_SOURCE_CHARS = 1 << 20
+_MAX_SOURCE_CHARS = 1 << 17
 
 
 class Output(NamedTuple):

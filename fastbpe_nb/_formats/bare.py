@@ -18,7 +18,6 @@ USUAL_SPECIAL_TOKENS = (
     *("<|endoftext|>", UNKNOWN, "<s>", "</s>", "<pad>", "<mask>"),
     *("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"),
 )
-BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
 
 def require_preset(preset: Preset | None, lacking: str, choices: str) -> Preset:

@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._errors import TokenizerError
+from .._kernels.text.charsmap import HAS_LEAF, IS_VALUE, LONG_OFFSET
+from .._text.char_map import spans
 
 MAX_KEY_BYTES = 256
 MAX_CHARSMAP_BYTES = 1 << 23
+_MAX_STEPS = 1 << 23  # of the walk that checks a map: four for each unit of the largest
 
 BLOCK = 256  # XOR with a byte stays inside a block of units
-HAS_LEAF, _LONG_OFFSET, IS_VALUE = 1 << 8, 1 << 9, 1 << 31
 
 
 def _broken(reason: str) -> TokenizerError:
@@ -43,26 +45,30 @@ def check_charsmap(charsmap: bytes) -> None:
 def _leaves(units: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Walk the trie a level at a time, and mark the units that hold the values of its keys."""
     places = np.arange(len(units))
-    targets = places ^ (units >> 10 << ((units & _LONG_OFFSET) >> 6))
+    targets = places ^ (units >> 10 << ((units & LONG_OFFSET) >> 6))
     edges = places[units < IS_VALUE]
     labels = units[edges] & 0xFF
-    sources = edges ^ labels
-    continues = labels & 0xC0 == 0x80
-    announced = np.searchsorted([0xC0, 0xE0, 0xF0], labels, side="right")
-    leaves = np.zeros(len(units), bool)
+    # Valid text continues a character exactly when bytes are owed, so each base has two groups of edges.
+    groups = 2 * (edges ^ labels) + (labels & 0xC0 == 0x80)
+    edges, sizes = edges[np.argsort(groups, kind="stable")], np.bincount(groups, minlength=2 * len(units))
+    firsts = np.cumsum(sizes) - sizes
+    leaves, steps = np.zeros(len(units), bool), 0
     bases, owed = targets[:1], np.zeros(1, np.int64)  # owed: the bytes that the current character still lacks
     for _ in range(MAX_KEY_BYTES + 1):
         if bases.max() >= len(units):
             raise _broken("its trie points outside itself")
-        reached = np.zeros((4, len(units)), bool)
-        reached[owed, bases] = True
-        # Valid text continues a character exactly when bytes are owed.
-        owed, taken = np.nonzero(reached[:, sources] & (continues == (np.arange(4) > 0)[:, None]))
+        onward = 2 * bases + (owed > 0)
+        if (steps := steps + sizes[onward].sum()) > _MAX_STEPS:
+            break
+        taken, owed = edges[spans(firsts[onward], sizes[onward])], np.repeat(owed, sizes[onward])
         if not len(taken):
             return leaves
-        owed, bases = np.where(owed > 0, owed - 1, announced[taken]), targets[edges[taken]]
-        ends_key = units[edges[taken]] & HAS_LEAF > 0
+        announced = np.searchsorted([0xC0, 0xE0, 0xF0], units[taken] & 0xFF, side="right")
+        owed, bases = np.where(owed > 0, owed - 1, announced), targets[taken]
+        ends_key = units[taken] & HAS_LEAF > 0
         if owed[ends_key].any():
             raise _broken("a key ends inside a character")
         leaves[bases[ends_key & (bases < len(units))]] = True
-    raise _broken(f"its trie has a loop, or a key of more than {MAX_KEY_BYTES} bytes")
+        states = np.sort(4 * bases + owed)
+        bases, owed = np.divmod(states[np.diff(states, prepend=-1) > 0], 4)
+    raise _broken(f"its trie has a loop, too many paths, or a key of more than {MAX_KEY_BYTES} bytes")

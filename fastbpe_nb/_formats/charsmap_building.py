@@ -16,9 +16,10 @@ from itertools import combinations, groupby, permutations, product
 
 from .. import _spec as spec
 from .._arrow.buffers import pack, string_array
+from .._kernels.text.charsmap import HAS_LEAF, IS_VALUE
 from .._text.normalizer import Normalizer
 from .._text.segments import Segments
-from .charsmap import BLOCK, HAS_LEAF, IS_VALUE
+from .charsmap import BLOCK
 
 Edge = tuple[bytes, int, int]  # the bytes, HAS_LEAF if a key ends with them, and the base that they lead to
 

@@ -10,7 +10,7 @@ from typing import Any
 from .. import _spec as spec
 from .._errors import TokenizerError
 from . import tokenizer_json
-from .reading import expect, member, naming, read_json, read_text, shown
+from .reading import Json, expect, member, naming, read_json, read_text, shown
 from .roles import ROLES
 from .validation import require_unicode
 
@@ -23,7 +23,7 @@ GENERIC_CLASS = {"tokenizer_class": "PreTrainedTokenizerFast"}
 _CARRIED = ("model_max_length", "model_input_names", "padding_side", "truncation_side", "clean_up_tokenization_spaces")
 
 
-def read_config(folder: Path) -> dict[str, Any]:
+def read_config(folder: Path) -> Json:
     config = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else {}
     # As in transformers, the older files count only where the config does not list the added tokens itself.
     if "added_tokens_decoder" not in config and (folder / ROLE_MAP).is_file():
@@ -31,12 +31,13 @@ def read_config(folder: Path) -> dict[str, Any]:
     return config
 
 
-def with_config(tokenizer: spec.TokenizerSpec, folder: Path, config: dict[str, Any]) -> spec.TokenizerSpec:
+def with_config(tokenizer: spec.TokenizerSpec, folder: Path, config: Json) -> spec.TokenizerSpec:
     """Add what changes no id: roles, chat templates and the settings that we carry."""
     with naming(folder / CONFIG):
-        roles = dict(tokenizer.roles)
-        for role, token in _roles(config).items():
-            if token in tokenizer.model.vocab or any(token == added.content for added in tokenizer.added_tokens):
+        roles, added = dict(tokenizer.roles), {token.content for token in tokenizer.added_tokens}
+        for role, entry in _roles(config).items():
+            token = member(entry, "content", str) if type(entry) is dict else expect(entry, str, role)
+            if token in added or token in tokenizer.model.vocab:
                 roles[role] = token
             else:
                 warnings.warn(
@@ -44,21 +45,30 @@ def with_config(tokenizer: spec.TokenizerSpec, folder: Path, config: dict[str, A
                 )
         templates = _chat_templates(folder, config)
         default = templates.pop("default", None)
-    carried = {key: config[key] for key in _CARRIED if key in config} | (
-        {MORE_TEMPLATES: templates} if templates else {}
-    )
+        carried = {key: _flat(config[key], key) for key in _CARRIED if key in config}
+    if templates:
+        carried[MORE_TEMPLATES] = templates
     return replace(tokenizer, roles=roles, chat_template=default, carried=carried)
 
 
-def _roles(config: dict[str, Any]) -> dict[str, str]:
-    return {role: _content(config[role], role) for role in ROLES if config.get(role)}
+def _flat(setting: Any, key: str) -> Any:
+    """What we only carry must still be fit to pickle and to save."""
+    if any(type(item) in (list, dict) for item in (setting if type(setting) is list else [setting])):
+        raise TokenizerError(f'"{key}" cannot be {shown(setting)}.')
+    return setting
 
 
-def _content(token: Any, what: str) -> str:
-    return member(token, "content", str) if type(token) is dict else expect(token, str, what)
+def _roles(config: Json) -> Json:
+    """Each role's entry. As in transformers, a model may have roles of its own, such as `image_token`."""
+    named = config.get("extra_special_tokens")
+    return {
+        role: entry
+        for role, entry in (config | named if type(named) is dict else config).items()
+        if entry and (role in ROLES or (role.endswith("_token") and type(entry) in (str, dict)))
+    }
 
 
-def _chat_templates(folder: Path, config: dict[str, Any]) -> dict[str, str]:
+def _chat_templates(folder: Path, config: Json) -> dict[str, str]:
     """By name. Template files win over the config."""
     files = {path.stem: path for path in sorted((folder / MORE_TEMPLATES).glob("*.jinja"))}
     if (folder / CHAT_TEMPLATE).is_file():
@@ -79,7 +89,7 @@ def _chat_templates(folder: Path, config: dict[str, Any]) -> dict[str, str]:
 
 
 def with_added_tokens(
-    tokenizer: spec.TokenizerSpec, folder: Path, config: dict[str, Any], *, config_wins: bool
+    tokenizer: spec.TokenizerSpec, folder: Path, config: Json, *, config_wins: bool
 ) -> spec.TokenizerSpec:
     """Add the tokens that the config or `added_tokens.json` lists, under the ids stated there."""
     with naming(folder / CONFIG):
@@ -100,11 +110,11 @@ def with_added_tokens(
     return replace(tokenizer, added_tokens=tuple(sorted(added.values(), key=lambda token: token.id)))
 
 
-def _special_tokens(config: dict[str, Any]) -> Iterator[spec.AddedToken]:
+def _special_tokens(config: Json) -> Iterator[spec.AddedToken]:
     """The tokens that the config names as special, still without ids."""
     more = config.get("extra_special_tokens") or []
     more = list(more.values()) if type(more) is dict else expect(more, list, '"extra_special_tokens"')
-    for entry in (*map(config.get, ROLES), *member(config, "additional_special_tokens", list, []), *more):
+    for entry in (*_roles(config).values(), *member(config, "additional_special_tokens", list, []), *more):
         if entry:
             flags = entry if type(entry) is dict else {"content": entry}
             yield _numbered("0", flags | {"special": True})

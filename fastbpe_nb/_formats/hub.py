@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from .._errors import TokenizerError, import_extra
 from . import detection, folder
@@ -17,16 +18,31 @@ def could_be_name(text: str) -> bool:
 def download(name: str, revision: str | None) -> Path:
     """The cached folder of a repository's tokenizer. Older formats are fetched only if it has no tokenizer.json."""
     try:
-        client = import_extra("huggingface_hub", "hub")
-        found = Path(
-            client.snapshot_download(name, revision=revision, allow_patterns=["tokenizer.json", *folder.SIDE_FILES])
-        )
+        found = _fetch(name, revision, ["tokenizer.json", *folder.SIDE_FILES])
         if not (found / "tokenizer.json").is_file():
-            found = Path(client.snapshot_download(name, revision=revision, allow_patterns=_OLDER_FILES))
+            found = _fetch(name, revision, _OLDER_FILES)
     except Exception as error:  # The client raises its HTTP library's errors too, and they share no other base.
-        reason = " ".join(str(error).split()) or type(error).__name__
+        # It gives the status and the cause on a line each, and then general advice.
+        reason = " ".join([*filter(None, str(error).splitlines())][:2]) or type(error).__name__
         kind = TokenizerError if isinstance(error, TokenizerError) else FileNotFoundError
         raise kind(
             f"{name} is no local file or folder, and loading it from the Hugging Face Hub failed: {reason}"
         ) from error
+    if not any(any(found.glob(pattern)) for pattern in detection.FOLDER_FILES):
+        raise FileNotFoundError(
+            f"{name} is no local file or folder, and on the Hugging Face Hub it holds no tokenizer: "
+            f"none of {', '.join(detection.FOLDER_FILES)}."
+        )
     return found
+
+
+def _fetch(name: str, revision: str | None, patterns: list[str]) -> Path:
+    client = import_extra("huggingface_hub", "hub")
+
+    class TerminalBar(import_extra("huggingface_hub.utils", "hub").tqdm):  # type: ignore[misc]
+        """The client's own bar also goes into pipes and logs, and stays there even if every file was cached."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": options.get("disable") or None, "leave": False})
+
+    return Path(client.snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=TerminalBar))

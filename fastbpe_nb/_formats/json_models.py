@@ -8,9 +8,7 @@ from typing import Any
 
 from .. import _spec as spec
 from .._errors import TokenizerError
-from .reading import expect, member, pair_of, shown
-
-Json = dict[str, Any]
+from .reading import Json, expect, member, pair_of, shown
 
 OWN = "fastbpe_nb."
 """Starts the type of a model that only we can run, so that no other reader takes it for the plain kind."""
@@ -32,7 +30,7 @@ def _untyped_kind(model: Json) -> str:
     return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
 
 
-def _read_plain_model(name: str, model: Json) -> spec.Bpe | spec.WordPiece | spec.Unigram | spec.WordLevel:
+def _read_plain_model(name: str, model: Json) -> spec.PlainModel:
     if name == "Unigram":
         return _read_unigram(model)
     if name not in ("BPE", "WordPiece", "WordLevel"):
@@ -65,7 +63,7 @@ def _read_bpe(model: Json, vocab: dict[str, int], unk_token: str | None) -> spec
     return spec.Bpe(vocab, merges if ranks else last_of_repeats(merges), unk_token, ranks=ranks, **options)
 
 
-def _read_merges(listed: list[Any]) -> tuple[tuple[str, str], ...]:
+def _read_merges(listed: list[Any]) -> spec.Merges:
     if set(map(type, listed)) == {str}:
         joined = " ".join(listed)
         if "#version" not in joined and set(map(str.count, listed, repeat(" "))) == {1}:
@@ -76,7 +74,7 @@ def _read_merges(listed: list[Any]) -> tuple[tuple[str, str], ...]:
     return tuple(map(tuple, listed))
 
 
-def last_of_repeats(merges: tuple[tuple[str, str], ...]) -> tuple[tuple[str, str], ...]:
+def last_of_repeats(merges: spec.Merges) -> spec.Merges:
     """Where a merge is listed twice, tokenizers ranks it by its last place."""
     return merges if len(set(merges)) == len(merges) else tuple(dict.fromkeys(reversed(merges)))[::-1]
 

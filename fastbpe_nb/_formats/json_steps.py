@@ -1,17 +1,17 @@
 """The normalizers, pre-tokenizers, post-processors and decoders of `tokenizer.json`."""
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from itertools import islice
 from typing import Any, NamedTuple
 
 from .. import _spec as spec
 from .._errors import TokenizerError
-from .reading import expect, member, pair_of, shown
+from .json_templates import TEMPLATE_READERS, write_template
+from .reading import Json, expect, member, shown
 
-MAX_NESTING = 32
-
-Json = dict[str, Any]
+MAX_STEPS, MAX_NESTING = 256, 32
 
 
 class Stage(NamedTuple):
@@ -67,24 +67,35 @@ _TELLING_KEYS = {
 _KEYS = {"charsmap": "precompiled_charsmap", "form": "type"}  # where a field's name is not its key
 
 
-def read_steps(stage: Stage, step: Any, depth: int = 0) -> tuple[Any, ...]:
+def read_steps(stage: Stage, step: Any) -> tuple[Any, ...]:
     """Flatten a stage into its steps. `validate` checks the values."""
-    if step is None and depth == 0:
-        return ()
+    steps = () if step is None else tuple(islice(_flattened(stage, step, 0), MAX_STEPS + 1))
+    if len(steps) > MAX_STEPS:
+        raise TokenizerError(f"the {stage.key} has too many steps. The limit is {MAX_STEPS}.")
+    return steps
+
+
+def _flattened(stage: Stage, step: Any, depth: int) -> Iterator[Any]:
     if depth > MAX_NESTING:
         raise TokenizerError(f"the {stage.key} nests sequences more than {MAX_NESTING} deep.")
     name = _type_name(stage, expect(step, dict, f"a {stage.key}"))
     if name == "Sequence":
-        return tuple(s for inner in member(step, stage.list_key, list) for s in read_steps(stage, inner, depth + 1))
-    if stage is POST_PROCESSOR and name in _TEMPLATE_READERS:
-        return _TEMPLATE_READERS[name](step)
+        for inner in member(step, stage.list_key, list):
+            yield from _flattened(stage, inner, depth + 1)
+    elif stage is POST_PROCESSOR and name in TEMPLATE_READERS:
+        yield from TEMPLATE_READERS[name](step)
+    else:
+        yield _read_step(stage, name, step)
+
+
+def _read_step(stage: Stage, name: str, step: Json) -> Any:
     if name not in stage.kinds:
         raise TokenizerError(f"the {stage.key} {shown(name)} is not supported.")
     if name == "Metaspace" and not member(step, "add_prefix_space", bool, True):
         if step.get("prepend_scheme", "never") != "never":
             raise TokenizerError("Metaspace has add_prefix_space false, but a prepend_scheme that adds one.")
         step = step | {"prepend_scheme": "never"}
-    return (_read_fields(stage.kinds[name], step, f"the {stage.key} {name}"),)
+    return _read_fields(stage.kinds[name], step, f"the {stage.key} {name}")
 
 
 def _type_name(stage: Stage, step: Json) -> str:
@@ -115,52 +126,9 @@ def _read_value(name: str, value: Any) -> Any:
     return tuple(value) if type(value) is list else value
 
 
-def _read_template(step: Json) -> tuple[spec.PostProcessor, ...]:
-    special_tokens = member(step, "special_tokens", dict)
-
-    def read_part(part: Any) -> spec.TemplatePart:
-        is_text = "Sequence" in expect(part, dict, "a part of a template")
-        body = member(part, "Sequence" if is_text else "SpecialToken", dict)
-        name = member(body, "id", str)
-        if not is_text and name not in special_tokens:
-            raise TokenizerError(f"the template uses {shown(name)}, which its special_tokens do not list.")
-        content: Any = name if is_text else tuple(member(member(special_tokens, name, dict), "ids", list))
-        return spec.TemplatePart(content, member(body, "type_id", int))
-
-    return (spec.Template(*(tuple(map(read_part, member(step, key, list))) for key in ("single", "pair"))),)
-
-
-def _cls_and_sep(step: Json) -> list[tuple[int, ...]]:
-    return [(pair_of(step.get(key), str, int, f'"{key}"')[1],) for key in ("cls", "sep")]
-
-
-def _read_bert(step: Json) -> tuple[spec.PostProcessor, ...]:
-    cls, sep = map(spec.TemplatePart, _cls_and_sep(step))
-    single = (cls, spec.TemplatePart("A"), sep)
-    return (spec.Template(single, (*single, spec.TemplatePart("B", 1), spec.TemplatePart(sep.content, 1))),)
-
-
-def _read_roberta(step: Json) -> tuple[spec.PostProcessor, ...]:
-    offsets = spec.ByteLevel(member(step, "add_prefix_space", bool), member(step, "trim_offsets", bool))
-    return offsets, roberta_template(*_cls_and_sep(step))
-
-
-def roberta_template(cls_ids: tuple[int, ...], sep_ids: tuple[int, ...]) -> spec.Template:
-    cls, sep = spec.TemplatePart(cls_ids), spec.TemplatePart(sep_ids)
-    single = (cls, spec.TemplatePart("A"), sep)
-    return spec.Template(single, (*single, sep, spec.TemplatePart("B"), sep))
-
-
-_TEMPLATE_READERS: dict[str, Callable[[Json], tuple[spec.PostProcessor, ...]]] = {
-    "TemplateProcessing": _read_template,
-    "BertProcessing": _read_bert,
-    "RobertaProcessing": _read_roberta,
-}
-
-
 def write_steps(stage: Stage, steps: Sequence[Any], tokenizer: spec.TokenizerSpec) -> Json:
     written = [
-        _write_template(step, tokenizer.spellings) if isinstance(step, spec.Template) else _write_fields(stage, step)
+        write_template(step, tokenizer.spellings) if isinstance(step, spec.Template) else _write_fields(stage, step)
         for step in steps
     ]
     return written[0] if len(written) == 1 else {"type": "Sequence", stage.list_key: written}
@@ -175,20 +143,3 @@ def _write_fields(stage: Stage, step: Any) -> Json:
             value = base64.b64encode(value).decode()
         written[_KEYS.get(name, name)] = value
     return written
-
-
-def _write_template(template: spec.Template, spellings: list[str | None]) -> Json:
-    special_tokens: Json = {}
-
-    def write_part(part: spec.TemplatePart) -> Json:
-        if isinstance(part.content, str):
-            return {"Sequence": {"id": part.content, "type_id": part.type_id}}
-        tokens = [spellings[token_id] for token_id in part.content]
-        name = tokens[0] if len(tokens) == 1 else str(part.content)
-        while name in special_tokens and special_tokens[name]["ids"] != part.content:
-            name = f"{name}'"
-        special_tokens[str(name)] = {"id": name, "ids": part.content, "tokens": tokens}
-        return {"SpecialToken": {"id": name, "type_id": part.type_id}}
-
-    single, pair = list(map(write_part, template.single)), list(map(write_part, template.pair))
-    return {"type": "TemplateProcessing", "single": single, "pair": pair, "special_tokens": special_tokens}

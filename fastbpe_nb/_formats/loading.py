@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from .. import _spec as spec
 from .._errors import TokenizerError, require_int
@@ -23,7 +22,7 @@ from . import (
     vocab_merges,
     vocab_txt,
 )
-from .reading import collector_paused, naming, shown
+from .reading import Json, collector_paused, naming, shown
 from .validation import validate
 
 _WHOLE = {"json": tokenizer_json.read, "sentencepiece": sentencepiece_model.read}
@@ -86,7 +85,7 @@ def _locate(path_or_name: str | os.PathLike[str], revision: str | None) -> Path:
     return hub.download(path_or_name, revision)
 
 
-def _as_folder(tokenizer: spec.TokenizerSpec, path: Path, config: dict[str, Any], format: str) -> spec.TokenizerSpec:
+def _as_folder(tokenizer: spec.TokenizerSpec, path: Path, config: Json, format: str) -> spec.TokenizerSpec:
     tokenizer = folder.with_config(
         folder.with_added_tokens(tokenizer, path, config, config_wins=format in _BARE), path, config
     )

@@ -4,15 +4,15 @@ from itertools import chain
 from pathlib import Path
 
 from .._errors import TokenizerError
-from .ranked import Merges
-from .reading import read_lines, shown
+from .._spec import Merges
+from .reading import MAX_ENTRIES, read_lines, shown
 
 _HEADER = "#version:"
 
 
 def read_merges(path: Path) -> tuple[str | None, Merges]:
     """Return the version in the header, if there is one, and the merges. Any other line with # is a merge too."""
-    lines = [line.strip(" ") for line in read_lines(path)]
+    lines = [line.strip(" ") for line in read_lines(path, MAX_ENTRIES)]
     version = None
     first = next((at for at, line in enumerate(lines) if line), 0)
     if lines[first].lower().startswith(_HEADER):

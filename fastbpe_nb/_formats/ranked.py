@@ -5,12 +5,15 @@ just as it would alone. The pair that makes it is therefore always the last pair
 """
 
 from collections.abc import Mapping
-from heapq import heapify, heappop, heappush
 
+import numpy as np
+
+from .._arrow.buffers import cut_rows, pack
 from .._errors import TokenizerError
+from .._spec import Merges
 from .reading import shown
 
-Merges = tuple[tuple[str, str], ...]
+_BYTES_A_CALL = 1 << 18
 
 
 def merges_of(ranks: Mapping[str, int]) -> Merges:
@@ -18,32 +21,19 @@ def merges_of(ranks: Mapping[str, int]) -> Merges:
 
     With bc, ab, abc in that order: (b, c), (a, b), (a, bc).
     """
-    cuts = ((token, _last_cut(token, ranks)) for token in sorted(ranks, key=ranks.__getitem__))
-    return tuple((token[:cut], token[cut:]) for token, cut in cuts if cut)
+    # Most formats need neither, and each import costs start-up time.
+    from .._kernels.training.last_merges import Parts, RankedTokens, find_last_cuts
+    from .._models.trie import build_trie
 
-
-def _last_cut(token: str, ranks: Mapping[str, int]) -> int:
-    """Where the two parts meet that merge into the token, or 0 if it never comes to that."""
-    size = len(token)
-    if size <= 2:
-        return size // 2
-    # The part that begins at i ends at ends[i], which is 0 once it is merged away. It follows the one at before[i].
-    ends, before = [*range(1, size + 1), 0], list(range(-1, size))
-    pairs = [(ranks[pair], i, i + 2) for i in range(size - 1) if (pair := token[i : i + 2]) in ranks]
-    heapify(pairs)
-    while pairs:
-        _, begin, end = heappop(pairs)
-        cut = ends[begin]
-        if not cut or ends[cut] != end:
-            continue
-        if end - begin == size:
-            return cut
-        ends[begin], ends[cut], before[end] = end, 0, begin
-        if begin and (pair := token[before[begin] : end]) in ranks:
-            heappush(pairs, (ranks[pair], before[begin], end))
-        if end < size and (pair := token[begin : ends[end]]) in ranks:
-            heappush(pairs, (ranks[pair], begin, ends[end]))
-    return 0
+    tokens = sorted(ranks, key=ranks.__getitem__)
+    text, offsets = pack(map(str.encode, tokens))
+    ranked = RankedTokens(text, offsets, np.array(sorted(ranks.values()), np.int64), build_trie(text, offsets))
+    room = np.diff(offsets).max(initial=0) + 1
+    parts = Parts(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(2 * room, np.int64))
+    cuts = np.zeros(len(tokens), np.int64)
+    for low, high in cut_rows(offsets, _BYTES_A_CALL):
+        find_last_cuts(ranked, low, high, parts, cuts)
+    return tuple([(token[:cut], token[cut:]) for token, cut in zip(tokens, cuts.tolist(), strict=True) if cut])
 
 
 def require_same_merges(merges: Merges, implied: Merges) -> None:

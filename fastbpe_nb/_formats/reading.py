@@ -15,9 +15,16 @@ from .._spec import MAX_VOCAB_SIZE
 MAX_FILE_BYTES = 1 << 28
 MAX_ENTRIES = 2 * MAX_VOCAB_SIZE  # counted before parsing, since an entry takes far more memory than file
 
+Json = dict[str, Any]
 T = TypeVar("T")
-_JSON_NAMES = {dict: "an object", list: "a list", str: "a string", int: "a whole number", bool: "true or false"}
-_JSON_NAMES[float] = "a number"
+_JSON_NAMES = {
+    dict: "an object",
+    list: "a list",
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+}
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxlevel = 80, 2
 shown = _BRIEF.repr
@@ -73,17 +80,17 @@ def read_text(path: Path) -> str:
         raise TokenizerError(f"byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path, limit: int = MAX_VOCAB_SIZE) -> list[str]:
     """Lines end at LF or CRLF only: tokens may hold the other characters at which `splitlines` cuts."""
     text = read_text(path)
     if "\n" not in text:  # A file of the old Mac OS.
         text = text.replace("\r", "\n")
-    if text.count("\n") > MAX_ENTRIES:
-        raise TokenizerError(f"the file has more than {MAX_ENTRIES:,} lines, the limit for a tokenizer.")
-    return text.removesuffix("\n").split("\n")
+    if (text := text.removesuffix("\n")).count("\n") >= limit:
+        raise TokenizerError(f"the file has more than {limit:,} lines, the limit for its format.")
+    return text.split("\n")
 
 
-def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> dict[str, Any]:
+def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> Json:
     with naming(path):
         data = read_bytes(path)
         if len(data) > MAX_ENTRIES and max(data.count(b",") // 2, data.count(b"[") + data.count(b"{")) > MAX_ENTRIES:
@@ -93,7 +100,7 @@ def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> 
         except RecursionError:
             raise TokenizerError("the JSON is nested too deeply to be a tokenizer's.") from None
         except ValueError as error:
-            raise TokenizerError(f"this is not valid JSON ({error}). If it is cut off, download it again.") from None
+            raise TokenizerError(f"this is not valid JSON ({error}). Correct it, or download it again.") from None
         return expect(document, dict, "the file's content")
 
 
@@ -103,13 +110,13 @@ def expect(value: Any, kind: type[T], what: str) -> T:
     return value
 
 
-def member(parent: dict[str, Any], key: str, kind: type[T], default: T | None = None) -> T:
+def member(parent: Json, key: str, kind: type[T], default: T | None = None) -> T:
     """One member of a JSON object. With a default it may be missing or null."""
     value = parent.get(key)
     if value is not None:
         return expect(value, kind, f'"{key}"')
     if default is None:
-        raise TokenizerError(f'"{key}" is missing from {shown(parent)}.')
+        raise TokenizerError(f'"{key}" is missing or null in {shown(parent)}.')
     return default
 
 

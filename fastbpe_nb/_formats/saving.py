@@ -30,6 +30,8 @@ _SINGLE = {
     "tiktoken": ("tokenizer.tiktoken", tiktoken_ranks.dumps),
     "sentencepiece": (sentencepiece_export.NAME, sentencepiece_export.dumps),
 }
+# These give their files and what those are read back as, since a config beside them may hold the rest.
+_EXPORTS = {"merges": vocab_merges.export, "bert": vocab_txt.export, "subword-nmt": subword_nmt.export}
 
 
 def save_spec(tokenizer: spec.TokenizerSpec, path: str | os.PathLike[str], *, format: str | None = None) -> None:
@@ -69,9 +71,6 @@ def _plain_files(tokenizer: spec.TokenizerSpec, path: Path, format: str) -> dict
         return {file.name: data for file, data in zip(vocab_merges.paths(path), files.values(), strict=True)}
     main = list(files)[-1]
     return {path.name + name.removeprefix(main): data for name, data in files.items()}
-
-
-_EXPORTS = {"merges": vocab_merges.export, "bert": vocab_txt.export, "subword-nmt": subword_nmt.export}
 
 
 def _folder_files(tokenizer: spec.TokenizerSpec, path: Path, format: str) -> dict[str, bytes]:

@@ -75,7 +75,7 @@ def _normalizer(steps: tuple[spec.Normalizer, ...]) -> spec.SentencePieceNormali
 def _kinds(
     tokenizer: spec.TokenizerSpec, model: spec.Bpe | spec.Unigram, protected: tuple[str, ...]
 ) -> dict[str, Kind]:
-    marked = dict.fromkeys(bare.BYTE_PIECES if model.byte_fallback else (), Kind.BYTE)
+    marked = dict.fromkeys(spec.BYTE_PIECES if model.byte_fallback else (), Kind.BYTE)
     if not marked.keys() <= model.vocab.keys():
         raise TokenizerError("sentencepiece's byte fallback needs a piece for each byte.")
     if model.unk_token is None:

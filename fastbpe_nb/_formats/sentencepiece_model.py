@@ -2,14 +2,14 @@
 
 import math
 import re
-import struct
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import _spec as spec
 from .._errors import TokenizerError
-from .bare import BYTE_PIECES
 from .ranked import merges_of
 from .reading import read_bytes, shown
 from .sentencepiece_schema import ROLE_FIELDS, SPACE, Algorithm, Kind, parse
@@ -72,7 +72,7 @@ def _check_pieces(pieces: tuple[str, ...], scores: list[float], kinds: dict[str,
         raise TokenizerError(f"the piece {shown(Counter(pieces).most_common(1)[0][0])} is listed twice.")
     if "" in kinds or not set(kinds.values()) <= set(Kind) or any(map(math.isnan, scores)):
         raise TokenizerError("a piece is empty, of an unknown type or has no score. Download or save the file again.")
-    if {piece for piece, kind in kinds.items() if kind == Kind.BYTE} != set(BYTE_PIECES if fallback else ()):
+    if {piece for piece, kind in kinds.items() if kind == Kind.BYTE} != set(spec.BYTE_PIECES if fallback else ()):
         raise TokenizerError("a model has the 256 byte pieces if it has byte fallback, and none otherwise.")
     unknown = [piece for piece, kind in kinds.items() if kind == Kind.UNKNOWN]
     if len(unknown) > 1 or not (unknown or fallback):
@@ -83,16 +83,12 @@ def _check_pieces(pieces: tuple[str, ...], scores: list[float], kinds: dict[str,
 def _unigram(kinds: dict[str, int], scores: list[float], unknown: str | None, fallback: bool) -> spec.Unigram:
     # sentencepiece ignores the stored score of a user-defined piece, and gives it a bonus for its length.
     effective = tuple(
-        as_float32(0.1 * (len(piece.encode()) - 1)) if kind == Kind.USER_DEFINED else score
+        float(np.float32(0.1 * (len(piece.encode()) - 1))) if kind == Kind.USER_DEFINED else score
         for (piece, kind), score in zip(kinds.items(), scores, strict=True)
     )
     pieces = tuple(kinds)
     unk_id = pieces.index(unknown) if unknown else None
     return spec.Unigram(pieces, effective, unk_id, fallback, sentencepiece_arithmetic=True)
-
-
-def as_float32(value: float) -> float:
-    return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
 def _bpe(kinds: dict[str, int], scores: list[float], unknown: str | None, trainer: Any) -> spec.Bpe:

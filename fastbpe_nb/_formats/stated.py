@@ -4,35 +4,32 @@ transformers keeps their pipeline in a class. We know the classes of GPT-2, RoBE
 """
 
 from dataclasses import replace
-from typing import Any
 
 from .. import _spec as spec
 from .._presets import Preset
-from .json_steps import roberta_template
-from .reading import member
-
-Config = dict[str, Any]
+from .json_templates import roberta_template
+from .reading import Json, member
 
 _ROBERTA = ("Roberta", "Bart", "Longformer", "LED")
 _BERT = ("", "Bert", "DistilBert", "Electra", "MobileBert", "ConvBert", "SqueezeBert")
 
 
-def _family(config: Config) -> str:
+def _family(config: Json) -> str:
     return member(config, "tokenizer_class", str, "").removesuffix("Fast").removesuffix("Tokenizer")
 
 
-def byte_level_preset(config: Config) -> Preset | None:
+def byte_level_preset(config: Json) -> Preset | None:
     return Preset("gpt2") if _family(config) in ("GPT2", *_ROBERTA) else None
 
 
-def bert_preset(config: Config) -> Preset | None:
+def bert_preset(config: Json) -> Preset | None:
     splits_otherwise = config.get("word_tokenizer_type") or config.get("do_basic_tokenize") is False
     if _family(config) not in _BERT or splits_otherwise or config.get("do_lower_case") is None:
         return None
     return Preset("bert" if member(config, "do_lower_case", bool) else "bert-cased")
 
 
-def with_options(tokenizer: spec.TokenizerSpec, config: Config) -> spec.TokenizerSpec:
+def with_options(tokenizer: spec.TokenizerSpec, config: Json) -> spec.TokenizerSpec:
     """Apply the config's options for the normalizer, the splitter and the tokens around a text."""
     normalizers = tuple(
         replace(
@@ -53,7 +50,7 @@ def with_options(tokenizer: spec.TokenizerSpec, config: Config) -> spec.Tokenize
     return replace(tokenizer, normalizers=normalizers, pre_tokenizers=pre_tokenizers, post_processors=post_processors)
 
 
-def _post_processors(tokenizer: spec.TokenizerSpec, config: Config, spaced: bool) -> tuple[spec.PostProcessor, ...]:
+def _post_processors(tokenizer: spec.TokenizerSpec, config: Json, spaced: bool) -> tuple[spec.PostProcessor, ...]:
     def token(role: str, usual: str) -> tuple[int, ...]:
         found = tokenizer.vocab.get(tokenizer.roles.get(role, usual))
         return () if found is None else (found,)
@@ -70,7 +67,7 @@ def _post_processors(tokenizer: spec.TokenizerSpec, config: Config, spaced: bool
     return (spec.Template(first, first + second),) if before or after else ()
 
 
-def describe(tokenizer: spec.TokenizerSpec) -> Config:
+def describe(tokenizer: spec.TokenizerSpec) -> Json:
     """The class and the options that state a tokenizer's pipeline, where one of these classes has it."""
     match tokenizer.model, tokenizer.normalizers, tokenizer.pre_tokenizers:
         case spec.WordPiece(), (spec.BertNormalizer(lowercase=lowercase),), (spec.BertPreTokenizer(),):

@@ -14,7 +14,6 @@ from .. import _spec as spec
 from .._errors import TokenizerError
 from . import bare
 from .merge_lines import dump_merges, read_merges
-from .ranked import Merges
 from .reading import naming, read_json, shown
 from .validation import check_vocab
 
@@ -30,10 +29,10 @@ def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
     version, merges = read_merges(path)
     if version not in (None, "0.1", "0.2"):
         raise TokenizerError(f"codes of version {shown(version)} are unknown: there are 0.1 and 0.2.")
-    if preset is not None and preset.base != _PRESET.base:
+    if _spells_bytes(merges) or (preset is not None and preset.base != _PRESET.base):
         raise TokenizerError(
-            f"subword-nmt's codes take no preset but end-of-word. If these are the merges of a {preset.base} "
-            "tokenizer, call the file merges.txt and put its vocab.json beside it."
+            "subword-nmt's codes are over characters, and take no preset but end-of-word. If these are the merges of "
+            "another tokenizer, call the file merges.txt and put its vocab.json beside it."
         )
     merges = tuple(dict.fromkeys(merges))  # The first of a repeat counts.
     glued = version == "0.2"
@@ -49,7 +48,13 @@ def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
     return tokenizer if preset else replace(tokenizer, pre_tokenizers=_SPLITTER)
 
 
-def _check_symbols(merges: Merges, glued: bool) -> None:
+def _spells_bytes(merges: spec.Merges) -> bool:
+    """GPT-2's merges.txt has the header of codes, but Ġ for a space where codes mark the ends of words."""
+    text = "".join(chain.from_iterable(merges))
+    return spec.BYTE_SPELLINGS[ord(" ")] in text and bare.END_OF_WORD not in text
+
+
+def _check_symbols(merges: spec.Merges, glued: bool) -> None:
     """Each part must be a symbol of this version or come from a merge: so a lost header or a title shows."""
     made = set(map("".join, merges))
     for token in chain.from_iterable(merges):
@@ -60,7 +65,7 @@ def _check_symbols(merges: Merges, glued: bool) -> None:
             raise TokenizerError(f"a merge uses {shown(token)}, which no merge makes. {way_out}")
 
 
-def _numbered(merges: Merges, glued: bool) -> dict[str, int]:
+def _numbered(merges: spec.Merges, glued: bool) -> dict[str, int]:
     parts = set(chain.from_iterable(merges))
     characters = {unit for part in parts if len(unit := part.removesuffix(bare.END_OF_WORD)) == 1}
     ends = {character + bare.END_OF_WORD for character in characters} if glued else {bare.END_OF_WORD}
@@ -68,7 +73,7 @@ def _numbered(merges: Merges, glued: bool) -> dict[str, int]:
     return dict(zip(tokens, range(len(tokens)), strict=True))
 
 
-def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: Merges, glued: bool) -> spec.TokenizerSpec:
+def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: spec.Merges, glued: bool) -> spec.TokenizerSpec:
     model = spec.Bpe(
         vocab,
         merges,

@@ -2,7 +2,6 @@
 
 import binascii
 import codecs
-import re
 from operator import itemgetter
 from pathlib import Path
 
@@ -14,20 +13,25 @@ from .ranked import merges_of, require_same_merges
 from .reading import read_lines, shown
 from .validation import check_vocab
 
-# Whisper's file spells an empty token "=".
-LINE = re.compile(r"\s*((?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?|=)(?<=\S)\s+([0-9]{1,18})\s*")
+_EMPTY = "="  # Whisper's file has an empty token, spelled so.
 
 
 def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
     vocab: dict[str, int] = {}
     for number, line in enumerate(read_lines(path), 1):
-        if match := LINE.fullmatch(line):
-            token = codecs.charmap_decode(binascii.a2b_base64(match[1].lstrip("=")), "strict", spec.BYTE_SPELLINGS)[0]
-            if token in vocab:
-                raise TokenizerError(f"line {number} repeats the token {shown(match[1])}.")
-            vocab[token] = int(match[2])
-        elif line.strip():
-            raise TokenizerError(f"line {number} must be a token in base64, a space and a rank, not {shown(line)}.")
+        if not (words := line.split()):
+            continue
+        try:
+            spelled, rank = words
+            data = b"" if spelled == _EMPTY else binascii.a2b_base64(spelled, strict_mode=True)
+            token, token_id = codecs.charmap_decode(data, "strict", spec.BYTE_SPELLINGS)[0], int(rank)
+        except ValueError:
+            raise TokenizerError(
+                f"line {number} must be a token in base64, a space and a rank, not {shown(line)}."
+            ) from None
+        if token in vocab:
+            raise TokenizerError(f"line {number} repeats the token {shown(spelled)}.")
+        vocab[token] = token_id
     check_vocab(vocab)
     preset = bare.require_preset(preset, "how to split text", "'gpt2', 'cl100k', 'o200k' or Preset(pattern=...)")
     if not presets.is_byte_level(preset):
@@ -64,5 +68,5 @@ def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
         raise TokenizerError(f"the token {shown(error.object)} spells no bytes.") from None
     bare.require_same_additions(tokenizer, presets.assemble(preset, reloaded))
     bare.announce(preset)
-    spelled = (binascii.b2a_base64(token, newline=False) or b"=" for token in tokens)
+    spelled = (binascii.b2a_base64(token, newline=False) or _EMPTY.encode() for token in tokens)
     return b"".join(b"%s %d\n" % line for line in zip(spelled, vocab.values(), strict=True))

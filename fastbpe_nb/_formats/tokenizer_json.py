@@ -12,7 +12,7 @@ from .json_layout import layout
 from .json_models import OWN, read_model, write_model
 from .json_numbers import parse_score
 from .json_steps import DECODER, NORMALIZER, POST_PROCESSOR, PRE_TOKENIZER, read_steps, write_steps
-from .reading import expect, member, read_json, shown
+from .reading import Json, expect, member, read_json, shown
 
 VERSION = "1.0"
 OWN_VERSION = "fastbpe_nb 1"
@@ -25,11 +25,16 @@ def read(path: Path) -> spec.TokenizerSpec:
     return from_document(read_json(path, parse_score))
 
 
-def from_document(document: dict[str, Any]) -> spec.TokenizerSpec:
+def from_document(document: Json) -> spec.TokenizerSpec:
     """Stored padding and truncation are left out: they happen only when a caller asks."""
+    if type(document.get("model")) is not dict:
+        raise TokenizerError(
+            'this is no tokenizer.json: it has no "model" object. If it is a config, load its folder. '
+            "If it is a vocabulary, call it vocab.json and put its merges.txt beside it."
+        )
     if member(document, "version", str, VERSION) not in (VERSION, OWN_VERSION):
         raise TokenizerError(f"version {shown(document['version'])} is unknown. A newer fastbpe-nb may read it.")
-    model = read_model(member(document, "model", dict))
+    model = read_model(document["model"])
     listed = [read_added_token(entry) for entry in member(document, "added_tokens", list, [])]
     added_tokens = number_added_tokens(model, listed)
     stated = {token.content: token.id for token in listed}
@@ -55,13 +60,13 @@ def read_added_token(entry: Any) -> spec.AddedToken:
     return spec.AddedToken(member(entry, "id", int), member(entry, "content", str), **flags)
 
 
-def write_added_token(token: spec.AddedToken) -> dict[str, Any]:
+def write_added_token(token: spec.AddedToken) -> Json:
     return {"content": token.content} | {flag: getattr(token, flag) for flag in _FLAGS}
 
 
 def number_added_tokens(model: spec.Model, tokens: Iterable[spec.AddedToken]) -> tuple[spec.AddedToken, ...]:
     """Give each token the id that tokenizers gives it, whatever the file says: the model's, or else the next."""
-    base = model.base if isinstance(model, spec.MaxMatch) else model
+    base = spec.plain_model(model)
     next_id = len(base.pieces if isinstance(base, spec.Unigram) else base.vocab)
     numbered: dict[str, spec.AddedToken] = {}
     for token in tokens:

@@ -1,6 +1,7 @@
 """The one check that every loaded tokenizer passes, whatever its format. Kernels trust what it lets through."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
@@ -11,11 +12,8 @@ from typing import Any, Literal, Union, get_args, get_origin
 from .. import _spec as spec
 from .._errors import TokenizerError
 from .._text import pattern_syntax
-from .charsmap import check_charsmap
 from .reading import shown
 
-MAX_STEPS = 256
-MAX_TEMPLATE_IDS = 4096
 MAX_TOKEN_CHARACTERS = 1 << 20
 MAX_SCORE = 1e30  # A document's worth of these still sums to a finite float.
 
@@ -23,7 +21,7 @@ _ONE_CHARACTER = {spec.Metaspace: "replacement", spec.CharDelimiterSplit: "delim
 
 
 def validate(tokenizer: spec.TokenizerSpec) -> None:
-    model = tokenizer.model.base if isinstance(tokenizer.model, spec.MaxMatch) else tokenizer.model
+    model = spec.plain_model(tokenizer.model)
     if isinstance(model, spec.Unigram):
         _check_unigram(model)
     else:
@@ -33,6 +31,8 @@ def validate(tokenizer: spec.TokenizerSpec) -> None:
     _check_fields(model, skip=("vocab", "merges", "pieces", "scores"))
     _check_added_tokens(tokenizer, model)
     _check_steps(tokenizer)
+    if tokenizer.byte_level and isinstance(model, spec.Bpe | spec.Unigram) and model.byte_fallback:
+        _warn_of_byte_fallback(model)
 
 
 def require_unicode(texts: Iterable[str], what: str) -> None:
@@ -76,10 +76,8 @@ def _check_unigram(model: spec.Unigram) -> None:
 
 def _check_merges(model: spec.Bpe) -> None:
     vocab, prefix = model.vocab, model.continuing_subword_prefix
-    if (
-        prefix
-        and (bare := next((right for _, right in model.merges if not right.startswith(prefix)), None)) is not None
-    ):
+    unmarked = (right for _, right in model.merges if not right.startswith(prefix))
+    if prefix and (bare := next(unmarked, None)) is not None:
         raise TokenizerError(f"a merge's right side, {shown(bare)}, lacks the prefix {shown(prefix)}.")
     try:
         count = len(model.merge_ids[0])
@@ -94,6 +92,17 @@ def _check_merges(model: spec.Bpe) -> None:
         raise TokenizerError("each merge must be listed once and have one rank.")
     if model.end_of_word_symbol and model.end_of_word_symbol not in vocab:
         raise TokenizerError(f"the end-of-word symbol {shown(model.end_of_word_symbol)} is not in the vocabulary.")
+
+
+def _warn_of_byte_fallback(model: spec.Bpe | spec.Unigram) -> None:
+    marked = isinstance(model, spec.Bpe) and (model.continuing_subword_prefix or model.end_of_word_suffix)
+    falls_back = marked or not all(map(model.vocab.__contains__, spec.BYTE_SPELLINGS))
+    if falls_back and any(map(model.vocab.__contains__, spec.BYTE_PIECES)):
+        warnings.warn(
+            "The tokenizer is byte-level and has byte fallback too. A byte without a token gets its own piece here, "
+            "but in tokenizers the pieces of its printable stand-in, so ids can differ.",
+            stacklevel=2,
+        )
 
 
 def _check_added_tokens(tokenizer: spec.TokenizerSpec, model: spec.Model) -> None:
@@ -113,16 +122,16 @@ def _check_added_tokens(tokenizer: spec.TokenizerSpec, model: spec.Model) -> Non
 
 def _check_steps(tokenizer: spec.TokenizerSpec) -> None:
     steps = (*tokenizer.normalizers, *tokenizer.pre_tokenizers, *tokenizer.post_processors, *(tokenizer.decoders or ()))
-    if len(steps) > MAX_STEPS:
-        raise TokenizerError(f"the pipeline has {len(steps):,} steps. The limit is {MAX_STEPS}.")
     for step in steps:
         _check_fields(step)
         if (name := _ONE_CHARACTER.get(type(step))) and len(getattr(step, name)) != 1:
             raise TokenizerError(f"{type(step).__name__}'s {name} must be one character.")
         if isinstance(step, spec.Precompiled) or (isinstance(step, spec.SentencePieceNormalizer) and step.charsmap):
+            from .charsmap import check_charsmap
+
             check_charsmap(step.charsmap)
-        if isinstance(step, spec.Split | spec.Replace) and isinstance(step.pattern, spec.Regex):
-            pattern_syntax.parse(step.pattern.source)
+        if isinstance(step, spec.Split | spec.Replace):
+            _check_pattern(step.pattern)
     if spec.ByteLevel in map(type, tokenizer.pre_tokenizers[:-1]):
         raise TokenizerError(
             f"the pre_tokenizer {type(tokenizer.pre_tokenizers[-1]).__name__} after ByteLevel is not supported."
@@ -134,6 +143,13 @@ def _check_steps(tokenizer: spec.TokenizerSpec) -> None:
         _check_template(template, tokenizer.spellings)
 
 
+def _check_pattern(pattern: spec.Pattern) -> None:
+    if isinstance(pattern, spec.Regex):
+        pattern_syntax.parse(pattern.source)
+    elif len(pattern) > pattern_syntax.MAX_PATTERN_LENGTH:
+        raise TokenizerError(f"a pattern is longer than the limit of {pattern_syntax.MAX_PATTERN_LENGTH:,} characters.")
+
+
 def _check_template(template: spec.Template, spellings: list[str | None]) -> None:
     texts = [
         [part.content for part in parts if isinstance(part.content, str)] for parts in (template.single, template.pair)
@@ -141,8 +157,6 @@ def _check_template(template: spec.Template, spellings: list[str | None]) -> Non
     if texts[0] != ["A"] or sorted(texts[1]) != ["A", "B"]:
         raise TokenizerError("a template must hold each text once: $A for a single text, $A and $B for a pair.")
     contents = [part.content for part in template.single + template.pair if isinstance(part.content, tuple)]
-    if len(contents) + sum(map(len, contents)) > MAX_TEMPLATE_IDS:
-        raise TokenizerError(f"the template adds too many tokens. The limit is {MAX_TEMPLATE_IDS // 2:,}.")
     for token_id in chain.from_iterable(contents):
         if token_id >= len(spellings) or spellings[token_id] is None:
             raise TokenizerError(f"the template adds the id {token_id}, which is not in the vocabulary.")

@@ -11,7 +11,6 @@ from .._errors import TokenizerError
 from . import bare
 from .json_models import last_of_repeats
 from .merge_lines import dump_merges, read_merges
-from .ranked import Merges
 from .reading import naming, read_json, shown
 from .validation import check_vocab
 
@@ -44,7 +43,7 @@ def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
     return _assemble(preset, vocab, merges)
 
 
-def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: Merges) -> spec.TokenizerSpec:
+def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: spec.Merges) -> spec.TokenizerSpec:
     made = set(map("".join, merges))
     # A mark shows in tokens of one character that no merge makes.
     units = [token for token in vocab.keys() - made if token]
@@ -62,15 +61,15 @@ def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: Merges) 
         end_of_word_suffix=suffix,
         end_of_word_symbol=bare.END_OF_WORD if preset.base == "end-of-word" and not suffix else "",
         fuse_unk=preset.base == "sentencepiece",
-        byte_fallback=not byte_level and all(map(vocab.__contains__, bare.BYTE_PIECES)),
+        byte_fallback=not byte_level and all(map(vocab.__contains__, spec.BYTE_PIECES)),
     )
     return presets.assemble(preset, model, bare.usual_special_tokens(vocab, made))
 
 
-def _check_complete(vocab: Mapping[str, int], merges: Merges) -> None:
+def _check_complete(vocab: Mapping[str, int], merges: spec.Merges) -> None:
     """Merges that are cut off at a line end still fit the vocabulary, but leave its later tokens unmade."""
     made = {left + tail for left, right in merges for tail in (right, right.removeprefix("##"))}
-    unmade = vocab.keys() - made - {*bare.USUAL_SPECIAL_TOKENS, *bare.BYTE_PIECES, bare.END_OF_WORD}
+    unmade = vocab.keys() - made - {*bare.USUAL_SPECIAL_TOKENS, *spec.BYTE_PIECES, bare.END_OF_WORD}
     orphans = sorted((token for token in unmade if _joins_two(token, vocab)), key=vocab.__getitem__)
     problem = f"no merge makes {len(orphans):,} tokens of the vocabulary, such as {shown(orphans[:3])}"
     # A few may be added tokens.

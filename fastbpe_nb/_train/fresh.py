@@ -9,11 +9,11 @@ import pyarrow as pa
 from .._arrow.buffers import string_array
 from .._errors import TokenizerError
 from .._presets import Preset, assemble, is_byte_level
-from .._spec import BYTE_SPELLINGS, MAX_DOCUMENT_BYTES, Bpe, Model, TokenizerSpec, Unigram, WordPiece
+from .._spec import BYTE_PIECES, BYTE_SPELLINGS, MAX_DOCUMENT_BYTES, Bpe, Model, TokenizerSpec, Unigram, WordPiece
 from .merges import learn_merges
 from .options import Options
-from .specials import Specials, choose_specials, uses_byte_fallback
-from .tokens import BYTE_PIECES, in_byte_spelling
+from .specials import WORD_MARKS, Specials, choose_specials, uses_byte_fallback
+from .tokens import in_byte_spelling
 from .words import CountedWords
 
 _SPACED = ("bert", "bert-cased", "words")
@@ -68,7 +68,7 @@ def _alphabet(preset: Preset, words: CountedWords, options: Options, prefix: str
         units = continuing = sorted(BYTE_SPELLINGS)
     else:
         units, continuing = words.alphabet(options.character_coverage)
-    if symbol := {"end-of-word": "</w>", "sentencepiece": "▁"}.get(preset.base):
+    if symbol := WORD_MARKS.get(preset.base):
         units = sorted({*units, symbol})
     return [*units, *(prefix + unit for unit in continuing)] if prefix else units
 

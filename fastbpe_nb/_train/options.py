@@ -76,7 +76,8 @@ class Options:
 
     def _check_values(self) -> None:
         if (self.vocab_size is None) == (self.merges is None):
-            raise TokenizerError("Give either vocab_size, such as vocab_size=32000, or a number of merges, not both.")
+            both = "" if self.merges is None else ", not both"
+            raise TokenizerError(f"Give either vocab_size, such as vocab_size=32000, or a number of merges{both}.")
         least = {"vocab_size": 1, "merges": 0, "max_token_length": 1, "min_frequency": 0, "beam_width": 1}
         most = {"vocab_size": MAX_VOCAB_SIZE, "merges": MAX_VOCAB_SIZE, "beam_width": MAX_BEAM_WIDTH}
         for name, minimum in least.items():

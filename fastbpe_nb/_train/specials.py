@@ -5,9 +5,11 @@ from typing import NamedTuple
 from .._errors import TokenizerError
 from .._formats.chat_templates import resolve_template
 from .._presets import Preset, is_byte_level
-from .._spec import BYTE_SPELLINGS, AddedToken
+from .._spec import BYTE_PIECES, BYTE_SPELLINGS, AddedToken
 from .options import Options
-from .tokens import BYTE_PIECES
+
+WORD_MARKS = {"end-of-word": "</w>", "sentencepiece": "▁"}
+"""What these presets put at the edge of each word, and so into every alphabet."""
 
 _BERT = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]"}
 _DEFAULTS = {
@@ -63,7 +65,7 @@ def uses_byte_fallback(preset: Preset, options: Options) -> bool:
 def _refuse_units(preset: Preset, options: Options, special: list[str]) -> None:
     """Text must never encode to a special token, and these are tokens that text cannot do without."""
     needed = {*(BYTE_PIECES if uses_byte_fallback(preset, options) else ())}
-    needed |= {{"end-of-word": "</w>", "sentencepiece": "▁"}.get(preset.base, "")}
+    needed |= {WORD_MARKS.get(preset.base, "")}
     if is_byte_level(preset):
         needed |= {mark + unit for unit in BYTE_SPELLINGS for mark in {"", "##" * (options.model == "wordpiece")}}
     if clash := next((token for token in special if token in needed), None):

@@ -7,9 +7,8 @@ from .._formats.validation import MAX_TOKEN_CHARACTERS
 from .._kernels.jit import Bytes, Int64s
 from .._kernels.training.merge_tokens import RESERVED, Tokens, index_tokens
 from .._models.vocabulary import token_bytes
-from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec
+from .._spec import BYTE_PIECES, BYTE_SPELLINGS, Bpe, TokenizerSpec
 
-BYTE_PIECES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 _SPELLINGS = np.array(list(map(ord, BYTE_SPELLINGS)), "<u2")
 
 

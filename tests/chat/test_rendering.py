@@ -1,6 +1,7 @@
 """Text and ids against transformers, and the errors for bad messages and bad templates."""
 
 import dataclasses
+import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -35,6 +36,20 @@ def test_smollm2_equals_transformers(smol, pretrained):
     for messages in ORDINARY:
         for options in ({}, {"add_generation_prompt": True}, {"continue_final_message": True}):
             assert_same(Chat(smol), peer, messages, **options)
+
+
+@pytest.mark.parametrize("named", [{"eot_token": "<|eot|>"}, {"extra_special_tokens": {"eot_token": "<|eot|>"}}])
+def test_a_models_own_roles_reach_the_template_and_survive_a_save(tmp_path, named):
+    template = "{% for message in messages %}{{ message.content + eot_token }}{% endfor %}"
+    small = fastbpe_nb.train(texts=["hi"], merges=1, special_tokens=["<s>", "<|eot|>"], chat_template=template)
+    small.save(tmp_path / "a")
+    config = tmp_path / "a" / "tokenizer_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | named))
+    fastbpe_nb.load(tmp_path / "a").save(tmp_path / "b")
+    for folder in (tmp_path / "a", tmp_path / "b"):
+        chat = Chat(fastbpe_nb.load(folder))
+        assert chat.encode(HI).ids == [258, 1]
+        assert_same(chat, AutoTokenizer.from_pretrained(folder), HI)
 
 
 def test_digits_are_split_as_the_models_own_file_says(smol, pretrained):
@@ -143,6 +158,7 @@ def test_a_malformed_message_names_its_index(smol, message, cause):
         ("hi", {}, "list of messages"),
         (HI[0], {}, "list of messages"),
         (HI, {"add_generation_prompt": True, "continue_final_message": True}, "only one"),
+        (HI, {"continue_final_message": "reasoning_content"}, "True or False"),
         (HI, {"tools": [len]}, "JSON schema"),
         (HI, {"tools": TOOLS[0]}, "list of dicts"),
         (HI, {"max_length": 0}, "max_length"),
@@ -188,6 +204,11 @@ _DOUBLE = "{% set n = namespace(s='ab') %}{% for _ in range(99) %}{% set n.s = S
         ("{{ range(10**5) | map('string') | join('b' * 10**5) }}", "limit"),
         ("{% for _ in range(10**5) %}{{ 'a' * 10**5 }}{% endfor %}", "limit"),
         ("{% set s %}{% for _ in range(10**5) %}{{ 'a' * 10**5 }}{% endfor %}{% endset %}", "over the limit"),
+        ("{{ ('a' * 10**5).translate({97: 'b' * 10**5}) }}", "limit"),
+        ("{{ ('a ' * 10**5) | wordwrap(1, wrapstring='b' * 10**5) }}", "limit"),
+        ("{% set a = 'a' * 10**7 %}{{ (a + a + a + a)[0] }}", "limit"),
+        ("{% set a = 'a' * 10**7 %}{{ (a ~ a ~ a ~ a)[0] }}", "limit"),
+        pytest.param("{{ 1 }}" * 20_000, "131,072 characters", id="long"),
         (_DOUBLE.replace("STEP", "n.s + n.s"), "limit"),
         (_DOUBLE.replace("STEP", "n.s ~ n.s"), "limit"),
         (_DOUBLE.replace("STEP", "[n.s, n.s]") + "{{ n.s }}", "limit"),

@@ -119,21 +119,43 @@ def test_a_name_loads_from_the_hub(pretrained):
     assert load("openai-community/gpt2", revision=revision).encode("one two") == [505, 734]
 
 
+def test_the_hub_writes_no_progress_bar_into_a_pipe(pretrained, capfd):
+    pretrained("gpt2")
+    capfd.readouterr()
+    load("openai-community/gpt2")
+    assert "Fetching" not in capfd.readouterr().err
+
+
+def test_a_repository_without_a_tokenizer_says_so(monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: tmp_path / "never made")
+    with pytest.raises(FileNotFoundError, match=r"a/b is no local file .* holds no tokenizer"):
+        load("a/b")
+
+
+def test_a_nested_setting_is_refused(small, tmp_path):
+    small.save(tmp_path)
+    (tmp_path / "tokenizer_config.json").write_text('{"model_max_length": [[512]]}')
+    with pytest.raises(TokenizerError, match=r'config\.json: "model_max_length" cannot be'):
+        load(tmp_path)
+
+
 @pytest.fixture
 def hub(monkeypatch):
     """A Hub that has no repository, and records what is asked of it."""
     asked = []
 
-    def download(name, revision, allow_patterns):
+    def download(name, revision, **_):
         asked.append((name, revision))
-        raise OSError("Repository\nNot Found")
+        raise OSError("404.\n\nRepository Not Found\nAdvice.")
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     return asked
 
 
 def test_a_failure_names_both_tries(hub):
-    with pytest.raises(FileNotFoundError, match=r"a/b is no local file or folder, and .* Hub failed: Repository Not"):
+    with pytest.raises(
+        FileNotFoundError, match=r"a/b is no local file or folder, and .* Hub failed: 404. Repository Not Found$"
+    ):
         load("a/b", revision="v2")
     assert hub == [("a/b", "v2")]
 

@@ -87,3 +87,10 @@ def test_doubtful_codes_are_refused(tmp_path, text, message):
 def test_only_end_of_word_models_become_codes(tmp_path):
     with pytest.raises(TokenizerError, match="end-of-word"):
         load_document(tmp_path, bpe_document([("a", "b")])).save(tmp_path / "a.codes")
+
+
+@pytest.mark.parametrize("name", ["merges (1).txt", "gpt2.bpe"])
+def test_renamed_byte_level_merges_are_not_taken_for_codes(tmp_path, name):
+    (tmp_path / name).write_text("#version: 0.2\nĠ t\nh e\nĠt he\n", encoding="utf-8")
+    with pytest.raises(TokenizerError, match=r"call the file merges\.txt"):
+        load(tmp_path / name)

@@ -83,6 +83,18 @@ def test_a_file_saved_on_windows_loads(tmp_path, encoding):
     assert load(tmp_path / "A.JSON").tokenize("ab é") == ["ab", "Ġ", "Ã", "©"]
 
 
+def test_byte_fallback_under_byte_level_warns_that_ids_differ(tmp_path):
+    document = bpe_document([], alphabet=["a", "<0x0A>"], byte_fallback=True)
+    with pytest.warns(UserWarning, match="ids can differ"):
+        assert load_document(tmp_path, document).tokenize("a\n") == ["a", "<0x0A>"]
+
+
+def template(parts, ids):
+    first, second = ({"Sequence": {"id": name, "type_id": 0}} for name in "AB")
+    single = [first, *[{"SpecialToken": {"id": "x", "type_id": 0}}] * parts]
+    return {"single": single, "pair": [first, second], "special_tokens": {"x": {"ids": [1] * ids}}}
+
+
 def nested(depth):
     return {"type": "Sequence", "normalizers": [nested(depth - 1)] if depth else []}
 
@@ -91,7 +103,10 @@ def nested(depth):
     ("change", "message"),
     [
         ({"version": "2.0"}, "newer fastbpe-nb"),
-        ({"model": None}, '"model" is missing'),
+        ({"model": 19849, "version": 9641}, "call it vocab.json"),
+        ({"normalizer": {"type": "Replace", "pattern": {"String": "a" * 100_001}, "content": ""}}, "limit of"),
+        ({"post_processor": template(parts=2049, ids=1)}, "limit is 2,048"),
+        ({"post_processor": template(parts=10_000, ids=10_000)}, "limit is 2,048"),
         ({"normalizer": {"type": "Rot13"}}, "normalizer 'Rot13' is not supported"),
         ({"decoder": {"type": "Rot13"}}, "decoder 'Rot13' is not supported"),
         ({"normalizer": nested(40)}, "more than 32 deep"),
@@ -136,7 +151,7 @@ def test_a_bad_model_is_refused_at_load(tmp_path, change, message):
     ("data", "message"),
     [
         (b"", "empty"),
-        (b'{"version": "1.0", "model": {"vocab": {"a', "cut off"),
+        (b'{"version": "1.0", "model": {"vocab": {"a', "not valid JSON"),
         (b"[" * 100_000, "nested too deeply"),
         (b"[" + b"[]," * 9_000_000, "more than 8,388,608 entries"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
