@@ -1,4 +1,7 @@
-"""Any file gives a working tokenizer or a TokenizerError. Set FUZZ_ROUNDS for a longer run."""
+"""Any file gives a working tokenizer or a TokenizerError, and a well-formed one its library's ids.
+
+Set FUZZ_ROUNDS for a longer run.
+"""
 
 import base64
 import copy
@@ -10,8 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import sentencepiece
+from formats import random_tokenizers
+from formats.format_helpers import ids_of, oracle_at, oracle_ids
 
-from fastbpe_nb import Dropout, TokenizerError, Uniform, load
+from fastbpe_nb import Dropout, TokenizerError, Uniform, UnigramSampling, load
 from fastbpe_nb._formats.detection import FORMATS
 from fastbpe_nb._formats.sentencepiece_schema import parse
 
@@ -38,6 +44,9 @@ def exercise(path, scratch, **options):
         lambda: tokenizer(ROWS, padding=True),
         lambda: tokenizer.encode(ROWS[2], sampling=Dropout(0.5), seed=0),
         lambda: tokenizer.encode(ROWS[2], sampling=Uniform(), seed=0),
+        lambda: tokenizer.encode(ROWS[2], sampling=UnigramSampling(0.5), seed=0),
+        lambda: list(map(tokenizer.decode_stream().step, tokenizer.encode(ROWS[2]))),
+        lambda: tokenizer.max_match().encode(ROWS[2]),
     ):
         with suppress(TokenizerError):
             use()
@@ -133,3 +142,35 @@ def test_a_mutated_character_map_works_or_is_refused(tmp_path):
         print("round", seed)
         loaded += exercise(tmp_path / "a.model", tmp_path / "out") + exercise(tmp_path / "a.json", tmp_path / "out")
     assert 0 < loaded < 2 * len(ROUNDS)
+
+
+def random_rows(rng):
+    return [random_tokenizers.text(rng) for _ in range(12)] + [
+        random_tokenizers.text(rng, 14, "ab1▁é ") for _ in range(6)
+    ]
+
+
+def test_a_random_tokenizer_json_gives_the_ids_of_tokenizers(tmp_path):
+    for seed in ROUNDS:
+        print("round", seed)
+        rng = random.Random(seed)
+        (tmp_path / "a.json").write_text(json.dumps(random_tokenizers.tokenizer_json(rng)))
+        ours, rows = load(tmp_path / "a.json"), random_rows(rng)
+        ours.save(tmp_path / "b.json")
+        expected = oracle_ids(oracle_at(tmp_path / "a.json"), rows)
+        assert ids_of(ours, rows, parse_special=True) == oracle_ids(oracle_at(tmp_path / "b.json"), rows) == expected
+        assert exercise(tmp_path / "b.json", tmp_path / "out")
+
+
+def test_a_random_model_file_gives_the_ids_of_sentencepiece(tmp_path):
+    charsmap = parse((FIXTURES / "unigram.model").read_bytes()).normalizer.charsmap
+    compared = 0
+    for seed in ROUNDS:
+        print("round", seed)
+        rng = random.Random(seed)
+        (tmp_path / "a.model").write_bytes(data := random_tokenizers.sentencepiece_model(rng, charsmap))
+        if exercise(tmp_path / "a.model", tmp_path / "out"):
+            rows, compared = random_rows(rng), compared + 1
+            expected = sentencepiece.SentencePieceProcessor(model_proto=data).encode(rows, num_threads=1)
+            assert ids_of(load(tmp_path / "a.model"), rows) == expected
+    assert compared > len(ROUNDS) // 2
