@@ -44,6 +44,8 @@ class Preset:
         if self.normalize not in (None, False):
             form = require_choice("normalize", str(self.normalize).upper(), _FORMS)
             object.__setattr__(self, "normalize", form)
+        if self.lowercase not in (None, True, False) or self.single_digits not in (None, True, False):
+            raise TokenizerError("lowercase and single_digits must each be True, False or None.")
         if self.single_digits is False and self.base in ("bytes", "qwen") and self.pattern is None:
             raise TokenizerError(f"The {self.base} pattern always splits digits. Use cl100k, or give a pattern.")
 

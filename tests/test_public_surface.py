@@ -1,41 +1,72 @@
-"""What released programs rely on. Lines may be added to the pinned list, but never changed or removed."""
+"""What released programs rely on. Lines may be added to the pinned lists, but never changed or removed."""
 
-import dataclasses
 import inspect
 import re
 from pathlib import Path
 
 import fastbpe_nb
+from fastbpe_nb._arrow.parts import BadRow, Reading
+from fastbpe_nb._chat.chat import EncodedChat
+from fastbpe_nb._chat.replies import Reply
+from fastbpe_nb._cli.main import COMMANDS, command_parser
+from fastbpe_nb._jobs.dataset import TokenizedDataset
+from fastbpe_nb._text.decode_stream import DecodeStream
 
-PINNED = Path(__file__).parent / "fixtures" / "public_surface.txt"
+FIXTURES = Path(__file__).parent / "fixtures"
 REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
+# Callers get these, but never name their classes.
+RESULTS = {
+    "tokenize_dataset()": TokenizedDataset,
+    "tokenize_dataset().bad_rows[0]": BadRow,
+    "Chat.encode()": EncodedChat,
+    "Chat.parse()": Reply,
+    "Tokenizer.decode_stream()": DecodeStream,
+}
 
 
-def callables():
-    for name in fastbpe_nb.__all__:
-        value = getattr(fastbpe_nb, name)
-        if name not in ("Tokenizer", "TokenizerError"):
-            yield name, value
-        if name in ("Tokenizer", "Chat"):
-            members = inspect.getmembers(value, lambda each: inspect.isfunction(each) or isinstance(each, property))
-            yield from ((f"{name}.{key}", each) for key, each in members if key[0] != "_" or key == "__call__")
+def members(kind):
+    """The public methods, properties and fields of a class."""
+    found = dict(inspect.getmembers(kind, lambda each: inspect.isfunction(each) or isinstance(each, property)))
+    found = dict.fromkeys(inspect.get_annotations(kind)) | found
+    return {name: value for name, value in found.items() if name[0] != "_" or name == "__call__"}
+
+
+def named_values():
+    yield from ((name, getattr(fastbpe_nb, name)) for name in fastbpe_nb.__all__)
+    for owner, kind in {"Tokenizer": fastbpe_nb.Tokenizer, "Chat": fastbpe_nb.Chat, **RESULTS}.items():
+        yield from ((f"{owner}.{name}", value) for name, value in members(kind).items())
 
 
 def surface():
     """A line for each name and for each argument, with its place if it has one, and its default."""
-    yield from fastbpe_nb.__all__
-    for name, value in callables():
+    for name, value in named_values():
         yield name
-        parameters = () if isinstance(value, property) else inspect.signature(value).parameters.values()
+        if not callable(value) or name in ("Tokenizer", "TokenizerError"):
+            continue
+        parameters = inspect.signature(value).parameters.values()
         for place, each in enumerate(each for each in parameters if each.name != "self"):
             kind = {each.KEYWORD_ONLY: "keyword", each.VAR_KEYWORD: "**"}.get(each.kind, place)
-            yield f"{name}({kind} {each.name}{'' if each.default is each.empty else f'={each.default!r}'})"
-    result = inspect.signature(fastbpe_nb.tokenize_dataset).return_annotation
-    yield from (f"tokenize_dataset().{field.name}" for field in dataclasses.fields(result))
+            if (kind, each.name) == ("**", "reading"):
+                yield from (f"{name}(keyword {key}={default!r})" for key, default in Reading().user_options().items())
+            else:
+                yield f"{name}({kind} {each.name}{'' if each.default is each.empty else f'={each.default!r}'})"
+
+
+def command_lines():
+    """A line for each spelling of each flag, and for each argument without one, with the values that it takes."""
+    for command in COMMANDS:
+        for action in command_parser(command)._actions:
+            values = {0: "", None: " VALUE", "?": " [VALUE]", "*": " [VALUE ...]", "+": " VALUE ..."}[action.nargs]
+            for flag in action.option_strings or [f"<{action.dest}>"]:
+                yield f"{command} {flag}{values}{' (required)' * (action.required and action.nargs != '*')}"
 
 
 def test_the_surface_is_as_pinned():
-    assert set(surface()) == set(PINNED.read_text().splitlines())
+    assert set(surface()) == set((FIXTURES / "public_surface.txt").read_text().splitlines())
+
+
+def test_the_flags_are_as_pinned():
+    assert set(command_lines()) == set((FIXTURES / "public_flags.txt").read_text().splitlines())
 
 
 def test_the_reference_names_everything():

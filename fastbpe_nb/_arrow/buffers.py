@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import RowError, TokenizerError
-from .._kernels.jit import Bytes, Int32s, Int64s, read_only
+from .._kernels.jit import Bytes, Int64s, read_only
 from .._kernels.utf8 import PADDING
 from .._kernels.validity import is_utf8
 from .._spec import MAX_DOCUMENT_BYTES
@@ -106,11 +106,18 @@ def string_array(data: Bytes, offsets: Int64s, valid: Any = None) -> pa.LargeStr
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
-def id_lists(ids: Int32s, offsets: Int64s, valid: Any = None) -> pa.LargeListArray:
-    """Hand ids to Arrow without a copy."""
-    values = pa.Array.from_buffers(pa.int32(), len(ids), [None, pa.py_buffer(ids)])
+def id_lists(values: Any, offsets: Int64s, valid: Any = None) -> pa.LargeListArray:
+    """Hand lists of ids, or of other numbers, to Arrow without a copy."""
+    inner = number_array(values)
     buffers = [_validity(valid), pa.py_buffer(offsets)]
-    return pa.Array.from_buffers(pa.large_list(pa.int32()), len(offsets) - 1, buffers, children=[values])
+    return pa.Array.from_buffers(pa.large_list(inner.type), len(offsets) - 1, buffers, children=[inner])
+
+
+def number_array(values: Any, valid: Any = None) -> pa.Array:
+    """Unlike `pa.array`, this does not import pandas."""
+    return pa.Array.from_buffers(
+        pa.from_numpy_dtype(values.dtype), len(values), [_validity(valid), pa.py_buffer(values)]
+    )
 
 
 def valid_rows(array: pa.Array | pa.ChunkedArray) -> Any:

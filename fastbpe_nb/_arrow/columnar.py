@@ -34,7 +34,7 @@ def parquet_parts(file: File, reading: Reading) -> list[Part]:
         raise TokenizerError(f"{file.name}: Parquet cannot be read inside {file.codec}. Decompress the file first.")
     with reading_errors(file, "Parquet"), file.open() as handle:
         reader = pq.ParquetFile(handle)
-        footer, schema = reader.metadata, reader.schema_arrow
+        footer, schema = reader.metadata, _named(reader.schema_arrow)
         paths = [footer.schema.column(leaf).path for leaf in range(footer.num_columns)]
         leaves = [leaf for leaf, path in enumerate(paths) if f"{path}.".startswith(f"{reading.column}.")]
         groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
@@ -45,6 +45,15 @@ def parquet_parts(file: File, reading: Reading) -> list[Part]:
         for group in groups
     ]
     return _gather(file, schema, sizes, [group.num_rows for group in groups], reading)
+
+
+def _named(schema: pa.Schema) -> pa.Schema:
+    """Arrow does not check that the names in a file are UTF-8. Decode them all while an error can name the file."""
+    fields = list(schema)
+    for field in fields:
+        fields += [field.type.field(inner) for inner in range(field.type.num_fields)]
+    "".join(field.name for field in fields)
+    return schema
 
 
 def _repetition(handle: pa.NativeFile, column: Any) -> int:
@@ -111,10 +120,10 @@ def arrow_parts(file: File, reading: Reading) -> list[Part]:
     with reading_errors(file, "Arrow"):
         if not _is_seekable(file):
             with file.stream() as stream:
-                return [ArrowPart(file=file, size=text_size(file), schema=_open_stream(stream).schema)]
+                return [ArrowPart(file=file, size=text_size(file), schema=_named(_open_stream(stream).schema))]
         with file.open() as handle:
             reader = pa.ipc.open_file(handle)
-            schema, count = reader.schema, reader.num_record_batches
+            schema, count = _named(reader.schema), reader.num_record_batches
     # The footer gives neither the sizes nor the rows of the batches.
     step = max(part_bytes(file.size, reading) * count // file.size, 1)
     bounds = [(start, min(start + step, count)) for start in range(0, count, step)] or [(0, 0)]

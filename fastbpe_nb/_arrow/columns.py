@@ -1,8 +1,9 @@
-"""Find a column by its name, also inside structs, and say what is there when it is missing."""
+"""Find a column by its name, also inside structs, and bring its values into a plain form."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from .._errors import TokenizerError
@@ -58,6 +59,21 @@ def nested_column(batch: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
     for step in path[1:]:
         array = array.flatten()[array.type.get_field_index(step)]  # `flatten` keeps the struct's own nulls.
     return array
+
+
+def coded(values: pa.Array, by: str) -> tuple[list[Any], Any]:
+    """Return the distinct values of the column that forms groups, None among them, and which one each row has."""
+    if pa.types.is_nested(values.type):
+        raise TokenizerError(f"by={by!r} holds {values.type}. It must hold plain values, such as languages.")
+    try:
+        encoded = decoded(values).dictionary_encode(null_encoding="encode")
+        return encoded.dictionary.to_pylist(), np.from_dlpack(encoded.indices)
+    except (pa.ArrowNotImplementedError, ValueError, OverflowError) as error:
+        raise TokenizerError(f"The values of by={by!r} cannot be read ({error}). Correct that column.") from None
+
+
+def decoded(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
 def unviewed(kind: pa.DataType) -> pa.DataType:

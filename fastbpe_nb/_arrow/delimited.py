@@ -19,6 +19,7 @@ import pyarrow.csv
 from .._errors import RowError, TokenizerError
 from .._kernels.corpus.delimited import BEGIN, END, FIELDS, ROW, STRAY_QUOTE, find_rows
 from .._spec import MAX_DOCUMENT_BYTES
+from .buffers import number_array
 from .locations import File
 from .parts import COUNT, WORD, Chunk, Part, Reading, Rows, bad_row
 from .plain import TextFilePart, read_blocks, text_size
@@ -112,7 +113,7 @@ class DelimitedPart(TextFilePart):
         if len(batch) != good.sum():
             raise TokenizerError(f"{self.name} cannot be read as CSV near row {first_row}. Convert it to JSON Lines.")
         if refused:
-            batch = batch.take(pa.array(np.cumsum(good) - 1, mask=~good))
+            batch = batch.take(number_array(np.cumsum(good) - 1, good))
         return replace(self.select(batch, reading, first_row.__add__), bad=bad, refused=refused)
 
     def _problem(self, fields: int) -> str:

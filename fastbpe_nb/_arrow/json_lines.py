@@ -119,7 +119,7 @@ class JsonPart(LinesPart):
 
     def _line_by_line(self, block: bytes, reading: Reading, place: Callable[[int], int], chat: bool) -> Rows:
         path = column_path(self.schema, reading.column, self.name)
-        wanted = {key for name in reading.others or () for key in (name, name.partition(".")[0])}
+        keys = [path[0], *(key for name in reading.others or () for key in (name, name.partition(".")[0]))]
         lines, conversations, refused, bad = [], [], [], []
         for row, line in enumerate(block.removesuffix(b"\n").split(b"\n")):
             record = _checked(_record(line), path, list if chat else str) if line.strip() else ""
@@ -129,13 +129,17 @@ class JsonPart(LinesPart):
                 record = {}
             if chat:
                 conversations.append(_conversation(record, path))
-            unwanted = set() if reading.others is None else record.keys() - wanted - {path[0]}
-            unwanted |= {reading.column} - wanted if chat else set()
-            lines.append(utf8(json.dumps({k: v for k, v in record.items() if k not in unwanted}, ensure_ascii=False)))
+                if reading.column not in (reading.others or ()):
+                    record.pop(reading.column, None)
+            if self.schema == _COUNTS and record.get(COUNT) is not None:
+                record[COUNT] = str(record[COUNT])  # so that a bad count is refused with its row
+            wanted = record if reading.others is None else {key: record[key] for key in keys if key in record}
+            lines.append(utf8(json.dumps(wanted, ensure_ascii=False)))
         try:
             rows = self.select(_parsed(b"\n".join(lines), self.schema, reading.others != ()), reading, place)
         except pa.ArrowException as error:
             reason = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0]
+            reason = reason.replace("Invalid JSON value", "NaN and Infinity are not JSON")
             raise TokenizerError(
                 f"{self.name}, rows {place(0)} to {place(len(lines) - 1)}: a column cannot be read ({reason}). "
                 "Name the columns to carry with keep=; keep=[] carries none."

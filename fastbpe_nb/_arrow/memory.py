@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from .._errors import RowError, TokenizerError
 from .buffers import as_text, is_text, text_array, value_offsets
-from .columns import find_column, nested_column, without_views
+from .columns import decoded, find_column, nested_column, without_views
 from .parts import COUNT, MAX_CHUNK_ROWS, WORD, Chunk, Part, Reading
 
 _SMALL_DICTIONARY = 1024
@@ -194,15 +194,11 @@ def regroup(batches: Iterable[pa.RecordBatch], column: str, size: int) -> Iterat
 def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
     batches = [pa.RecordBatch.from_arrays(list(map(_compact, some.columns)), some.schema.names) for some in batches]
     if len({some.schema for some in batches}) > 1:
-        batches = [pa.RecordBatch.from_arrays(list(map(_decoded, some.columns)), some.schema.names) for some in batches]
+        batches = [pa.RecordBatch.from_arrays(list(map(decoded, some.columns)), some.schema.names) for some in batches]
     return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
 
 
 def _compact(array: pa.Array) -> pa.Array:
     """Let a slice hold only its own data: it may be fingerprinted, or sent to a worker."""
     large = pa.types.is_dictionary(array.type) and len(array.dictionary) > _SMALL_DICTIONARY
-    return _decoded(without_views(array)) if large else without_views(array)
-
-
-def _decoded(array: pa.Array) -> pa.Array:
-    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+    return decoded(without_views(array)) if large else without_views(array)

@@ -62,7 +62,8 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 def written_by_arrow(table: pa.Table) -> tuple[memoryview, Struct]:
     """Return a file of one row group, and its footer."""
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, row_group_size=max(len(table), 1), compression="zstd")
+    # A page index would point at places that `_copy_column` moves.
+    pq.write_table(table, sink, row_group_size=max(len(table), 1), compression="zstd", write_page_index=False)
     data = memoryview(sink.getvalue())
     return data, thrift.read(io.BytesIO(data[-8 - int.from_bytes(data[-8:-4], "little") : -8]))
 

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import RowError, TokenizerError, require_choice
-from .buffers import as_text, is_text, value_offsets
+from .buffers import as_text, is_text, number_array, value_offsets
 from .columns import column_names, column_path, column_type, find_column, missing_column, nested_column, without_views
 from .locations import FORMATS, File
 
@@ -108,7 +108,8 @@ class Rows:
                 name = self.names[error.row] if self.names else self.name
                 self.bad.append(bad_row(name, self.place(error.row), problem, reading))
                 self.refused.append(error.row)
-                rest = pa.array(every := np.arange(len(self.text)), mask=every == error.row)
+                every = np.arange(len(self.text))
+                rest = number_array(every, every != error.row)
                 self.text = self.text.take(rest)
                 self.others = {name: values.take(rest) for name, values in self.others.items()}
 
@@ -205,12 +206,7 @@ def reading_errors(file: File, kind: str) -> Iterator[None]:
     """Explain a reader's complaint about a file. A fault of the disk or the network stays what it is."""
     try:
         yield
-    except UnicodeError as error:
-        reason = getattr(error, "reason", error)
-        raise TokenizerError(
-            f"{file.name} is not {getattr(error, 'encoding', 'valid')} text ({reason}). Give its real encoding=."
-        ) from None
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) or "AWS Error" in str(error):
             raise
         reason = " ".join(str(error).split()).rstrip(".")

@@ -13,7 +13,7 @@ import pyarrow as pa
 from .._errors import TokenizerError
 from .._kernels.utf8 import PADDING
 from .._spec import MAX_DOCUMENT_BYTES
-from .buffers import pack
+from .buffers import pack, string_array
 from .locations import File
 from .parts import Chunk, Part, Reading, Rows, part_bytes, reading_errors
 
@@ -35,12 +35,18 @@ def read_blocks(file: File, reading: Reading, size: int) -> Iterator[bytes]:
     """Read a file from its start as UTF-8, without its byte order mark."""
     with reading_errors(file, f"{file.codec or 'plain'} text"), file.stream() as raw:
         stream = pa.transcoding_input_stream(raw, reading.encoding, "utf-8") if reading.encoding else raw
-        block = stream.read(max(size if file.codec or reading.encoding else min(size, file.size), 8))
-        _refuse_wide_text(file, block, reading)
-        block = block.removeprefix(codecs.BOM_UTF8)
-        while block:
-            yield block
-            block = stream.read(size)
+        try:
+            block = stream.read(max(size if file.codec or reading.encoding else min(size, file.size), 8))
+            _refuse_wide_text(file, block, reading)
+            block = block.removeprefix(codecs.BOM_UTF8)
+            while block:
+                yield block
+                block = stream.read(size)
+        except UnicodeError as error:
+            reason = getattr(error, "reason", error)
+            raise TokenizerError(
+                f"{file.name} is not {reading.encoding} text ({reason}). Give its real encoding=."
+            ) from None
 
 
 def _refuse_wide_text(file: File, head: bytes, reading: Reading) -> None:
@@ -240,10 +246,7 @@ def bundled(parts: Iterable[Part], reading: Reading) -> Iterator[Part]:
 
 
 def _batch(data: Any, offsets: Any, reading: Reading) -> pa.RecordBatch:
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    return pa.RecordBatch.from_arrays(
-        [pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)], [reading.column]
-    )
+    return pa.RecordBatch.from_arrays([string_array(data, offsets)], [reading.column])
 
 
 def text_parts(file: File, reading: Reading) -> list[Part]:

@@ -76,19 +76,3 @@ def _write_megatron_index(path: Path, document_lengths: Int64s, dtype: str) -> N
         file.write(b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, _MEGATRON_TYPE_CODES[dtype], len(lengths), len(bounds)))
         for array, kind in ((lengths, "<i4"), (pointers, "<i8"), (bounds, "<i8")):
             file.write(array.astype(kind).data)
-
-
-def list_array(values: Any, offsets: Int64s, valid: Any = None) -> pa.LargeListArray:
-    """Hand lists of numbers to Arrow without a copy."""
-    inner = number_array(values)
-    buffers = [_bitmap(valid), pa.py_buffer(offsets)]
-    return pa.Array.from_buffers(pa.large_list(inner.type), len(offsets) - 1, buffers, children=[inner])
-
-
-def number_array(values: Any, valid: Any = None) -> pa.Array:
-    """Unlike `pa.array`, this does not import pandas."""
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [_bitmap(valid), pa.py_buffer(values)])
-
-
-def _bitmap(valid: Any) -> pa.Buffer | None:
-    return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))

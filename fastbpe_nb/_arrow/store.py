@@ -62,7 +62,10 @@ def write_json(target: Location, value: Any, *, durable: bool = True) -> None:
 
 def read_json(place: Location) -> Any:
     """Return None if the file is not there, or is not JSON."""
-    with suppress(FileNotFoundError, ValueError), place.filesystem.open_input_stream(place.path) as stream:
+    with (
+        suppress(FileNotFoundError, ValueError, RecursionError),
+        place.filesystem.open_input_stream(place.path) as stream,
+    ):
         return json.loads(stream.read())
     return None
 

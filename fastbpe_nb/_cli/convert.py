@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--add-tokens", help="add tokens that are never split", **tokens)  # type: ignore[arg-type]
     group.add_argument("--add-special", help="add special tokens", **tokens)  # type: ignore[arg-type]
     group.add_argument("--max-match", action="store_true", help="always take the longest token")
-    flags.add_loading(parser)
+    flags.add_loading(parser, roles=True)
 
 
 def add_saving(parser: argparse.ArgumentParser) -> None:

@@ -6,14 +6,14 @@ echo "Hello world" | fastbpe-nb encode -t tokenizer.json | fastbpe-nb decode -t 
 import argparse
 
 from . import flags
-from .flags import SWITCH, keyword
+from .flags import ON, keyword
 from .lines import run_filter
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default="-", help="default: standard input")
-    flags.add_tokenizer(parser)
-    keyword(parser, "skip_special_tokens", "leave special tokens out", action=SWITCH)
+    flags.add_tokenizer(parser, roles=False)
+    keyword(parser, "skip_special_tokens", "leave special tokens out", action=ON)
     keyword(parser, "errors", "for ids that spell invalid UTF-8: replace (default), ignore, backslashreplace or strict")
     flags.add_threads(parser)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._errors import RowError, TokenizerError, require_int
 from . import flags
-from .flags import SWITCH, keyword, whole_number
+from .flags import ON, ON_OR_OFF, keyword, whole_number
 from .lines import MAX_LINE_BYTES, Filter, input_name, opened, run_filter, show
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", help="UTF-8 text (default: standard input)")
-    flags.add_tokenizer(parser)
+    flags.add_tokenizer(parser, roles=True)
     reading = parser.add_mutually_exclusive_group()
     reading.add_argument("--text", help="encode this text instead of a file")
     reading.add_argument("--whole", action="store_true", help="encode all input as one document, newlines included")
@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     spelling = parser.add_mutually_exclusive_group()
     spelling.add_argument("--tokens", action="store_true", help="print tokens instead of ids")
     spelling.add_argument("--marked", action="store_true", help="print the text with '@@ ' at each cut in a word")
-    keyword(parser, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=SWITCH)
-    keyword(parser, "parse_special", "read the spelling of a special token as that token", action=SWITCH)
+    keyword(parser, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=ON_OR_OFF)
+    keyword(parser, "parse_special", "read the spelling of a special token as that token", action=ON)
     keyword(parser, "first_row", "the first line's number in its dataset, for --seed (default: 0)", type=whole_number)
     flags.add_threads(parser)
     flags.add_sampling(parser)
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     keyword(chat, "column", "the field that holds the messages (default: messages)", of="chat")
     flags.add_variables(chat, "chat")
     keyword(chat, "max_length", "cut each conversation to this many tokens", of="chat", type=whole_number)
-    keyword(chat, "add_generation_prompt", "open the assistant's next turn", of="chat", action=SWITCH)
+    keyword(chat, "add_generation_prompt", "open the assistant's next turn", of="chat", action=ON)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("-o", "--output", metavar="PATH", help="save the table as .csv or .parquet")
     keyword(group, "report", "write a self-contained .html page with pictures", metavar="PATH")
     keyword(group, "sample", "the text that the page shows split (default: lines of the corpus)", metavar="TEXT")
-    flags.add_loading(parser)
+    flags.add_loading(parser, roles=False)
     flags.add_sampling(parser)
     flags.add_running(parser)
 
@@ -39,8 +39,10 @@ def run(args: argparse.Namespace) -> None:
 
     if args.output is not None:
         require_table_path(args.output)
+    options = flags.keywords(args)
+    flags.refuse_overwriting(args.source, args.output, options.get("report"))
     tokenizers = {name: flags.load_tokenizer(args, path) for name, path in _paths_by_name(args.tokenizer).items()}
-    table = evaluate(tokenizers, args.source, sampling=flags.sampling_from(args), **flags.keywords(args))
+    table = evaluate(tokenizers, args.source, sampling=flags.sampling_from(args), **options)
     if args.output is not None:
         save_table(table, args.output)
     if args.json:
@@ -50,7 +52,8 @@ def run(args: argparse.Namespace) -> None:
         print_table(table.select([*range(starts[0]), *range(start, stop)]).to_pylist())
         write("\n" * (stop < table.num_columns))
     if reference := (table.schema.metadata or {}).get(b"reference"):
-        write(f"\nParity is against {reference.decode()!r}.\n")
+        cost = f"tokens a {options.get('parity_per', 'document')}"
+        write(f"\nParity is against {reference.decode()!r}, in {cost}. It is a fair price only on parallel text.\n")
 
 
 def _paths_by_name(given: list[str]) -> dict[str, str]:

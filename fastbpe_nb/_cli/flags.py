@@ -5,6 +5,7 @@ A flag that is not given passes nothing on, so defaults and checks live in the l
 
 import argparse
 import json
+import os
 import re
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -15,13 +16,13 @@ if TYPE_CHECKING:
     from .._tokenizer import Tokenizer
 
 Parser = argparse._ActionsContainer
-SWITCH = argparse.BooleanOptionalAction
+ON, ON_OR_OFF = "store_true", argparse.BooleanOptionalAction
 PRESETS = "bytes, gpt2, cl100k, o200k, qwen, words, end-of-word, whole, bert, bert-cased or sentencepiece"
 
 
 def keyword(parser: Parser, name: str, help: str, *short: str, of: str = "job", **how: Any) -> None:
     """Add `--some-name` for the keyword `some_name`. `of` names the call that takes it; `how` is for argparse."""
-    if how.get("action") is not SWITCH:
+    if how.get("action") not in (ON, ON_OR_OFF):
         how.setdefault("metavar", {whole_number: "N", float: "X"}.get(how.get("type"), "NAME"))  # type: ignore[arg-type]
     flag = "--" + name.replace("_", "-")
     parser.add_argument(*short, flag, dest=f"{of}.{name}", default=argparse.SUPPRESS, help=help, **how)
@@ -63,18 +64,18 @@ def add_source(parser: Parser, *, required: bool = True) -> None:
 def add_reading(parser: Parser) -> None:
     group = parser.add_argument_group("reading")
     keyword(group, "column", "the column that holds the text (default: text)")
-    keyword(group, "lines", "make each line of a text file a document, not the whole file", action=SWITCH)
+    keyword(group, "lines", "make each line of a text file a document, not the whole file", action=ON)
     keyword(group, "input_format", "parquet, arrow, jsonl, csv, tsv or text, where a file's name does not say")
     keyword(group, "encoding", "of text, CSV and JSON Lines files (default: UTF-8)")
     keyword(group, "delimiter", "between the fields of a CSV file", metavar="CHAR")
-    keyword(group, "quoting", "whether quotes in CSV and TSV enclose a field (default: yes)", action=SWITCH)
+    keyword(group, "quoting", "whether quotes in CSV and TSV enclose a field (default: yes)", action=ON_OR_OFF)
     keyword(group, "on_error", "at a bad row: stop (default), or skip and list it", metavar="WHAT")
 
 
 def add_running(parser: Parser) -> None:
     group = parser.add_argument_group("running (no result depends on these)")
     add_threads(group)
-    keyword(group, "progress", "show a progress bar (default: on a terminal)", action=SWITCH)
+    keyword(group, "progress", "show a progress bar (default: on a terminal)", action=ON_OR_OFF)
     keyword(group, "cluster", "a Dask scheduler's address, or 'local' to start one here", metavar="ADDRESS")
 
 
@@ -87,8 +88,8 @@ def add_preset(parser: Parser, help: str) -> None:
     keyword(group, "preset", f"{PRESETS} ({help})", of="preset")
     keyword(group, "pattern", "split by this regular expression instead", of="preset", metavar="REGEX")
     keyword(group, "normalize", "NFC, NFD, NFKC, NFKD or none", of="preset", metavar="FORM", type=_form)
-    keyword(group, "lowercase", "lowercase the text", of="preset", action=SWITCH)
-    keyword(group, "single_digits", "make each digit a word", of="preset", action=SWITCH)
+    keyword(group, "lowercase", "lowercase the text", of="preset", action=ON_OR_OFF)
+    keyword(group, "single_digits", "make each digit a word", of="preset", action=ON_OR_OFF)
 
 
 def _form(text: str) -> str | bool:
@@ -131,16 +132,18 @@ def _json_object(text: str) -> dict[str, Any]:
     raise argparse.ArgumentTypeError(f"expected a JSON object, not {text!r:.80}")
 
 
-def add_tokenizer(parser: Parser) -> None:
+def add_tokenizer(parser: Parser, *, roles: bool) -> None:
     """`-t`, and how to load it."""
     parser.add_argument("-t", "--tokenizer", required=True, metavar="PATH", help="a file, a folder or a Hub name")
-    add_loading(parser)
+    add_loading(parser, roles=roles)
 
 
-def add_loading(parser: Parser) -> None:
+def add_loading(parser: Parser, *, roles: bool) -> None:
+    """`roles` says whether the command has a use for BOS, EOS, padding or a chat template."""
     group = parser.add_argument_group("loading the tokenizer")
     keyword(group, "revision", "a branch, tag or commit on the Hub", of="load")
-    add_roles(group, "load")
+    if roles:
+        add_roles(group, "load")
     help = "a special token that the file does not hold; repeat for more"
     keyword(group, "special_tokens", help, of="load", action=Assignments, const=int, metavar="TOKEN=ID")
     add_preset(parser, "for a tokenizer file that does not say")
@@ -169,6 +172,14 @@ def sampling_from(args: argparse.Namespace) -> Any:
 
     kinds = {"dropout": Dropout, "uniform": Uniform, "unigram_sampling": UnigramSampling}
     return next((kinds[name](value) for name, value in keywords(args, "sampling").items()), None)
+
+
+def refuse_overwriting(sources: list[str], *outputs: str | None) -> None:
+    from .._arrow.locations import find_files, locate
+
+    for output in filter(os.path.isfile, filter(None, outputs)):
+        if any(file.name == locate(output).name for source in sources for file in find_files(source)):
+            raise TokenizerError(f"{output} is one of the inputs. Write to another file.")
 
 
 def refuse_with(flag: str, given: dict[str, Any], *names: str) -> None:

@@ -30,9 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     one.add_argument("--word", help="its splits and their probabilities under a sampler (default: all alike)")
     parser.add_argument("--limit", type=whole_number, metavar="N", help=f"list N splits (default: {_LISTED_SPLITS})")
     parser.add_argument("--plot", metavar="PATH", help="draw the word's lattice and samples as .png, .svg or .pdf")
-    keyword(parser, "color", "default: on a terminal, unless NO_COLOR is set", of="show", action=flags.SWITCH)
+    keyword(parser, "color", "default: on a terminal, unless NO_COLOR is set", of="show", action=flags.ON_OR_OFF)
     flags.add_sampling(parser)
-    flags.add_loading(parser)
+    flags.add_loading(parser, roles=False)
     flags.add_reading(parser)
     flags.add_running(parser)
 

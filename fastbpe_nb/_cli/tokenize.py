@@ -7,22 +7,22 @@ import argparse
 import time
 
 from . import flags
-from .flags import SWITCH, keyword, whole_number
+from .flags import ON, ON_OR_OFF, keyword, whole_number
 from .output import print_summary, throughput
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="PATH", help="a folder or a URI")
-    flags.add_tokenizer(parser)
+    flags.add_tokenizer(parser, roles=True)
     group = parser.add_argument_group("the dataset")
     keyword(group, "format", "parquet (default), arrow, megatron, nanogpt or llmc")
     keyword(group, "keep", "the columns to carry over (default: all but the text)", nargs="*", action="extend")
-    keyword(group, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=SWITCH)
-    keyword(group, "append_eos", "end each document with EOS (default: when packing or binary)", action=SWITCH)
-    keyword(group, "parse_special", "read the spelling of a special token as that token", action=SWITCH)
+    keyword(group, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=ON_OR_OFF)
+    keyword(group, "append_eos", "end each document with EOS (default: when packing or binary)", action=ON_OR_OFF)
+    keyword(group, "parse_special", "read the spelling of a special token as that token", action=ON)
     keyword(group, "pack", "write rows of exactly N tokens", type=whole_number)
     keyword(group, "dtype", "the type of an id, such as uint16 or int32 (default: the format's own)")
-    keyword(group, "counts_only", "write each row's number of tokens instead of its ids", action=SWITCH)
+    keyword(group, "counts_only", "write each row's number of tokens instead of its ids", action=ON)
     keyword(group, "shard_size", "the text that goes into one file, such as 500MB", metavar="SIZE")
     flags.add_variables(group)
     flags.add_sampling(parser)

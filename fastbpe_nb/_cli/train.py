@@ -12,7 +12,7 @@ from .._errors import TokenizerError
 from . import flags
 from .convert import add_saving
 from .count import add_counting
-from .flags import SWITCH, keyword, whole_number
+from .flags import ON, ON_OR_OFF, keyword, whole_number
 from .output import print_summary
 
 if TYPE_CHECKING:
@@ -31,14 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     keyword(group, "base", "extend this BPE tokenizer, and keep its ids", metavar="PATH")
     keyword(group, "special_tokens", "instead of the preset's own", nargs="*", action="extend", metavar="TOKEN")
     keyword(group, "max_token_length", "in the preset's units, bytes or characters", type=whole_number)
-    keyword(group, "byte_fallback", "spell unknown characters as bytes (default: the preset's way)", action=SWITCH)
+    keyword(group, "byte_fallback", "spell unknown characters as bytes (default: the preset's way)", action=ON_OR_OFF)
     keyword(group, "character_coverage", "the share of the text that the alphabet covers (default: 1)", type=float)
     flags.add_roles(group, "job")
 
     group = parser.add_argument_group("choosing merges")
     keyword(group, "min_frequency", "stop when the best pair is rarer (default: 1)", type=whole_number)
     keyword(group, "ties", "between equal counts: ids (default), lexical or first", metavar="RULE")
-    keyword(group, "overlap", "count overlapping pairs, as tokenizers does", action=SWITCH)
+    keyword(group, "overlap", "count overlapping pairs, as tokenizers does", action=ON)
     keyword(group, "criterion", "for wordpiece: frequency (default), likelihood or pmi")
     keyword(group, "search", "for bpe: greedy (default), beam or exact")
     keyword(group, "beam_width", "default: 8", type=whole_number)
@@ -56,7 +56,9 @@ def run(args: argparse.Namespace) -> None:
 
     started = time.perf_counter()
     options = flags.keywords(args)
-    _check_outputs(args, options.get("model"))
+    if args.history and options.get("model") == "unigram":
+        raise TokenizerError("Unigram has no merges to record. Leave out --history.")
+    flags.refuse_overwriting(args.source, args.output, args.history)
     if "base" in options:
         options["base"] = load(options["base"])
     preset = flags.preset_from(args, DEFAULT_PRESETS.get(options.get("model", "bpe"), "bytes"))
@@ -75,16 +77,6 @@ def run(args: argparse.Namespace) -> None:
         f"{args.output}: {tokenizer.vocab_size:,} tokens{f', {merges:,} merges' * bool(merges)}, in {seconds:,.2f} s",
         as_json=args.json,
     )
-
-
-def _check_outputs(args: argparse.Namespace, model: str | None) -> None:
-    from .._arrow.locations import find_files, locate
-
-    if args.history and model == "unigram":
-        raise TokenizerError("Unigram has no merges to record. Leave out --history.")
-    for output in filter(os.path.isfile, filter(None, (args.output, args.history))):
-        if any(file.name == locate(output).name for source in args.source for file in find_files(source)):
-            raise TokenizerError(f"{output} is one of the inputs. Write to another file.")
 
 
 def _save(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:

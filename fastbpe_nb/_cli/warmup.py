@@ -32,7 +32,7 @@ _OTHER_TRAINERS: list[dict[str, str]] = [
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-t", "--tokenizer", metavar="PATH", help="compile only what this tokenizer needs")
     parser.add_argument("--all", action="store_true", help="also the other trainers, the samplers and evaluate")
-    flags.add_loading(parser)
+    flags.add_loading(parser, roles=False)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,6 +4,7 @@ import logging
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any
@@ -119,6 +120,10 @@ class Workers:
             raise TokenizerError(
                 f"{error.allowed_failures + 1} workers died on one task, perhaps for lack of memory. "
                 "See their logs, and run the job again to resume it."
+            ) from error
+        except CancelledError as error:
+            raise TokenizerError(
+                "The cluster dropped the job, as when its scheduler stops. Run the job again to resume it."
             ) from error
         finally:
             # No task may write after the job has let go of its folder. The teardown stops each at its next chunk.

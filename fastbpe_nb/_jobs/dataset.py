@@ -95,7 +95,7 @@ def tokenize_dataset(
     with claimed(place, _KIND) as folder:
         if sampling is not None and seed is None:
             drawn = folder.earlier.get("options", {}).get("seed")
-            layout = replace(layout, seed=secrets.randbits(53) if drawn is None else drawn)
+            layout = replace(layout, seed=drawn if isinstance(drawn, int) else secrets.randbits(53))
         options = layout.describe() | how.user_options() | {"keep": others, "shard_size": size}
         del options["on_error"]  # Finished shards stay right if a job that met a bad row resumes with "skip".
         identity = {"tokenizer": describe_tokenizer(tokenizer), "inputs": describe_inputs(opened)}

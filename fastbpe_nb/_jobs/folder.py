@@ -85,6 +85,7 @@ def scratch_of(folder: Location) -> Location:
 def commit(folder: Location, receipt: Receipt, drafts: dict[str, Path], watch: Watch) -> Receipt:
     """Record a piece of work, and give its drafts their names."""
     receipt = receipt | {"files": [_checked(path.open("rb"), name) for name, path in drafts.items()]}
+    receipt["crc32"] = _checksum(receipt)
     write_json(scratch_of(folder) / f"{receipt['name']}.receipt", receipt, durable=False)
     for name, path in drafts.items():
         if folder.scheme:
@@ -92,6 +93,16 @@ def commit(folder: Location, receipt: Receipt, drafts: dict[str, Path], watch: W
         else:  # Out of the draft's hands, so that this core can go on while the disk takes the file.
             watch.later(partial(publish, path.rename(path.with_suffix(".whole")), folder / name))
     return receipt
+
+
+def _checksum(receipt: Receipt) -> str:
+    rest = {key: value for key, value in receipt.items() if key != "crc32"}
+    return f"{zlib.crc32(json.dumps(rest, sort_keys=True).encode()):08x}"
+
+
+def _is_receipt(value: Any) -> bool:
+    """With its checksum right it is as we wrote it, so that nothing else need check its parts."""
+    return isinstance(value, dict) and value.get("crc32") == _checksum(value)
 
 
 def is_intact(folder: Location, receipt: Receipt) -> bool:
@@ -119,12 +130,19 @@ class JobFolder:
         if all(name.startswith(".") and name.endswith(".partial") for name in names):
             return
         earlier = read_json(self.place / MANIFEST)
+        if earlier is None and MANIFEST in names:
+            raise self._damaged()
         if not isinstance(earlier, dict) or earlier.get("kind") != kind:
             raise TokenizerError(
                 f"{self.place.name} already holds other files, such as {names[-1]}. Choose a new or empty folder."
             )
         if earlier.get("version") not in range(1, VERSION + 1):
             raise TokenizerError(f"{self.place.name} was written by a newer fastbpe-nb. Upgrade to resume it.")
+        shards = earlier.get("shards", [])
+        if not (
+            isinstance(earlier.get("options"), dict) and isinstance(shards, list) and all(map(_is_receipt, shards))
+        ):
+            raise self._damaged()
         self.earlier = earlier
 
     def begin(self, kind: str, identity: dict[str, dict[str, Any]]) -> None:
@@ -138,11 +156,11 @@ class JobFolder:
             for name, now in identity.items():
                 if self.earlier[name]["fingerprint"] != now["fingerprint"]:
                     raise self._changed(name, _difference(self.earlier[name], now))
-            receipts = {receipt["name"]: receipt for receipt in [*self.earlier.get("shards", []), *self.receipts()]}
-            for name in sorted(receipts):
-                self._finished[receipts[name]["task"]].append(receipts[name])
         except (KeyError, TypeError):
-            raise TokenizerError(f"{self.place.name}/{MANIFEST} is damaged. Choose a new folder.") from None
+            raise self._damaged() from None
+        receipts = {receipt["name"]: receipt for receipt in [*self.earlier.get("shards", []), *self.receipts()]}
+        for name in sorted(receipts):
+            self._finished[receipts[name]["task"]].append(receipts[name])
         self.clear_scratch()
 
     def clear_scratch(self) -> None:
@@ -154,7 +172,7 @@ class JobFolder:
     def receipts(self) -> list[Receipt]:
         scratch = scratch_of(self.place)
         places = [scratch / name for name in names_in(scratch) if name.endswith(".receipt")]
-        return list(filter(None, ordered_map(read_json, places, _REMOTE_THREADS if scratch.scheme else 1)))
+        return list(filter(_is_receipt, ordered_map(read_json, places, _REMOTE_THREADS if scratch.scheme else 1)))
 
     def resumed(self, tasks: Iterable[Task]) -> Iterator[Task]:
         """Give each task its receipts."""
@@ -165,6 +183,9 @@ class JobFolder:
             yield replace(task, finished=tuple(finished))
         if self._finished:
             raise self._changed("inputs", "")
+
+    def _damaged(self) -> TokenizerError:
+        return TokenizerError(f"{self.place.name}/{MANIFEST} is damaged. Restore it, or choose a new folder.")
 
     def _changed(self, name: str, detail: str) -> TokenizerError:
         other = "another tokenizer" if name == "tokenizer" else f"other {name}"

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._arrow.buffers import CHUNK_BYTES, text_buffers, text_chunks, valid_rows
-from .._arrow.columns import column_names, missing_column
+from .._arrow.columns import coded, column_names, missing_column
 from .._arrow.parts import BadRow, Part, Reading, Rows, require_text
 from .._arrow.sources import Source
 from .._encoding import batch
@@ -85,7 +85,7 @@ def number_rows(source: Source) -> dict[tuple[str, int], int]:
     first_rows: dict[tuple[str, int], int] = {}
     row = 0
     for piece in source.pieces:
-        first_rows.setdefault((getattr(piece, "name", ""), piece.origin), row)
+        first_rows.setdefault((piece.name, piece.origin), row)
         row += _MOST_ROWS if (rows := getattr(piece, "rows", None)) is None else rows
     return first_rows
 
@@ -119,7 +119,7 @@ class Measuring:
         return Measured(
             self.tokenizers,
             self.by,
-            arrow_column(values, pa.string()) if kinds <= {str} or len(kinds) > 1 else pa.array(values),
+            _group_column(values),
             [Sizes(int(totals.documents[g]), *totals.text_sizes[g].tolist()) for g in order],
             {name: [each[g] for g in order] for name, each in zip(self.tokenizers, histograms, strict=True)},
             [totals.excerpts.get(g, (0, ""))[1] for g in order],
@@ -159,15 +159,10 @@ class Measuring:
             if self.by is None or (not part.typed and (part.start or rows.place(0))):
                 return totals.numbers([None]).repeat(len(rows.text))
             raise missing_column(self.by, column_names(part.schema), rows.name, "Name the right one with by=.")
-        values = rows.others[self.by]
-        if pa.types.is_nested(values.type):
-            raise TokenizerError(f"by={self.by!r} holds {values.type}. It must hold plain values, such as languages.")
-        values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
-        coded = values.dictionary_encode(null_encoding="encode")
-        codes: Any = np.from_dlpack(coded.indices)
+        distinct, codes = coded(rows.others[self.by], self.by)
         # A blank line or a skipped row starts no group. It has no text, so any other group can have it.
         present = np.flatnonzero(np.bincount(np.delete(codes, rows.refused)))
-        numbers, distinct = np.zeros(len(coded.dictionary), np.int64), coded.dictionary.to_pylist()
+        numbers = np.zeros(len(distinct), np.int64)
         numbers[present] = totals.numbers([distinct[code] for code in present])
         return numbers[codes]
 
@@ -190,6 +185,12 @@ class Measuring:
         if text.size > 4 * CHUNK_BYTES and not self.sampling:  # One long document, which this cuts for the threads.
             return batch.encode_rows(encoder, batch.Rows(chunk), options, 0, threads, None)[0]
         return encoder.encode_text(text, options, first_row)
+
+
+def _group_column(values: list[Any]) -> pa.Array:
+    if all(isinstance(value, str | None) for value in values):
+        return arrow_column(values, pa.string())
+    return pa.array(values, pa.uint64() if any(isinstance(value, int) and value >= 2**63 for value in values) else None)
 
 
 def _keep_excerpts(totals: Totals, text: Segments, groups: Int64s, first_row: int) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrow.columns import column_names, missing_column
+from .._arrow.columns import coded, column_names, missing_column
 from .._arrow.locations import find_files
 from .._arrow.parts import Part, Rows
 from .._arrow.sources import Source
@@ -50,15 +50,8 @@ class Mixing:
         """Return the group of each distinct value, and which of the values each row has."""
         if by not in rows.others and part.typed:
             raise missing_column(by, column_names(part.schema), rows.name, "Name the right one with by=.")
-        values = rows.others.get(by, pa.nulls(len(rows.text), pa.string()))
-        if pa.types.is_nested(values.type):
-            raise TokenizerError(f"by={by!r} holds {values.type}. It must hold plain values, such as languages.")
-        values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
-        coded = values.dictionary_encode(null_encoding="encode")
-        labels = map(_label, coded.dictionary.to_pylist())
-        return [
-            label if self.temperature or label in self.weights else _OTHERS for label in labels
-        ], coded.indices.to_numpy()
+        values, codes = coded(rows.others.get(by, pa.nulls(len(rows.text), pa.string())), by)
+        return [label if self.temperature or label in self.weights else _OTHERS for label in map(_label, values)], codes
 
     def factors(self, sizes: dict[str, int]) -> dict[str, float]:
         """`sizes` are bytes of text. Under a temperature no factor is below 1, since rounding distorts those."""

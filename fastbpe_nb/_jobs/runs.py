@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from .._arrow.buffers import padded, string_array, value_offsets
+from .._arrow.buffers import number_array, padded, string_array, value_offsets
 from .._arrow.locations import Location
 from .._arrow.store import draft, publish, remove
 from .._errors import TokenizerError
@@ -53,8 +53,8 @@ def from_arrow(words: pa.LargeStringArray, counts: Int64s) -> Counts:
 
 
 def to_arrow(counts: Counts) -> pa.RecordBatch:
-    numbers = pa.Array.from_buffers(pa.int64(), len(counts.counts), [None, pa.py_buffer(counts.counts)])
-    return pa.RecordBatch.from_arrays([string_array(counts.text, counts.offsets), numbers], schema=SCHEMA)
+    columns = [string_array(counts.text, counts.offsets), number_array(counts.counts)]
+    return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
 
 
 def sorted_run(words: pa.LargeStringArray, counts: Int64s) -> Counts:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .._arrow.buffers import is_text, text_buffers, valid_rows
+from .._arrow.buffers import id_lists, is_text, number_array, text_buffers, valid_rows
 from .._arrow.locations import Location
 from .._arrow.parts import BadRow, Chunk, Reading, Rows, text_bytes
-from .._arrow.sinks import SUFFIXES, TABLE_FORMATS, Documents, list_array, number_array, write_binary, write_table
+from .._arrow.sinks import SUFFIXES, TABLE_FORMATS, Documents, write_binary, write_table
 from .._arrow.store import draft
 from .._encoding import batch
 from .._errors import RowError, TokenizerError
@@ -154,11 +154,11 @@ class Tokenizing:
         if self.layout.counts_only:
             return [number_array(np.diff(offsets), valid)]
         lists = [ids.astype(self.layout.dtype, copy=False), *([] if mask is None else [mask])]
-        return [list_array(values, offsets, valid) for values in lists]
+        return [id_lists(values, offsets, valid) for values in lists]
 
     def _packed(self, encoded: Iterable[tuple[Rows, Documents, Any]]) -> Iterator[list[pa.Array]]:
         for rows, starts, offsets in packed((documents for _, documents, _ in encoded), self.layout.pack or 0):
-            yield [*self._lists(rows), list_array(starts, offsets)]
+            yield [*self._lists(rows), id_lists(starts, offsets)]
 
     def _rows(self, encoded: Iterable[tuple[Rows, Documents, Any]]) -> Iterator[list[pa.Array]]:
         for rows, documents, valid in encoded:

@@ -123,7 +123,7 @@ def kept_schema(source: Source, surveyed: pa.Schema, format: str) -> pa.Schema:
             there = dict.fromkeys(name for schema, _ in [*source.schemas(), *known] for name in column_names(schema))
             raise missing_column(name, list(there), "The input", "Name the right ones with keep=.")
     whole = pa.schema([whole.field(name) for name in keep or whole.names])
-    if format == "parquet" and any(pa.types.is_nested(kind) for kind in whole.types):
+    if format == "parquet" and whole.names:
         try:
             written_by_arrow(pa.Table.from_batches([], whole))
         except pa.ArrowException as error:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
-from .._arrow.buffers import text_buffers
+from .._arrow.buffers import number_array, text_buffers
 from .._arrow.locations import Location
 from .._arrow.parts import COUNT, WORD, BadRow, Chunk, Part, Reading, Rows, text_bytes
 from .._errors import TokenizerError
@@ -116,17 +115,14 @@ class Counting:
                 counter = counters[group] = WordCounter(*self.steps)
             if counted:
                 kept = np.flatnonzero(counts) if positions is None else positions[counts[positions] > 0]
-                counter.add_counts(rows.text if len(kept) == len(counts) else _take(rows.text, kept), counts[kept])
+                words = rows.text if len(kept) == len(counts) else rows.text.take(number_array(kept))
+                counter.add_counts(words, counts[kept])
             elif positions is None:
                 rows.attempt(counter.add, self.reading)
             else:
-                counter.add(_take(rows.text, positions))
+                counter.add(rows.text.take(number_array(positions)))
 
     def _emptied(self, group: str, counter: WordCounter, scratch: Location | None) -> Tally:
         run = sorted_run(*counter.take())
         size = occurring_bytes(run) if self.mixing.temperature else 0
         return Tally({group: [spill(read_run(run), scratch) if scratch else run]}, {group: size})
-
-
-def _take(text: pa.Array, positions: np.ndarray) -> pa.Array:
-    return text.take(pa.Array.from_buffers(pa.int64(), len(positions), [None, pa.py_buffer(positions)]))

@@ -29,10 +29,8 @@ def size_curve(tokenizer: Tokenizer, histogram: Histogram, power: float) -> list
     model = tokenizer._spec.model
     if not isinstance(model, Bpe) or not model.merges or not len(histogram.ids):
         return []
-    steps, counts = (
-        _last_merges(model),
-        Counter(dict(zip(histogram.ids.tolist(), histogram.counts.tolist(), strict=True))),
-    )
+    steps = _last_merges(model)
+    counts = Counter(dict(zip(histogram.ids.tolist(), histogram.counts.tolist(), strict=True)))
     size, smallest = tokenizer.vocab_size, tokenizer.vocab_size - len(steps)
     wanted = {size, smallest, *(factor << shift for factor in (2, 3) for shift in range(size.bit_length()))}
     points = []

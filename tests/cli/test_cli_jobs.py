@@ -60,6 +60,12 @@ def test_train_never_overwrites_its_input(run):
     assert Path("a.json").read_text() == '{"text": "one two"}\n'
 
 
+def test_evaluate_never_overwrites_its_input(run, saved):
+    Path("a.csv").write_text("text\none two\n")
+    assert "one of the inputs" in run("evaluate", ".", "-t", saved, "-o", "a.csv").error
+    assert Path("a.csv").read_text() == "text\none two\n"
+
+
 def test_a_warning_is_a_plain_line_even_when_quiet(run):
     Path("a.txt").write_text("one two")
     status, _, err = run("train", "a.txt", "--vocab-size", 5000, "-o", "t.json", "--quiet")

@@ -87,6 +87,17 @@ def test_a_worker_killed_midway_changes_no_count(client, sources, small_chunks):
     assert count_words(source, cluster=client) == count_words(texts=ROWS * 2)
 
 
+def test_tasks_that_the_cluster_drops_give_one_error(client, monkeypatch):
+    def cancelled(*arguments, **options):
+        future = type(client).submit(client, *arguments, **options, resources={"missing": 1})
+        future.cancel()
+        return future
+
+    monkeypatch.setattr(client, "submit", cancelled)
+    with pytest.raises(TokenizerError, match="dropped the job"):
+        count_words(texts=["a"], cluster=client)
+
+
 def test_a_local_cluster_is_started_on_request():
     assert count_words(texts=ROWS, cluster="local", threads=1) == count_words(texts=ROWS)
 

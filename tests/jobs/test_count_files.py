@@ -59,6 +59,7 @@ def test_counts_as_typed(counted, name, data, options):
         ("c.json", '{"low": 5, "lower": 2}', "need the columns 'word' and 'count'"),
         ("c.jsonl", '{"word": "a", "count": 1}\n{"word": "b", "count": 1.5}', "row 1 .*'1.5'"),
         ("c.jsonl", '{"word": "a", "count": 1}\n{"word": "b"}', "row 1 .*missing"),
+        ("c.jsonl", '{"word": "a", "count": 1}\n{"word": "b", "count": "n/a"}', "row 1 .*'n/a'"),
         ("c.jsonl", '{"word": "a", "count": [1]}', "row 0 .*not a number"),
         ("c.jsonl", '{"word": "a", "count": 1}\n{"word": 7, "count": 1}', "row 1 .*'word' is a number"),
         ("c.txt", "low 5\ntext 2000\n", 'list of word counts.*header.*input_format="text"'),

@@ -87,6 +87,7 @@ def marked(mark):
         (pa.table({"word": ["a"], "count": pa.array([2**63], pa.uint64())}), r"below 2\*\*63"),
         (marked({"version": 2}), "newer"),
         (marked({"version": 1, "preset": {"colour": 1}}), "damaged"),
+        (marked({"version": 1, "preset": {"lowercase": []}}), "damaged"),
     ],
 )
 def test_bad_counts(source, message):

@@ -181,6 +181,12 @@ def test_inputs_with_different_columns_give_one_schema(tmp_path, gpt2):
         tokenize_dataset([first, third], tmp_path / "mixed", gpt2)
 
 
+def test_a_column_that_parquet_cannot_hold_is_refused(tmp_path, gpt2):
+    table = pa.table({"text": ["a"], "gap": pa.array([(1, 2, 3)], pa.month_day_nano_interval())})
+    with pytest.raises(TokenizerError, match=r"Parquet cannot hold.*keep="):
+        tokenize_dataset(table, tmp_path, gpt2)
+
+
 def test_the_manifest_describes_each_shard(tmp_path, gpt2):
     result = tokenize_dataset(pa.array(ROWS), tmp_path, gpt2, shard_size="8kB")
     manifest = json.loads((tmp_path / "_manifest.json").read_text())

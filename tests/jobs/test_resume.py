@@ -39,8 +39,8 @@ def stamps(folder):
 def on_second_shard(monkeypatch, action):
     encoded = shards.Tokenizing._encoded
 
-    def acting(self, shard, watch):
-        for item in encoded(self, shard, watch):
+    def acting(self, shard, *rest):
+        for item in encoded(self, shard, *rest):
             yield item
             if shard.name.endswith("1"):
                 action()
@@ -145,6 +145,23 @@ def test_only_damaged_and_missing_shards_are_redone(tmp_path, gpt2):
     job()
     assert contents(tmp_path) == whole  # with the seed that the first run drew
     assert {name for name, _ in before.items() - stamps(tmp_path).items()} <= {files[1].name, files[2].name}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:100],
+        lambda text: text.replace('"rows": 1,', '"rows": 2,'),
+        lambda text: text.replace('"options": {', '"options": 1, "": {'),
+        lambda text: "[" * 100_000,
+    ],
+)
+def test_a_damaged_manifest_is_refused(damage, tmp_path, gpt2):
+    tokenize_dataset(pa.array(["one"]), tmp_path, gpt2, sampling=Dropout(0.1))
+    manifest = tmp_path / "_manifest.json"
+    manifest.write_text(damage(manifest.read_text()))
+    with pytest.raises(TokenizerError, match=r"_manifest\.json is damaged"):
+        tokenize_dataset(pa.array(["one"]), tmp_path, gpt2, sampling=Dropout(0.1))
 
 
 def test_another_tokenizer_input_or_option_is_refused(tmp_path, gpt2):

@@ -213,6 +213,14 @@ def test_a_cut_off_file_is_refused(name, tmp_path, gpt2):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("name", ["c.arrow", "c.arrows", "c.parquet"])
+def test_a_column_whose_name_is_not_utf8_is_refused(name, tmp_path):
+    path = write_rows(tmp_path / name, {"text": ["a"], "other": [1]}, store_schema=False)
+    path.write_bytes(path.read_bytes().replace(b"other", b"oth\xffr"))
+    with pytest.raises(TokenizerError, match=f"{name} cannot be read.*utf-8"):
+        words(path)
+
+
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
@@ -226,6 +234,7 @@ def test_a_cut_off_file_is_refused(name, tmp_path, gpt2):
         (pa.table({"body": ["a"], "id": [1]}), {}, "no column 'text'. Its columns are: 'body', 'id'"),
         (pa.table({"body": ["a"], "text": [1]}), {}, "holds int64, not text.*'body'"),
         (pa.table([["a"], ["b"]], ["text", "text"]), {}, "several columns named 'text'"),
+        (pa.table({"text": ["a"], "k": with_bad_utf8(["a"], [0])}), {"by": "k", "temperature": 2}, "by='k' cannot"),
         (pa.array(["a"]), {"encoding": "klingon"}, "not a text encoding"),
         (pa.array(["a"]), {"delimiter": ";;"}, "one ASCII character"),
         (pa.array(["a"]), {"on_error": "ignore"}, "stop, skip"),

@@ -70,6 +70,8 @@ def test_a_title_above_the_header_is_passed_over_with_a_warning(read):
         ("a.jsonl", '{"text": "a"}\n{"text": "a", "deep": ' + "[" * 100_000 + "]" * 100_000 + "}", "row 1 "),
         ("a.jsonl", '{"text": "a", "id": 1}\n{"text": "b", "id": 9223372036854775809}', "row 1 .*'id'.*rounded.*keep="),
         ("a.jsonl", '\n{"text": "a", "m": {"n": [0.5, -9007199254740993]}}', "row 1 .*'m'.*rounded"),
+        ("a.jsonl", '{"text": "a", "id": 18446744073709551616}', "64 bits.*keep="),
+        ("a.jsonl", '{"text": "a", "score": NaN}', "NaN.*keep="),
         ("a.jsonl", "\n", "empty"),
         ("a.csv", "body;id\na;1", "Its columns are: 'body', 'id'"),
         ("a.csv", "1,a\n2,text\n3,c", "needs a header row"),
@@ -90,6 +92,11 @@ def test_what_would_be_misread_is_refused(read, tmp_path, name, data, message):
     with pytest.raises(TokenizerError, match=message):
         read(name, data, lines=True)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_file_that_is_not_in_the_given_encoding_is_refused(read):
+    with pytest.raises(TokenizerError, match=r"a\.txt is not cp1252 text.*real encoding="):
+        read("a.txt", b"\x81", encoding="cp1252")
 
 
 def test_skipped_rows_take_their_other_columns_with_them(read):

@@ -168,6 +168,11 @@ def test_files_of_several_kinds_share_their_groups(gpt2, tmp_path):
     assert (row["year"], row["documents"], row["tokens"]) == ("1961", 3, 3)
 
 
+def test_groups_may_be_64_bit_hashes(gpt2):
+    table = pa.table({"text": ["one"], "hash": pa.array([2**64 - 1], pa.uint64())})
+    assert only_row(gpt2, table, by="hash")["hash"] == 2**64 - 1
+
+
 def test_json_rows_that_leave_the_key_out_form_the_null_group(gpt2, tmp_path):
     rows = [{"text": "one", "lang": "en"}, *[{"text": "two " * 1000}] * 1200]
     (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
