@@ -122,7 +122,7 @@ Normalizer = (
 
 @dataclass(frozen=True)
 class ByteLevel:
-    """Also a post-processor and a decoder. As a pre-tokenizer it comes last and makes bytes the model's units."""
+    """Also a post-processor and a decoder. As a pre-tokenizer it makes bytes the model's units."""
 
     add_prefix_space: bool = False
     trim_offsets: bool = True
@@ -186,6 +186,12 @@ PreTokenizer = (
     | Punctuation
     | CharDelimiterSplit
 )
+
+
+def after_byte_level(steps: tuple[PreTokenizer, ...]) -> tuple[PreTokenizer, ...]:
+    """The steps that see the spelling of bytes, as Falcon's last two do."""
+    return next((steps[at + 1 :] for at, step in enumerate(steps) if isinstance(step, ByteLevel)), ())
+
 
 # Models
 

@@ -132,10 +132,13 @@ def _check_steps(tokenizer: spec.TokenizerSpec) -> None:
             check_charsmap(step.charsmap)
         if isinstance(step, spec.Split | spec.Replace):
             _check_pattern(step.pattern)
-    if spec.ByteLevel in map(type, tokenizer.pre_tokenizers[:-1]):
-        raise TokenizerError(
-            f"the pre_tokenizer {type(tokenizer.pre_tokenizers[-1]).__name__} after ByteLevel is not supported."
-        )
+    by_pattern = any(isinstance(step, spec.ByteLevel) and step.use_regex for step in tokenizer.pre_tokenizers)
+    for step in spec.after_byte_level(tokenizer.pre_tokenizers):
+        if not (by_pattern and isinstance(step, spec.Digits | spec.Split)):
+            raise TokenizerError(
+                f"the pre_tokenizer {type(step).__name__} after ByteLevel is not supported. "
+                "Only Digits and Split may follow it, and only if it has use_regex."
+            )
     templates = [step for step in tokenizer.post_processors if isinstance(step, spec.Template)]
     if len(templates) > 1:
         raise TokenizerError("a post_processor with more than one template is not supported.")

@@ -1,5 +1,6 @@
 """Run a tokenizer's pre-tokenizers: from normalized text to words."""
 
+import codecs
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -7,11 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _spec as spec
+from .._arrow.buffers import padded
+from .._errors import TokenizerError
 from .._kernels.jit import Int64s
 from .._kernels.text.splitting import CharClass
 from .._kernels.words import Words
 from .._presets import PATTERNS
 from .char_sets import CharSet, first_bytes, of_chars, paint, union
+from .edits import MAX_TEXT_BYTES
 from .known_patterns import KNOWN_PATTERNS, mark_known_words
 from .pattern import matcher
 from .pattern_syntax import Chars, Sequence
@@ -109,9 +113,30 @@ def first_words(segments: Segments, words: Words) -> Int64s:
     return np.searchsorted(words.begins, segments.offsets.astype(np.int32))
 
 
+def _cut_as_spelled(words: Words, size: int, cuts: list[Cut]) -> Words:
+    """Steps after ByteLevel see each byte as its printable stand-in, and so may cut inside a character.
+
+    Falcon's Digits takes the second byte of `в` for `²`.
+    """
+    spelled = codecs.charmap_decode(words.text[:size].data, "strict", spec.BYTE_SPELLINGS)[0].encode()
+    if len(spelled) > MAX_TEXT_BYTES:
+        raise TokenizerError("Spelling its bytes makes a document larger than 2 GiB. Cut it into several rows.")
+    text = padded(spelled)
+    places = np.flatnonzero(text[: len(spelled) + 1] & 0xC0 != 0x80).astype(np.int32)  # of each byte, and of the end
+    edges = places[np.r_[0, np.column_stack([words.begins, words.ends]).ravel(), size]]
+    pieces = Pieces(Segments(text, np.array([0, len(spelled)])), edges.astype(np.int64))
+    pieces.drop(edges[::2].copy(), edges[1::2].copy())
+    for cut in cuts:
+        cut(pieces)
+    _, begins, ends = pieces.words()
+    return Words(words.text, *(places.searchsorted(each).astype(np.int32) for each in (begins, ends)))
+
+
 class Splitter:
     def __init__(self, steps: tuple[spec.PreTokenizer, ...], *, normalized: bool) -> None:
-        self._steps = [(_rewrite(step), _cuts(step)) for step in steps]
+        late = spec.after_byte_level(steps)
+        self._steps = [(_rewrite(step), _cuts(step)) for step in steps[: len(steps) - len(late)]]
+        self._late_cuts = [cut for step in late for cut in _cuts(step)]
         rewrites = [rewrite for rewrite, _ in self._steps if rewrite]
         # Which piece is a row's first is told by its place in the original text.
         self.needs_origins = any(rewrite.first_only for rewrite in rewrites[0 if normalized else 1 :])
@@ -128,4 +153,6 @@ class Splitter:
             pieces = rewrite(pieces, rows) if rewrite else pieces
             for cut in cuts:
                 cut(pieces)
+        if self._late_cuts:
+            return pieces.segments, _cut_as_spelled(pieces.words(), pieces.segments.size, self._late_cuts)
         return pieces.segments, pieces.words()

@@ -8,7 +8,16 @@ import pyarrow as pa
 
 from .._errors import TokenizerError
 from .._formats.roles import with_roles
-from .._spec import BYTE_SPELLINGS, AddedToken, Bpe, Metaspace, Normalizer, PreTokenizer, TokenizerSpec
+from .._spec import (
+    BYTE_SPELLINGS,
+    AddedToken,
+    Bpe,
+    Metaspace,
+    Normalizer,
+    PreTokenizer,
+    TokenizerSpec,
+    after_byte_level,
+)
 from .merges import learn_merges
 from .options import Options
 from .specials import template_tokens
@@ -22,6 +31,11 @@ def prepare_base(base: TokenizerSpec, options: Options) -> TokenizerSpec:
         raise TokenizerError(
             f"Only a BPE tokenizer can be extended, and the base is {type(base.model).__name__}. "
             "Train a new one, or add tokens to it with add_tokens."
+        )
+    if after_byte_level(base.pre_tokenizers):
+        raise TokenizerError(
+            "The base splits text again after ByteLevel, even inside characters, so its words cannot be counted. "
+            "Train a new tokenizer, or add tokens to it with add_tokens."
         )
     options.refuse("base= extends BPE", "train without base", "model")
     if options.byte_fallback not in (None, base.model.byte_fallback):

@@ -47,12 +47,17 @@ def normalizer(rng):
     )
 
 
+def digits_or_split(rng):
+    split = {"type": "Split", "pattern": pattern(rng), "behavior": rng.choice(BEHAVIORS), **flags(rng, "invert")}
+    return rng.choice([split, {"type": "Digits", **flags(rng, "individual_digits")}])
+
+
 def pre_tokenizer(rng):
     return rng.choice(
         [
             {"type": rng.choice(["Whitespace", "WhitespaceSplit", "BertPreTokenizer"])},
-            {"type": "Split", "pattern": pattern(rng), "behavior": rng.choice(BEHAVIORS), **flags(rng, "invert")},
-            {"type": "Digits", **flags(rng, "individual_digits")},
+            digits_or_split(rng),
+            digits_or_split(rng),
             {"type": "Punctuation", "behavior": rng.choice(BEHAVIORS)},
             {"type": "CharDelimiterSplit", "delimiter": rng.choice(LETTERS)},
             metaspace(rng),
@@ -116,6 +121,8 @@ def tokenizer_json(rng):
         return {"type": "Sequence", key: [*(step(rng) for _ in range(rng.choice([0, 1, 1, 2, 3]))), *last]}
 
     in_bytes = rng.random() < 0.4
+    last = [byte_level(rng)]
+    last += [digits_or_split(rng) for _ in range(rng.randrange(3) * last[0]["use_regex"])]
     contents = rng.sample(["<s>", "<x>", "<x><s>", " <x>", "A.", "ж", "ﬁ"], rng.randrange(4))
     bert = {"type": "BertProcessing", "cls": ["a", 0], "sep": ["b", 1]}
     return {
@@ -125,7 +132,7 @@ def tokenizer_json(rng):
             for content in contents
         ],
         "normalizer": rng.choice([None, sequence("normalizers", normalizer)]),
-        "pre_tokenizer": sequence("pretokenizers", pre_tokenizer, [byte_level(rng)] * in_bytes),
+        "pre_tokenizer": sequence("pretokenizers", pre_tokenizer, last * in_bytes),
         "post_processor": rng.choice(
             [None, bert, byte_level(rng), byte_level(rng) | bert | {"type": "RobertaProcessing"}]
         ),

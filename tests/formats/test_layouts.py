@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from samples import SENTENCES, texts
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from fastbpe_nb import load
+from fastbpe_nb import TokenizerError, load, train
 
 # The slow path announces itself with a warning.
 pytestmark = pytest.mark.filterwarnings("error")
@@ -49,6 +49,20 @@ def byte_level(patterns, *, more=(), normalizer=None, started=False, **options):
     return trained(tokenizer, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
 
 
+def falcon():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Punctuation("contiguous"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False),
+            pre_tokenizers.Digits(individual_digits=False),
+            pre_tokenizers.Split(Regex("[0-9][0-9][0-9]"), "isolated"),
+        ]
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    return trained(tokenizer, initial_alphabet=pre_tokenizers.ByteLevel.alphabet())
+
+
 def with_byte_fallback(normalizer, pre_tokenizer, strips):
     tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("▁+[^▁]*"), "isolated")
@@ -71,6 +85,7 @@ LAYOUTS = {
     "gemma": lambda: with_byte_fallback(
         normalizers.Replace(" ", "▁"), pre_tokenizers.Split(" ", "merged_with_previous"), strips=False
     ),
+    "falcon": falcon,
     "llama 3": lambda: byte_level([LLAMA3], started=True, ignore_merges=True),
     "qwen": lambda: byte_level([LLAMA3.replace("{1,3}", "")], normalizer=normalizers.NFC()),
     "deepseek v3": lambda: byte_level(DEEPSEEK_V3, normalizer=normalizers.Sequence([])),
@@ -119,3 +134,12 @@ def test_a_saved_layout_is_the_same_in_tokenizers(both, name, tmp_path):
     assert oracle_ids(again, MARKED_ROWS) == expected
     assert again.decode_batch(expected) == oracle.decode_batch(expected)
     assert again.encode("a", "b").type_ids == oracle.encode("a", "b").type_ids
+
+
+def test_steps_after_byte_level_cut_inside_characters(both):
+    ours, oracle = both("falcon")
+    rows = ["новый мир 12345 ²", "中" * 50 + "乲" + "中" * 50]
+    assert ids_of(ours, rows) == oracle_ids(oracle, rows)
+    assert ours.tokenize("в") == ["Ð", "²"]
+    with pytest.raises(TokenizerError, match="after ByteLevel"):
+        train(texts=rows, base=ours, merges=1)

@@ -95,6 +95,9 @@ def template(parts, ids):
     return {"single": single, "pair": [first, second], "special_tokens": {"x": {"ids": [1] * ids}}}
 
 
+BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+
+
 def nested(depth):
     return {"type": "Sequence", "normalizers": [nested(depth - 1)] if depth else []}
 
@@ -108,6 +111,7 @@ def nested(depth):
         ({"post_processor": template(parts=2049, ids=1)}, "limit is 2,048"),
         ({"post_processor": template(parts=10_000, ids=10_000)}, "limit is 2,048"),
         ({"normalizer": {"type": "Rot13"}}, "normalizer 'Rot13' is not supported"),
+        ({"pre_tokenizer": {"pretokenizers": [BYTE_LEVEL, {"type": "Whitespace"}]}}, "Whitespace after ByteLevel"),
         ({"decoder": {"type": "Rot13"}}, "decoder 'Rot13' is not supported"),
         ({"normalizer": nested(40)}, "more than 32 deep"),
         ({"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFC"}] * 300}}, "limit is 256"),
