@@ -38,10 +38,8 @@ class WordCache:
             self._table.resize(min(8 * (self._table.used + words), MAX_SLOTS))
 
     def __call__(self, words: Words) -> WordIds:
-        ids, id_ends = (
-            np.empty(int(self._ids_per_word * len(words.begins)) + 2 * GATHER_MARGIN, np.int32),
-            np.empty(len(words.begins), np.int32),
-        )
+        room = min(int(self._ids_per_word * len(words.begins)), len(words.text)) + 2 * GATHER_MARGIN
+        ids, id_ends = np.empty(room, np.int32), np.empty(len(words.begins), np.int32)
         count = 0
         for run, some in runs_of(words):
             self._make_room(len(some.begins))

@@ -11,7 +11,8 @@ from .segments import Segments
 from .splitter import first_words
 
 _CONTEXT, _TRIES = 256, 32
-_LONE_WHITESPACE = re.compile(rb"(?<=[^\x00-\x20\x7f])(?: |\r?\n)(?=[^\x00-\x20\x7f])")
+# A space, LF or CRLF between visible characters. `re` skips ahead only if a pattern starts with a set.
+_LONE_WHITESPACE = re.compile(rb"[ \r\n](?<=[^\x00-\x20\x7f][ \r\n])(?:(?<=\r)\n|(?<!\r))(?=[^\x00-\x20\x7f])")
 
 
 def safe_cut(

@@ -171,3 +171,10 @@ def test_one_hot():
     assert np.linalg.norm(rows[0] - rows[1]) == pytest.approx(2**0.5)
     with pytest.raises(TokenizerError, match="3"):
         tokenizer.one_hot([3])
+
+
+def test_one_long_word_does_not_inflate_the_room_for_later_ones():
+    tokenizer, text = ours(trained("bytes")), " a" * 100_000
+    tokenizer.encode_batch(["qz" * 1_000])
+    words = tokenizer._encoder.find_words(Segments(*buffers.pack([text.encode()])))[1]
+    assert tokenizer._encoder.words(words)[0].base.size < 4 * len(text)
