@@ -1,6 +1,6 @@
 """Encode a short text with as little Python as possible: on a sentence, the steps of a batch are all overhead."""
 
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from .._kernels.text.word_table import NEW_BEGINS, NEW_ENDS
 from .._kernels.utf8 import PADDING
 from .._kernels.words import Words
 from .._models.word_model import WordModel
-from .._spec import ByteLevel, Digits
+from .._spec import ByteLevel, Digits, UnicodeForm
 from .._text.pattern import matcher
 from .._text.segments import Segments
 from .._text.splitter import known_pattern
@@ -52,6 +52,14 @@ class _Cache:
             count = self._learn(text, -count)
         return self._rows[kernels.IDS][:count].tolist() if count >= 0 else None
 
+    def joined(self, parts: list[bytes]) -> list[int] | None:
+        ids: list[int] = []
+        for part in parts:
+            if (more := self(part)) is None:
+                return None
+            ids += more
+        return ids
+
     def _learn(self, text: np.ndarray, new: int) -> int:
         rows, table, tables = self._rows, self._table.arrays, self._model.tables
         words = Words(text, rows[NEW_BEGINS][:new], rows[NEW_ENDS][:new])
@@ -67,15 +75,31 @@ class _Cache:
         return count
 
 
+class _DigitSplitter:
+    def __init__(self, step: Digits) -> None:
+        ranges = code_points("rust_numeric").tolist()
+        self._digits = frozenset(chr(code) for low, high in ranges for code in range(low, high + 1))
+        self._individual = step.individual_digits
+
+    def __call__(self, data: bytes) -> list[bytes]:
+        if self._digits.isdisjoint(text := data.decode()):
+            return [data]
+        runs = groupby(text, self._digits.__contains__)
+        return [
+            part.encode() for digits, run in runs for part in (run if digits and self._individual else ["".join(run)])
+        ]
+
+
 class SentenceEncoder:
     def __init__(self, encoder: Encoder) -> None:
         self._encoder, spec = encoder, encoder.spec
         steps = [step for step in spec.pre_tokenizers if not isinstance(step, ByteLevel) or step.use_regex]
-        # A first step that sets digits apart does nothing to a text without them.
-        digits = code_points("rust_numeric").tolist() if steps and isinstance(steps[0], Digits) else []
-        self._digits = frozenset(chr(code) for low, high in digits for code in range(low, high + 1))
-        steps = steps[bool(digits) :]
-        rewrites = spec.normalizers or any(getattr(step, "add_prefix_space", False) for step in spec.pre_tokenizers)
+        self._digits = _DigitSplitter(steps[0]) if steps and isinstance(steps[0], Digits) else None
+        steps = steps[bool(self._digits) :]
+        # Unicode's forms leave ASCII as it is.
+        self._ascii_only = bool(spec.normalizers)
+        rewrites = not all(isinstance(step, UnicodeForm) for step in spec.normalizers)
+        rewrites |= any(getattr(step, "add_prefix_space", False) for step in spec.pre_tokenizers)
         pattern = known_pattern(steps[0]) if len(steps) == 1 and not rewrites else None
         self._automaton = matcher(pattern).automaton if pattern else None
         self._idle: list[_Cache] = []
@@ -98,14 +122,14 @@ class SentenceEncoder:
             return None
         if heads and not heads.isdisjoint(text):
             return None
-        if self._automaton is None or (self._digits and not self._digits.isdisjoint(text)):
+        if self._automaton is None or (self._ascii_only and not text.isascii()):
             ids = self._uncached(utf8(text))
         else:
             try:
                 cache = self._idle.pop()
             except IndexError:
                 cache = _Cache(self._automaton, self._encoder.words.model)
-            ids = cache(utf8(text))
+            ids = cache.joined(self._digits(utf8(text))) if self._digits else cache(utf8(text))
             self._idle.append(cache)
         return self._before + ids + self._after if add_special_tokens and ids is not None else ids
 

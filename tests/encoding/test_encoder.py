@@ -72,6 +72,19 @@ def test_sentences_one_by_one_through_a_cache_that_fills(kind, monkeypatch):
     assert list(map(ours(oracle).encode, rows)) == [each.ids for each in oracle.encode_batch(rows)]
 
 
+@pytest.mark.parametrize("individual", [False, True])
+@pytest.mark.parametrize("form", [None, normalizers.NFKC()])
+def test_sentences_under_a_step_for_digits_and_a_unicode_form(individual, form):
+    oracle = trained("bytes")
+    oracle.normalizer = form
+    oracle.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Digits(individual), oracle.pre_tokenizer])
+    rng = random.Random(0)
+    rows = ["".join(rng.choices(alphabet, k=9)) for alphabet in ("a10 's\n", "ﬁ²٣𝟘 1é") for _ in range(100)]
+    tokenizer = ours(oracle)
+    assert list(map(tokenizer.encode, rows)) == [each.ids for each in oracle.encode_batch(rows)]
+    assert tokenizer.encode("a \ud835\udfd81") == tokenizer.encode("a 𝟘1")
+
+
 def test_a_small_cache_that_one_long_word_filled_still_grows(monkeypatch):
     monkeypatch.setattr(word_cache, "MAX_OVERFLOW_BYTES", 4_000)
     oracle = trained("bytes")
