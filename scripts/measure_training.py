@@ -1,12 +1,13 @@
-"""Repeat the figures of docs/training.md.
+"""Repeat the figures of docs/training.md and docs/unigram.md.
 
     python scripts/measure_training.py criteria corpus.parquet
-    python scripts/measure_training.py against_sentencepiece corpus.parquet
+    python scripts/measure_training.py bpe corpus.parquet
+    python scripts/measure_training.py unigram corpus.parquet
     python scripts/measure_training.py beam corpus.parquet
     python scripts/measure_training.py mixing corpus.parquet COLUMN SMALL_GROUP
     python scripts/measure_training.py ratio
 
-Every tenth row is held out.
+Every tenth row is held out, except by `unigram`.
 """
 
 import io
@@ -40,24 +41,37 @@ def criteria(path: str) -> None:
         print(f"{criterion}: {tokens(tokenizer, held_out):,} held-out tokens", flush=True)
 
 
-def against_sentencepiece(path: str) -> None:
-    """BPE at the same size and settings, on the lines of every 32nd training row and every 4th held-out row."""
+def bpe(path: str) -> None:
+    """Train on every 32nd training row, and measure on every 4th held-out row."""
+    seen, held_out = split(path)
+    against_sentencepiece("bpe", seen["text"][::32], held_out["text"][::4])
+
+
+def unigram(path: str) -> None:
+    """Train on every 8th row, and measure on every 32nd, starting from the second."""
+    texts = pq.read_table(path, columns=["text"])["text"]
+    against_sentencepiece("unigram", texts[::8], texts[1::32])
+
+
+def against_sentencepiece(kind: str, training_rows: pa.ChunkedArray, held_out_rows: pa.ChunkedArray) -> None:
+    """Both work on lines, at the same size and settings."""
     seen, held_out = (
-        [line for text in texts.to_pylist() for line in text.splitlines() if line.strip() and "\0" not in line]
-        for texts in (table["text"][::step] for table, step in zip(split(path), (32, 4), strict=True))
+        [line for text in rows.to_pylist() for line in text.splitlines() if line.strip() and "\0" not in line]
+        for rows in (training_rows, held_out_rows)
     )
     shared, model = {"vocab_size": 16000, "character_coverage": 0.9995, "byte_fallback": True}, io.BytesIO()
-    ours = train(texts=seen, preset="sentencepiece", max_token_length=16, **shared)
+    ours = train(texts=seen, model=kind, preset="sentencepiece", max_token_length=16, **shared)
     print(f"ours: {len(ours.encode_batch(held_out).values):,} held-out tokens", flush=True)
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(seen),
         model_writer=model,
-        model_type="bpe",
+        model_type=kind,
         normalization_rule_name="nfkc",
         remove_extra_whitespaces=False,
         split_by_unicode_script=False,
         split_by_number=False,
         max_sentence_length=1 << 24,
+        num_threads=1,
         minloglevel=2,
         **shared,
     )
@@ -103,7 +117,7 @@ def ratio() -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (criteria, against_sentencepiece, beam, mixing, ratio)}
+    jobs = {job.__name__: job for job in (criteria, bpe, unigram, beam, mixing, ratio)}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     jobs[sys.argv[1]](*sys.argv[2:])
