@@ -8,7 +8,8 @@ chunk does the rest, such as parsing, on any thread, and gives `Rows`.
 import codecs
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
+from itertools import chain
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,6 +25,7 @@ MAX_CHUNK_ROWS = 1 << 15
 MAX_PARTS_PER_FILE = 1024
 WORD, COUNT = "word", "count"  # the columns of a count table
 TOOLS = "tools"  # the column beside conversations that holds their tools
+_FIRST_STRETCH = 32
 _SKIP_HINT = ' on_error="skip" leaves such rows out and lists them.'
 _COUNTS_HINT = f" Word counts need the columns {WORD!r} and {COUNT!r}."
 
@@ -98,20 +100,38 @@ class Rows:
     bad: list[BadRow] = field(default_factory=list)
     refused: list[int] = field(default_factory=list)  # bad rows and blank lines, which stand in `text` as nulls
 
-    def attempt(self, function: Callable[[pa.Array], Result], reading: Reading) -> Result:
-        """Call a function on the text. A row that it refuses stops the job, or becomes a null and is listed."""
+    def attempt(self, function: Callable[["Rows"], Result], reading: Reading) -> Result:
+        """Call a function on the rows. One that it refuses stops the job, or becomes a null and is listed.
+
+        To skip rows, the function is called again, and also on stretches of them.
+        """
         while True:
             try:
-                return function(self.text)
-            except RowError as error:
-                problem = error.problem + (self.utf8_hint if "UTF-8" in error.problem else "")
-                name = self.names[error.row] if self.names else self.name
-                self.bad.append(bad_row(name, self.place(error.row), problem, reading))
-                self.refused.append(error.row)
-                every = np.arange(len(self.text))
-                rest = number_array(every, every != error.row)
+                return function(self)
+            except RowError as first:
+                good = np.ones(len(self.text), bool)
+                for error in chain([first], self._errors_after(first.row, function)):
+                    problem = error.problem + (self.utf8_hint if "UTF-8" in error.problem else "")
+                    name = self.names[error.row] if self.names else self.name
+                    self.bad.append(bad_row(name, self.place(error.row), problem, reading))
+                    self.refused.append(error.row)
+                    good[error.row] = False
+                rest = number_array(np.arange(len(good)), good)
                 self.text = self.text.take(rest)
                 self.others = {name: values.take(rest) for name, values in self.others.items()}
+
+    def _errors_after(self, row: int, function: Callable[["Rows"], Any]) -> Iterator[RowError]:
+        """Try stretches that double while they are good, so that a bad row costs about the rows since the last."""
+        known, start, length = set(self.refused), row + 1, _FIRST_STRETCH
+        while start < len(self.text):
+            others = {name: values.slice(start, length) for name, values in self.others.items()}
+            try:
+                function(replace(self, text=self.text.slice(start, length), others=others, refused=[]))
+                start, length = start + length, 2 * length
+            except RowError as error:
+                if start + error.row not in known:
+                    yield error.located(start)
+                start, length = start + error.row + 1, _FIRST_STRETCH
 
 
 class Chunk(NamedTuple):

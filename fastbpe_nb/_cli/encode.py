@@ -78,9 +78,8 @@ def _check(args: argparse.Namespace, options: dict[str, Any]) -> None:
     elif chat_options := flags.keywords(args, "chat"):
         raise TokenizerError(f"--{next(iter(chat_options)).replace('_', '-')} is for conversations. Add --chat.")
     if args.marked:
-        flags.refuse_with("--marked", options, "add_special_tokens", "threads")
-        flags.refuse_with("--marked", flags.keywords(args, "sampling"), *flags.keywords(args, "sampling"))
-        flags.refuse_with("--marked", {"chat": True} if args.chat else {}, "chat")
+        others = [*flags.keywords(args, "sampling"), *["chat"] * args.chat]
+        flags.refuse_with("--marked", [*options, *others], "add_special_tokens", "threads", *others)
 
 
 def _spelling(tokenizer: "Tokenizer", args: argparse.Namespace) -> Callable[[Any, Any], bytes]:

@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -182,7 +183,7 @@ def refuse_overwriting(sources: list[str], *outputs: str | None) -> None:
             raise TokenizerError(f"{output} is one of the inputs. Write to another file.")
 
 
-def refuse_with(flag: str, given: dict[str, Any], *names: str) -> None:
+def refuse_with(flag: str, given: Collection[str], *names: str) -> None:
     """A flag that would do nothing is an error."""
     for name in names:
         if name in given:

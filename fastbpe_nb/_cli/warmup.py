@@ -68,6 +68,7 @@ def _silent_about_the_sample() -> Iterator[None]:
 def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
     import pyarrow as pa
 
+    from .._formats.ranked import merges_of
     from .._jobs.count import count_words
     from .._jobs.train import train
     from .._tokenizer import load
@@ -80,6 +81,7 @@ def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
         for options in _OTHER_TRAINERS:
             size = {"vocab_size": 320} if options.get("model") == "unigram" else {"merges": 2}
             trained.append(train(texts=_TEXTS[:1], progress=False, **size, **options))  # type: ignore[arg-type]
+        merges_of({"a": 0})  # as for a rank file
         trained += [train(texts=_TEXTS[:1], base=trained[0], merges=2, progress=False), trained[0].max_match()]
     trained[0].save(path := os.path.join(scratch, "tokenizer.json"))
     return [load(path), *trained[1:]]

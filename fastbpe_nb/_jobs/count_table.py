@@ -81,8 +81,9 @@ def _shown(preset: Preset) -> str:
     return repr(preset.base if preset == Preset(preset.base) else preset)
 
 
-def checked_counts(rows: Rows, words: pa.Array) -> Int64s:
+def checked_counts(rows: Rows) -> Int64s:
     """Return the counts of a count table's rows. A row that was already refused counts 0."""
+    words = rows.text
     column = _integers(rows.others.get(COUNT, pa.nulls(len(words))))
     stored = np.frombuffer(column.buffers()[1], column.type.to_pandas_dtype(), column.offset + len(column))
     counts = stored[column.offset :].astype(np.int64)

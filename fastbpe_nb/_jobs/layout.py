@@ -137,7 +137,7 @@ def _id_type(format: str, asked: Any, vocab_size: int) -> str:
 def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
     """Fingerprint all that decides ids. It is several times as fast as writing the tokenizer's file."""
     whole = tokenizer._spec
-    model = whole.model.base if isinstance(whole.model, spec.MaxMatch) else whole.model
+    model = spec.plain_model(whole.model)
     model = model if isinstance(model, spec.Unigram) else replace(model, vocab={})
     if isinstance(model, spec.Bpe):
         model = replace(model, merges=(("\0".join(chain.from_iterable(model.merges)), ""),))

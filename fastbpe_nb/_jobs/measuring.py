@@ -166,9 +166,9 @@ class Measuring:
         numbers[present] = totals.numbers([distinct[code] for code in present])
         return numbers[codes]
 
-    def _encode(self, first_row: int, threads: int, array: pa.Array) -> list[tuple[int, Segments, list[Encoded]]]:
+    def _encode(self, first_row: int, threads: int, rows: Rows) -> list[tuple[int, Segments, list[Encoded]]]:
         results = []
-        for low, chunk in text_chunks(array):
+        for low, chunk in text_chunks(rows.text):
             try:
                 text = Segments(*text_buffers(chunk))
                 encodings = [

@@ -100,6 +100,7 @@ class Tokenizing:
                 schema = layout.schema(self.kept)
                 columns = self._packed(encoded) if layout.pack else self._rows(encoded)
                 write_table(paths[0], layout.format, schema, self._batches(shard, schema, columns), layout.id_columns)
+            pa.default_memory_pool().release_unused()  # It would keep several times what the readers ever hold.
             empty = not shard.figures["rows" if layout.format in TABLE_FORMATS else "tokens"]
             receipt = {"name": shard.name} | shard.figures | origin
             receipt |= {"last": shard.last, "bad_rows": [bad._asdict() for bad in sorted(shard.bad_rows)]}
@@ -111,7 +112,7 @@ class Tokenizing:
         for chunk in shard.chunks:
             rows = chunk.load()
             first_row = shard.first_row + shard.figures["input_rows"]
-            rows.attempt(partial(_require_utf8_in_others, rows), self.reading)
+            rows.attempt(_require_utf8_in_others, self.reading)
             documents = rows.attempt(partial(self._encode, first_row, threads), self.reading)
             valid = valid_rows(rows.text)
             valid = np.ones(len(rows.text), bool) if valid is None else valid
@@ -129,8 +130,8 @@ class Tokenizing:
             yield rows, documents, valid
             watch.did(chunk.work)
 
-    def _encode(self, first_row: int, threads: int, text: pa.Array) -> Documents:
-        layout = self.layout
+    def _encode(self, first_row: int, threads: int, rows: Rows) -> Documents:
+        layout, text = self.layout, rows.text
         if layout.conversations:
             from .._chat.batch import encode_conversations
 
@@ -202,7 +203,7 @@ def _drained(chunks: list[Chunk]) -> Iterator[Chunk]:
         yield chunks.pop()
 
 
-def _require_utf8_in_others(rows: Rows, _: pa.Array) -> None:
+def _require_utf8_in_others(rows: Rows) -> None:
     """Readers of the output would refuse the whole file."""
     for name, values in rows.others.items():
         if values.type in (pa.string(), pa.large_string()):

@@ -101,11 +101,11 @@ class Counting:
 
     def _add(self, part: Part, rows: Rows, counters: dict[str, WordCounter]) -> None:
         counted = isinstance(part, _CountTablePart)
-        counts = rows.attempt(partial(checked_counts, rows), self.reading) if counted else np.empty(0, np.int64)
+        counts = rows.attempt(checked_counts, self.reading) if counted else np.empty(0, np.int64)
         groups = list(self.mixing.split(part, rows)) if len(rows.text) else []
         # Find the bad rows before any row is counted, unless the first one ends the job.
         if counted or self.reading.on_error == "skip" or len(groups) > 1:
-            rows.attempt(text_buffers, self.reading)
+            rows.attempt(lambda some: text_buffers(some.text), self.reading)
             if counted:
                 counts[rows.refused] = 0
         _require_few(len(groups))
@@ -118,7 +118,7 @@ class Counting:
                 words = rows.text if len(kept) == len(counts) else rows.text.take(number_array(kept))
                 counter.add_counts(words, counts[kept])
             elif positions is None:
-                rows.attempt(counter.add, self.reading)
+                rows.attempt(partial(_add_text, counter), self.reading)
             else:
                 counter.add(rows.text.take(number_array(positions)))
 
@@ -126,3 +126,7 @@ class Counting:
         run = sorted_run(*counter.take())
         size = occurring_bytes(run) if self.mixing.temperature else 0
         return Tally({group: [spill(read_run(run), scratch) if scratch else run]}, {group: size})
+
+
+def _add_text(counter: WordCounter, rows: Rows) -> None:
+    counter.add(rows.text)

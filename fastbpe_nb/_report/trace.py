@@ -78,4 +78,4 @@ def _merges(tokenizer: Tokenizer, word: bytes) -> dict[str, Any]:
         merges.append(
             {"rank": step.rank, "left": spelled[left], "right": spelled[right], "tokens": [spelled[n] for n in ids]}
         )
-    return {"word": word.decode(), "units": [spelled[token] for token in units], "merges": merges}
+    return {"word": word.decode(errors="replace"), "units": [spelled[token] for token in units], "merges": merges}

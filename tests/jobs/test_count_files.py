@@ -81,8 +81,8 @@ def test_text_with_numbers_is_still_text(counted):
 
 
 def test_a_bad_count_can_be_skipped(counted):
-    with pytest.warns(UserWarning, match="Skipped 2 bad rows"):
-        assert counted("c.csv", "word,count\nlow,5\na,many\nb\ntext,2000", on_error="skip") == COUNTS
+    with pytest.warns(UserWarning, match="Skipped 3 bad rows"):
+        assert counted("c.csv", "word,count\nlow,5\na,many\nb\n,1\ntext,2000", on_error="skip") == COUNTS
 
 
 def test_only_counting_takes_counts(tmp_path, gpt2):

@@ -9,6 +9,8 @@ import pytest
 from jobs.job_helpers import as_dict, ids_in, lines_of_text, naive_counts, with_bad_utf8, write_rows
 
 from fastbpe_nb import Dropout, TokenizerError, count_words, tokenize_dataset
+from fastbpe_nb._arrow.buffers import text_buffers
+from fastbpe_nb._arrow.parts import Reading, Rows
 
 pytestmark = pytest.mark.usefixtures("small_chunks")
 
@@ -200,6 +202,20 @@ def test_a_bad_row_is_named_by_its_place_in_its_file(name, tmp_path, gpt2):
     assert [(bad.file, bad.row) for bad in result.bad_rows] == [(str(path), 3), (str(path), 257)]
     assert (result.rows, result.skipped) == (298, 2)
     assert ids_in(tmp_path / "out") == gpt2.encode_batch(good).to_pylist()
+
+
+def test_skipping_many_rows_does_not_read_all_rows_again_for_each():
+    bad, seen = {*range(0, 2000, 7), 1, 2, 1999}, []
+
+    def check(rows):
+        seen.append(len(rows.text))
+        text_buffers(rows.text)
+
+    rows = Rows(with_bad_utf8(["a"] * 2000, bad), {}, "", int)
+    rows.attempt(check, Reading(on_error="skip"))
+    assert [each.row for each in rows.bad] == sorted(bad)
+    assert rows.text.to_pylist() == [None if row in bad else "a" for row in range(2000)]
+    assert sum(seen) < 10 * 2000
 
 
 @pytest.mark.parametrize("name", ["c.parquet", "c.arrow", "c.arrows", "c.jsonl.gz", "c.csv.zst", "c.txt.gz"])
