@@ -1,5 +1,6 @@
 """Rendered conversations to ids and masks, many at a time."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -38,7 +39,7 @@ class Conversations(NamedTuple):
 
 
 def cut_into_parts(
-    text: str, controls: list[Span], assistant: list[Span], more: Any = ()
+    text: str, controls: list[Span], assistant: list[Span], more: Iterable[int] = ()
 ) -> tuple[list[str], list[int]]:
     """Cut a text wherever its flags change, and at `more` places."""
     changes = dict.fromkeys((0, len(text), *more), 0)

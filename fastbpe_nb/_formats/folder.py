@@ -44,7 +44,7 @@ def with_config(tokenizer: spec.TokenizerSpec, folder: Path, config: Json) -> sp
                     f"{folder / CONFIG}: the {role} {shown(token)} has no id, so it is not set.", stacklevel=2
                 )
         templates = _chat_templates(folder, config)
-        default = templates.pop("default", None)
+        default = templates.pop("default", None) or None
         carried = {key: _flat(config[key], key) for key in _CARRIED if key in config}
     if templates:
         carried[MORE_TEMPLATES] = templates
@@ -64,8 +64,12 @@ def _roles(config: Json) -> Json:
     return {
         role: entry
         for role, entry in (config | named if type(named) is dict else config).items()
-        if entry and (role in ROLES or (role.endswith("_token") and type(entry) in (str, dict)))
+        if entry and (role in ROLES or (role.endswith("_token") and _spells_token(entry)))
     }
+
+
+def _spells_token(entry: Any) -> bool:
+    return type(entry.get("content") if type(entry) is dict else entry) is str
 
 
 def _chat_templates(folder: Path, config: Json) -> dict[str, str]:

@@ -7,9 +7,10 @@ from .._arrow.buffers import as_text, string_array, text_buffers, valid_rows
 from .._kernels.jit import Int32s, Int64s
 
 _BLANKS = np.frombuffer(b" \r\n", np.uint8)
+_MARK = np.frombuffer(b"@@ ", np.uint8)
 
 
-def marked_text(texts: pa.Array, offsets: Int64s, spans: Int32s, separator: str = "@@") -> pa.LargeStringArray:
+def marked_text(texts: pa.Array, offsets: Int64s, spans: Int32s) -> pa.LargeStringArray:
     """Row r has the tokens offsets[r] : offsets[r + 1], and `spans` are their byte ranges in the row.
 
     "the  lowest" becomes "the low@@ est". Unknown text stays as it is, and a character is never cut.
@@ -34,8 +35,7 @@ def marked_text(texts: pa.Array, offsets: Int64s, spans: Int32s, separator: str 
     same_row = np.searchsorted(bounds, before, "right") == np.searchsorted(bounds, after, "right")
     dropped = later[in_word[before] & in_word[after] & same_row]
 
-    mark = np.frombuffer(f"{separator} ".encode(), np.uint8)
-    places = np.repeat(cuts - np.searchsorted(dropped, cuts), len(mark))
-    marked = np.insert(np.delete(data, dropped), places, np.tile(mark, len(cuts)))
-    bounds = bounds + len(mark) * np.searchsorted(cuts, bounds) - np.searchsorted(dropped, bounds)
+    places = np.repeat(cuts - np.searchsorted(dropped, cuts), len(_MARK))
+    marked = np.insert(np.delete(data, dropped), places, np.tile(_MARK, len(cuts)))
+    bounds = bounds + len(_MARK) * np.searchsorted(cuts, bounds) - np.searchsorted(dropped, bounds)
     return string_array(marked, bounds, valid_rows(texts))
