@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 
 from .._errors import TokenizerError
 from . import thrift
+from .blocks import text_size
 from .columns import find_column
 from .locations import File
 from .memory import regroup
 from .parts import MAX_CHUNK_ROWS, TOOLS, Chunk, Part, Reading, part_bytes, reading_errors
-from .plain import text_size
 
 _ARROW_FILE_MAGIC = b"ARROW1"
 _READ_BUFFER = 1 << 20

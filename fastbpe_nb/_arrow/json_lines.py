@@ -12,11 +12,12 @@ import pyarrow as pa
 import pyarrow.json
 
 from .._errors import RowError, TokenizerError
+from .blocks import cut_blocks, read_blocks
 from .buffers import text_array, utf8
 from .columns import column_path, column_type
 from .locations import File
 from .parts import COUNT, TOOLS, WORD, Part, Reading, Rows, bad_row
-from .plain import LinesPart, after_last_line, cut_blocks, ends_lines_with_cr, line_parts, read_blocks
+from .plain import LinesPart, after_last_line, ends_lines_with_cr, line_parts
 
 _FIRST_BYTES, _FIRST_LINES = 1 << 16, 1000
 _PLAIN_MESSAGES = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))

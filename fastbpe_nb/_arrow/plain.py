@@ -1,4 +1,4 @@
-"""Text files, and the blocks of whole lines that JSON Lines is read in too."""
+"""Text files, each a document or a document a line. JSON Lines is cut into parts in the same way."""
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator
@@ -13,78 +13,14 @@ import pyarrow as pa
 from .._errors import TokenizerError
 from .._kernels.utf8 import PADDING
 from .._spec import MAX_DOCUMENT_BYTES
+from .blocks import cut_blocks, read_blocks, text_size, too_long
 from .buffers import pack, string_array
 from .locations import File
-from .parts import Chunk, Part, Reading, Rows, part_bytes, reading_errors
+from .parts import Chunk, Part, Reading, Rows, part_bytes
 
-_EXPANSION = 3  # about what compression saves on text
 _NEWLINE, _RETURN = ord("\n"), ord("\r")
 _SCAN_BYTES = 1 << 24
 _SMALL_FILE, _BUNDLE_FILES = 1 << 17, 1000
-_WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"} | {
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-
-
-def text_size(file: File) -> int:
-    return file.size * (_EXPANSION if file.codec else 1)
-
-
-def read_blocks(file: File, reading: Reading, size: int) -> Iterator[bytes]:
-    """Read a file from its start as UTF-8, without its byte order mark."""
-    with reading_errors(file, f"{file.codec or 'plain'} text"), file.stream() as raw:
-        stream = pa.transcoding_input_stream(raw, reading.encoding, "utf-8") if reading.encoding else raw
-        try:
-            block = stream.read(max(size if file.codec or reading.encoding else min(size, file.size), 8))
-            _refuse_wide_text(file, block, reading)
-            block = block.removeprefix(codecs.BOM_UTF8)
-            while block:
-                yield block
-                block = stream.read(size)
-        except UnicodeError as error:
-            reason = getattr(error, "reason", error)
-            raise TokenizerError(
-                f"{file.name} is not {reading.encoding} text ({reason}). Give its real encoding=."
-            ) from None
-
-
-def _refuse_wide_text(file: File, head: bytes, reading: Reading) -> None:
-    wide = next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
-    # UTF-16 without a mark is often valid UTF-8, with every other byte zero.
-    for name, zeros, letters in (("utf-16-le", head[1:16:2], head[:16:2]), ("utf-16-be", head[:16:2], head[1:16:2])):
-        if zeros == bytes(8) and 0 not in letters:
-            wide = wide or name
-    if wide and not reading.encoding:
-        raise TokenizerError(f'{file.name} is in {wide.upper()}, not UTF-8. Pass encoding="{wide}".')
-
-
-def cut_blocks(file: File, blocks: Iterator[bytes], cut: Callable[[bytes], tuple[int, int] | None]) -> Iterator[bytes]:
-    """Move the bounds between blocks to where `cut` says that one piece may end and the next resume."""
-    held: list[bytes] = []
-    size = tried = 0
-    for block in blocks:
-        if size > 2 * tried:  # Doubling keeps the time linear where there is no place to cut.
-            data = b"".join(held)
-            place = cut(data)
-            if place:
-                yield data[: place[0]]
-            held = [data[place[1] :] if place else data]
-            size = len(held[0])
-            tried = 0 if place else size
-        held.append(block)
-        size += len(block)
-        if tried and size > MAX_DOCUMENT_BYTES + len(block):
-            raise too_long(file)
-    if size:
-        yield b"".join(held)
-
-
-def too_long(file: File) -> TokenizerError:
-    return TokenizerError(
-        f"{file.name} holds a document over the limit of 1 GiB. A text file is one document: "
-        "pass lines=True to make each line one, or cut it into several files."
-    )
 
 
 def ends_lines_with_cr(file: File) -> TokenizerError:
@@ -110,7 +46,7 @@ def _count_lines(data: Any) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == _NEWLINE))
 
 
-def count_rows(block: bytes) -> int:
+def _count_rows(block: bytes) -> int:
     return _count_lines(block) + (block[-1] != _NEWLINE)
 
 
@@ -147,7 +83,7 @@ class LinesPart(TextFilePart):
         line, left = 0, self.size
         for block in self._range(reading) if self.stop else self._whole(reading):
             if block:
-                lines = count_rows(block)
+                lines = _count_rows(block)
                 work = len(block) if self.stop else min(len(block), left)
                 yield Chunk(partial(self.parse, block, reading, partial(self._place, line)), lines, len(block), work)
                 line, left = line + lines, left - work

@@ -21,7 +21,8 @@ from .._kernels.jit import Int64s
 from .._presets import Preset, as_preset
 from .._progress import progress_bar
 from .._threads import thread_count
-from .count_table import Steps, marked, recorded_preset, refuse_count_lists, settle_preset, steps_of, write_counts
+from .count_lists import refuse_count_lists
+from .count_table import Steps, marked, recorded_preset, settle_preset, steps_of, write_counts
 from .mixing import plan_mixing, scaled
 from .options import byte_count, reading_from, warn_of
 from .runs import SCHEMA, Batches, added_in_passes, joined, read_run, taken, to_arrow

@@ -1,7 +1,6 @@
 """The table that `count_words` makes: how it is marked, recognized, checked and written."""
 
 import json
-import re
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
@@ -14,9 +13,7 @@ from .. import _spec as spec
 from .._arrow.buffers import as_text, is_text, value_offsets
 from .._arrow.columns import column_type
 from .._arrow.locations import File
-from .._arrow.parts import COUNT, WORD, Part, Rows
-from .._arrow.plain import read_blocks
-from .._arrow.sources import Source
+from .._arrow.parts import COUNT, WORD, Rows
 from .._arrow.store import draft, parent, publish
 from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int64s
@@ -25,10 +22,6 @@ from .._presets import Preset
 VERSION = 1
 _KEY = b"fastbpe_nb.counts"
 _ROW_GROUP_WORDS = 1 << 18
-_LIST_BYTES = 1 << 12
-_LIST_HEADER = re.compile(r'[,;\t]?"?word"?[,;\t]"?count"?', re.IGNORECASE)
-# As subword-nmt or a spreadsheet writes them, and as `uniq -c` does.
-_LIST_ENTRIES = re.compile(r"\s*(?!\d+\b)(\S+)[\s,;|]\s*\d+\s*"), re.compile(r"\s*\d+\s+(?!\d+\b)(\S+)\s*")
 
 Steps = tuple[tuple[spec.Normalizer, ...], tuple[spec.PreTokenizer, ...]]
 
@@ -116,26 +109,6 @@ def _integers(column: pa.Array) -> pa.Array:
         shown = text[at].as_py().decode(errors="replace")
         raise RowError(at, f"the count is {shown!r:.40}. Write it in plain digits, with no sign or separator.")
     return found.flatten()[0].cast(pa.uint64())
-
-
-def refuse_count_lists(source: Source) -> None:
-    """Lines such as `the 1061` would train as text, each word once. A folder or a glob is judged by its first file."""
-    firsts = {piece.origin: piece for piece in reversed(source.pieces) if isinstance(piece, Part)}
-    for part in firsts.values():
-        if source.reading.input_format or not part.file or part.file.format not in ("text", None):
-            continue
-        head = next(read_blocks(part.file, source.reading, _LIST_BYTES), b"")[:_LIST_BYTES]
-        if _lists_counts(list(filter(str.strip, head.decode(errors="replace").splitlines()))):
-            raise TokenizerError(
-                f"{part.name} looks like a list of word counts. Save it as .csv or .tsv under a header that names "
-                """'word' and 'count'. To read it as text all the same, pass input_format="text"."""
-            )
-
-
-def _lists_counts(lines: list[str]) -> bool:
-    """Either there is a header, or two lines in three hold a number and a word that no other line has."""
-    words = max(len({found[1] for found in map(entry.fullmatch, lines) if found}) for entry in _LIST_ENTRIES)
-    return any(map(_LIST_HEADER.fullmatch, lines[:1])) or words >= max(2, len(lines) * 2 / 3)
 
 
 def write_counts(batches: Iterable[pa.RecordBatch], schema: pa.Schema, target: File) -> None:

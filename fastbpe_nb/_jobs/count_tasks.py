@@ -12,7 +12,8 @@ from .._arrow.parts import BadRow
 from .._arrow.sources import Source
 from .._arrow.store import draft
 from .._progress import Advance
-from .folder import Receipt, claimed, commit, describe_inputs, fingerprint, is_intact, scratch_of
+from .fingerprints import describe_inputs, fingerprint
+from .folder import Receipt, claimed, commit, is_intact, scratch_of
 from .runs import Run, added, added_in_passes, joined, read_run, spill, write_run
 from .sharing import Watch
 from .tally import Counting, Tally, total

@@ -12,8 +12,9 @@ from .._errors import TokenizerError
 from .._progress import progress_bar
 from .._threads import thread_count
 from .._tokenizer import Tokenizer
-from .folder import MANIFEST, JobFolder, Receipt, claimed, describe_inputs, fingerprint
-from .layout import Layout, describe_tokenizer, plan_layout
+from .fingerprints import describe_inputs, describe_tokenizer, fingerprint
+from .folder import MANIFEST, JobFolder, Receipt, claimed
+from .layout import Layout, plan_layout
 from .options import byte_count, reading_from, warn_of
 from .shards import Tokenizing
 from .survey import Survey, holds_conversations, kept_names, kept_schema, numbered, unified

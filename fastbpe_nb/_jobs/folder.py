@@ -4,23 +4,20 @@ Receipts are small files of their own, so that workers need no word with each ot
 the files that they describe get their names. A piece counts as finished only if its files match its receipt.
 """
 
-import hashlib
 import json
 import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pyarrow import fs
 
-from .._arrow.locations import File, Location
-from .._arrow.memory import Stream
-from .._arrow.sources import Source
+from .._arrow.locations import Location
 from .._arrow.store import LEASE, locked, names_in, publish, read_json, remove, write_json
 from .._errors import TokenizerError
 from .._threads import ordered_map
@@ -29,45 +26,10 @@ from .tasks import Task
 
 MANIFEST, VERSION = "_manifest.json", 1
 _PROGRESS = ".progress"
-_SAMPLE, _BLOCK = 1 << 16, 1 << 20
+_BLOCK = 1 << 20
 _REMOTE_THREADS = 16
 
 Receipt = dict[str, Any]
-
-
-def fingerprint(value: Any) -> str:
-    def plain(part: Any) -> Any:
-        if is_dataclass(part):
-            # Defaults are left out, so that a job still resumes after an upgrade has added a field.
-            given = [field.name for field in fields(part) if getattr(part, field.name) != field.default]
-            return [type(part).__name__, {name: getattr(part, name) for name in given}]
-        return part.hex() if isinstance(part, bytes) else dict(part)
-
-    return hashlib.sha256(json.dumps(value, default=plain, check_circular=False).encode()).hexdigest()
-
-
-def describe_inputs(source: Source) -> dict[str, Any]:
-    """Reading all of a terabyte to fingerprint it would double the job, so sizes, times and samples stand in."""
-    parts = [(piece.file, piece.size) for piece in source.pieces if not isinstance(piece, Stream) and piece.file]
-    marks = {file: _mark(file) for file in source.files}
-    schemas = [piece.schema.to_string(False) for piece in source.pieces if isinstance(piece, Stream)]
-    return {
-        "fingerprint": fingerprint(
-            [[(marks[file], size) for file, size in parts], schemas, source.reading.chunk_bytes]
-        ),
-        "files": [{"name": file.name, "bytes": file.size} for file in source.files],
-    }
-
-
-def _mark(file: File) -> Any:
-    mark = [os.path.basename(file.path), file.size, file.partition]
-    if file.scheme:
-        return [*mark, file.modified]
-    with file.open() as handle:
-        ends = handle.read_at(min(_SAMPLE, file.size), 0)
-        if file.size > _SAMPLE:
-            ends += handle.read_at(_SAMPLE, file.size - _SAMPLE)
-    return [*mark, zlib.crc32(ends), file.modified if file.size > 2 * _SAMPLE else None]
 
 
 def _checked(stream: Any, name: str) -> dict[str, Any]:

@@ -1,18 +1,15 @@
 """What a token dataset holds: the options of `tokenize_dataset`, checked against each other and the tokenizer."""
 
 import json
-from dataclasses import dataclass, fields, replace
-from itertools import chain
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .. import _spec as spec
 from .._arrow.sinks import BINARY_TYPES, SUFFIXES, TABLE_FORMATS
 from .._errors import TokenizerError, require_choice, require_int
 from .._tokenizer import Tokenizer
-from .folder import fingerprint
 
 _TABLE_TYPES = ("int32", "uint16", "uint32", "int64")
 _MEGATRON_UINT16_BELOW = 65_500
@@ -132,16 +129,3 @@ def _id_type(format: str, asked: Any, vocab_size: int) -> str:
         way_out = "Leave dtype out." if len(choices) > 1 else 'nanoGPT reads no other type: use "llmc" or "megatron".'
         raise TokenizerError(f"The tokenizer has {vocab_size:,} ids, and uint16 holds only 65,536. {way_out}")
     return name
-
-
-def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
-    """Fingerprint all that decides ids. It is several times as fast as writing the tokenizer's file."""
-    whole = tokenizer._spec
-    model = spec.plain_model(whole.model)
-    model = model if isinstance(model, spec.Unigram) else replace(model, vocab={})
-    if isinstance(model, spec.Bpe):
-        model = replace(model, merges=(("\0".join(chain.from_iterable(model.merges)), ""),))
-    parts: list[Any] = [type(whole.model).__name__, model, whole.spellings, whole.normalizers, whole.pre_tokenizers]
-    added = sorted(whole.added_tokens, key=lambda token: token.id)
-    parts += [whole.template.single, added, sorted(whole.roles.items()), whole.chat_template]
-    return {"fingerprint": fingerprint(parts), "vocab_size": tokenizer.vocab_size}

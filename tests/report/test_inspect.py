@@ -9,6 +9,7 @@ from fastbpe_nb._presets import Preset, assemble
 from fastbpe_nb._report import reach
 from fastbpe_nb._report.audit import audit
 from fastbpe_nb._report.terminal import audit_text
+from fastbpe_nb._report.trace import trace
 from fastbpe_nb._report.word_plot import distinct_splits
 
 
@@ -145,3 +146,10 @@ def test_a_plot_is_written_in_the_format_of_its_name(command, pickles, tmp_path,
 )
 def test_bad_requests_are_refused(command, pickles, words, message):
     assert message in command("inspect", pickles, *words, fails=True)
+
+
+def test_a_word_that_ends_inside_a_character_can_be_traced():
+    plain = train(texts=["a"], merges=0, preset="gpt2")._spec
+    cutting = Tokenizer(replace(plain, pre_tokenizers=(*plain.pre_tokenizers, spec.Digits())))
+    # The second byte of н is spelled ½, which is a number.
+    assert [word["units"] for word in trace(cutting, "н")["words"]] == [["Ð"], ["½"]]

@@ -1,0 +1,77 @@
+"""Read a text, CSV or JSON Lines file from its start, in blocks of UTF-8."""
+
+import codecs
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from .._errors import TokenizerError
+from .._spec import MAX_DOCUMENT_BYTES
+from .locations import File
+from .parts import Reading, reading_errors
+
+_EXPANSION = 3  # about what compression saves on text
+_WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"} | {
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def text_size(file: File) -> int:
+    return file.size * (_EXPANSION if file.codec else 1)
+
+
+def read_blocks(file: File, reading: Reading, size: int) -> Iterator[bytes]:
+    """Read a file from its start as UTF-8, without its byte order mark."""
+    with reading_errors(file, f"{file.codec or 'plain'} text"), file.stream() as raw:
+        stream = pa.transcoding_input_stream(raw, reading.encoding, "utf-8") if reading.encoding else raw
+        try:
+            block = stream.read(max(size if file.codec or reading.encoding else min(size, file.size), 8))
+            _refuse_wide_text(file, block, reading)
+            block = block.removeprefix(codecs.BOM_UTF8)
+            while block:
+                yield block
+                block = stream.read(size)
+        except UnicodeError as error:
+            reason = getattr(error, "reason", error)
+            raise TokenizerError(
+                f"{file.name} is not {reading.encoding} text ({reason}). Give its real encoding=."
+            ) from None
+
+
+def _refuse_wide_text(file: File, head: bytes, reading: Reading) -> None:
+    wide = next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
+    # UTF-16 without a mark is often valid UTF-8, with every other byte zero.
+    for name, zeros, letters in (("utf-16-le", head[1:16:2], head[:16:2]), ("utf-16-be", head[:16:2], head[1:16:2])):
+        if zeros == bytes(8) and 0 not in letters:
+            wide = wide or name
+    if wide and not reading.encoding:
+        raise TokenizerError(f'{file.name} is in {wide.upper()}, not UTF-8. Pass encoding="{wide}".')
+
+
+def cut_blocks(file: File, blocks: Iterator[bytes], cut: Callable[[bytes], tuple[int, int] | None]) -> Iterator[bytes]:
+    """Move the bounds between blocks to where `cut` says that one piece may end and the next resume."""
+    held: list[bytes] = []
+    size = tried = 0
+    for block in blocks:
+        if size > 2 * tried:  # Doubling keeps the time linear where there is no place to cut.
+            data = b"".join(held)
+            place = cut(data)
+            if place:
+                yield data[: place[0]]
+            held = [data[place[1] :] if place else data]
+            size = len(held[0])
+            tried = 0 if place else size
+        held.append(block)
+        size += len(block)
+        if tried and size > MAX_DOCUMENT_BYTES + len(block):
+            raise too_long(file)
+    if size:
+        yield b"".join(held)
+
+
+def too_long(file: File) -> TokenizerError:
+    return TokenizerError(
+        f"{file.name} holds a document over the limit of 1 GiB. A text file is one document: "
+        "pass lines=True to make each line one, or cut it into several files."
+    )
