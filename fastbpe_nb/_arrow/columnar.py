@@ -175,9 +175,12 @@ class ArrowPart(Part):
                 batches = map(pa.ipc.open_file(handle).get_batch, range(self.start, self.stop))
             else:
                 batches = _open_stream(handle)
-            for batch in batches:
-                _require_sound(batch)
-                yield batch
+            try:
+                for batch in batches:
+                    _require_sound(batch)
+                    yield batch
+            except MemoryError:  # Arrow trusts the sizes in a file.
+                raise pa.ArrowInvalid("a batch does not fit in memory") from None
 
 
 def _require_sound(batch: pa.RecordBatch) -> None:

@@ -211,6 +211,13 @@ def _require_utf8_in_others(rows: Rows) -> None:
                 text_buffers(values)
             except RowError as error:
                 raise RowError(error.row, f"in the column {name!r}, {error.problem}") from None
+        elif pa.types.is_nested(values.type) or pa.types.is_dictionary(values.type):
+            try:
+                pa.concat_arrays([values]).validate(full=True)  # A slice alone would check all that it is cut from.
+            except pa.ArrowInvalid as error:
+                raise TokenizerError(
+                    f"{rows.name or 'The data'}: the column {name!r} is damaged ({error}). Leave it out with keep=."
+                ) from None
 
 
 def _conformed(rows: Rows, column: pa.Field) -> pa.Array:

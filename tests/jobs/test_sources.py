@@ -237,6 +237,20 @@ def test_a_column_whose_name_is_not_utf8_is_refused(name, tmp_path):
         words(path)
 
 
+def test_a_stream_that_claims_a_huge_batch_is_refused(tmp_path):
+    path = write_rows(tmp_path / "c.arrows", ["a" * 1000])
+    _, batch = pa.ipc.MessageReader.open_stream(path.read_bytes())
+    path.write_bytes(path.read_bytes().replace(batch.body.size.to_bytes(8, "little"), (2**60).to_bytes(8, "little")))
+    with pytest.raises(TokenizerError, match=r"does not fit in memory.*damaged"):
+        words(path)
+
+
+def test_invalid_text_inside_a_carried_column_is_refused(tmp_path, gpt2):
+    table = pa.table({"text": ["a"], "tags": pa.ListArray.from_arrays([0, 1], with_bad_utf8(["b"], [0]))})
+    with pytest.raises(TokenizerError, match=r"'tags' is damaged.*UTF8.*keep="):
+        tokenize_dataset(table, tmp_path, gpt2)
+
+
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
