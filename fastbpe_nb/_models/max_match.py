@@ -6,12 +6,11 @@ from .._arrow.buffers import pack
 from .._kernels.jit import Int32s
 from .._kernels.models.lattice import SEPARATOR
 from .._kernels.models.max_match import BYTES_SO_FAR, ID, NO_TOKEN, TOKENS_SO_FAR, MaxMatchTables, link_failures
-from .._spec import MAX_DOCUMENT_BYTES, Bpe, TokenizerSpec, WordLevel, WordPiece
+from .._spec import MAX_DOCUMENT_BYTES, Bpe, TokenizerSpec, WordLevel, WordPiece, plain_model
 from .trie import build_trie
 from .vocabulary import (
     END_MARK,
     START_MARK,
-    base_model,
     fallback_ids,
     marked_keys,
     reachable_ids,
@@ -23,7 +22,7 @@ from .word_model import WordModel
 
 
 def max_match_model(spec: TokenizerSpec) -> WordModel:
-    model = base_model(spec)
+    model = plain_model(spec.model)
     prefix, suffix, symbol = word_marks(spec)
     keys, ids = _keys(spec)
     data, offsets = pack(keys)
@@ -58,7 +57,7 @@ def _keys(spec: TokenizerSpec) -> tuple[list[bytes], Int32s]:
     keys, ids = marked_keys(spec), reachable_ids(spec)
     if symbol:  # It ends every word, even if it is a special token.
         keys, ids = [*keys, END_MARK], np.append(ids, spec.model.vocab[symbol])
-    if prefix and isinstance(base_model(spec), WordPiece):
+    if prefix and isinstance(plain_model(spec.model), WordPiece):
         # As in tokenizers, a word that itself starts with `##` can start with a token so spelled.
         tokens = list(spec.model.vocab)
         later = [k for k, token in enumerate(tokens) if token.startswith(prefix)]

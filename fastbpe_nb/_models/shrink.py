@@ -4,14 +4,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from .._errors import TokenizerError, require_int
-from .._spec import Bpe, MaxMatch, Model, Template, TokenizerSpec, Unigram, WordLevel, WordPiece
-
-_Plain = Bpe | WordPiece | Unigram | WordLevel
+from .._spec import (
+    BYTE_PIECES,
+    Bpe,
+    MaxMatch,
+    Model,
+    PlainModel,
+    Template,
+    TokenizerSpec,
+    Unigram,
+    WordLevel,
+    plain_model,
+)
 
 
 def shrink(spec: TokenizerSpec, vocab_size: int) -> TokenizerSpec:
     vocab_size = require_int("vocab_size", vocab_size, 1)
-    model = spec.model.base if isinstance(spec.model, MaxMatch) else spec.model
+    model = plain_model(spec.model)
     if vocab_size > len(spec.vocab):
         raise TokenizerError(
             f"vocab_size={vocab_size} is more than the {len(spec.vocab)} tokens that there are. "
@@ -41,14 +50,14 @@ def shrink(spec: TokenizerSpec, vocab_size: int) -> TokenizerSpec:
     )
 
 
-def _needed(spec: TokenizerSpec, model: _Plain) -> Iterator[str]:
+def _needed(spec: TokenizerSpec, model: PlainModel) -> Iterator[str]:
     """The tokens that other parts name, and those without which some text could no longer be spelled."""
     named = [model.unk_token, getattr(model, "end_of_word_symbol", None), *spec.roles.values()]
     named += [token.content for token in spec.added_tokens]
     parts = (*spec.template.single, *spec.template.pair)
     named += [spec.spellings[n] for part in parts if isinstance(part.content, tuple) for n in part.content]
     if getattr(model, "byte_fallback", False):
-        named += [f"<0x{byte:02X}>" for byte in range(256)]
+        named += BYTE_PIECES
     yield from (token for token in named if token is not None and token in spec.vocab)
     if not isinstance(model, WordLevel):
         prefix, suffix = getattr(model, "continuing_subword_prefix", ""), getattr(model, "end_of_word_suffix", "")
@@ -67,7 +76,7 @@ def _recipes(model: Bpe) -> dict[str, list[tuple[str, str]]]:
     return recipes
 
 
-def _by_worth(spec: TokenizerSpec, model: _Plain, recipes: dict[str, list[tuple[str, str]]]) -> Iterable[str]:
+def _by_worth(spec: TokenizerSpec, model: PlainModel, recipes: dict[str, list[tuple[str, str]]]) -> Iterable[str]:
     """The likeliest pieces first, or the earliest merges. Other vocabularies list their frequent tokens first."""
     if isinstance(model, Unigram):
         return sorted(model.vocab, key=lambda piece: -model.scores[model.vocab[piece]])
@@ -93,7 +102,7 @@ def _makeable(tokens: Iterable[str], recipes: dict[str, list[tuple[str, str]]], 
                     waiting.setdefault(part, []).append(token)
 
 
-def _with_tokens(model: _Plain, ids: dict[str, int]) -> _Plain:
+def _with_tokens(model: PlainModel, ids: dict[str, int]) -> PlainModel:
     """Added tokens join the model's vocabulary only if they were in it: those outside it have the highest ids."""
     vocab = {token: new for token, new in ids.items() if token in model.vocab}
     if isinstance(model, Unigram):

@@ -9,17 +9,21 @@ from numpy.typing import NDArray
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.models.lattice import SEPARATOR, WORD_END, WORD_START, Edges
 from .._kernels.models.trie import Trie
-from .._spec import BYTE_SPELLINGS, Bpe, MaxMatch, TokenizerSpec, Unigram, WordLevel, WordPiece
+from .._spec import (
+    BYTE_PIECES,
+    BYTE_SPELLINGS,
+    Bpe,
+    TokenizerSpec,
+    Unigram,
+    WordPiece,
+    plain_model,
+)
 
 START_MARK, END_MARK = bytes([WORD_START]), bytes([WORD_END])
 
 _BYTE_OF = {ord(char): byte for byte, char in enumerate(BYTE_SPELLINGS)}
 _BYTE_TABLE = np.full(max(_BYTE_OF) + 2, -1, np.int16)
 _BYTE_TABLE[list(_BYTE_OF)] = list(_BYTE_OF.values())
-
-
-def base_model(spec: TokenizerSpec) -> Bpe | WordPiece | Unigram | WordLevel:
-    return spec.model.base if isinstance(spec.model, MaxMatch) else spec.model
 
 
 def token_bytes(spec: TokenizerSpec, tokens: Iterable[str]) -> list[bytes]:
@@ -43,7 +47,7 @@ def unit_of(spec: TokenizerSpec, char: str) -> int | None:
 
 def unknown_id(spec: TokenizerSpec) -> int:
     """Return the id of the unknown token, or -1."""
-    model = base_model(spec)
+    model = plain_model(spec.model)
     if isinstance(model, Unigram):
         return -1 if model.unk_id is None else model.unk_id
     return -1 if model.unk_token is None else model.vocab.get(model.unk_token, -1)
@@ -51,9 +55,9 @@ def unknown_id(spec: TokenizerSpec) -> int:
 
 def fallback_ids(spec: TokenizerSpec) -> Int32s:
     """Return the token that stands in for each byte of unknown text, or -1."""
-    model = base_model(spec)
+    model = plain_model(spec.model)
     vocab = model.vocab if isinstance(model, Bpe | Unigram) and model.byte_fallback else {}
-    return np.array([vocab.get(f"<0x{byte:02X}>", -1) for byte in range(256)], np.int32)
+    return np.array([vocab.get(piece, -1) for piece in BYTE_PIECES], np.int32)
 
 
 def is_barred(spec: TokenizerSpec, ids: Int32s) -> NDArray[np.bool_]:
@@ -75,7 +79,7 @@ def build_edges(spec: TokenizerSpec, trie: Trie, numbers: Int64s) -> Edges:
 
 def word_marks(spec: TokenizerSpec) -> tuple[str, str, str]:
     """Return the prefix of a word's later tokens, the suffix of its last unit and the symbol after it, or ""."""
-    model = base_model(spec)
+    model = plain_model(spec.model)
     if isinstance(model, Bpe):
         return model.continuing_subword_prefix, model.end_of_word_suffix, model.end_of_word_symbol
     return model.continuing_subword_prefix if isinstance(model, WordPiece) else "", "", ""

@@ -23,7 +23,7 @@ def check_expansion(before: int, after: int) -> None:
     if after > FREE_BYTES + MAX_EXPANSION * before:
         raise TokenizerError(
             f"The tokenizer's replacements make text more than {MAX_EXPANSION} times as long, which is the limit. "
-            "Check the normalizer and the decoder in its file."
+            "Check the steps in its file."
         )
 
 

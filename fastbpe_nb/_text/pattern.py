@@ -29,7 +29,9 @@ class Matcher:
             import regex
 
             try:
-                self._regex = regex.compile(_written(self.tree, 1))
+                if len(written := _written(self.tree, 1)) > 2 * _MAX_UNROLLED:
+                    raise OverflowError("its character classes are too large")
+                self._regex = regex.compile(written)
             except (regex.error, OverflowError) as error:
                 raise TokenizerError(f"Cannot use the pattern {self.source[:200]!r}: {error}.") from None
             warnings.warn(

@@ -11,7 +11,7 @@ from .._errors import TokenizerError
 from .char_sets import CODE_POINTS, CharSet, char_set, complement, contains, of_chars, union
 from .unicode import code_points
 
-MAX_PATTERN_LENGTH, MAX_NESTING, MAX_REPEAT = 100_000, 40, 100_000
+MAX_PATTERN_LENGTH, MAX_NESTING, MAX_REPEAT = 10_000, 40, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,9 +104,17 @@ def as_regex(chars: CharSet) -> str:
     return f"[{ranges}]" if ranges else "(?!)"
 
 
+@cache
+def _cased_characters() -> str:
+    ranges = _matched_by_regex(r"[\p{Cased}\p{Changes_When_Casemapped}]").tolist()
+    return "".join(chr(code) for low, high in ranges for code in range(low, high + 1))
+
+
 def _either_case(chars: CharSet) -> CharSet:
     if chars.max(initial=0) >= 0x80:
-        return _matched_by_regex(f"(?i){as_regex(chars)}")
+        import regex
+
+        return union(chars, of_chars("".join(regex.findall(f"(?i){as_regex(chars)}", _cased_characters()))))
     letters = "".join(map(chr, np.flatnonzero(contains(chars, np.arange(0x80))))).lower()
     # The long s and the Kelvin sign are the only other characters that fold to one ASCII letter.
     return union(chars, of_chars(letters + letters.upper() + "\u017f" * ("s" in letters) + "\u212a" * ("k" in letters)))

@@ -15,7 +15,7 @@ from .._kernels.text.splitting import CharClass
 from .._kernels.words import Words
 from .._presets import PATTERNS
 from .char_sets import CharSet, first_bytes, of_chars, paint, union
-from .edits import MAX_TEXT_BYTES
+from .edits import MAX_TEXT_BYTES, check_expansion
 from .known_patterns import KNOWN_PATTERNS, mark_known_words
 from .pattern import matcher
 from .pattern_syntax import Chars, Sequence
@@ -150,7 +150,9 @@ class Splitter:
             bounds = segments.offsets.astype(np.int32)
             pieces.drop(bounds[:-1][skipped], bounds[1:][skipped])
         for rewrite, cuts in self._steps:
-            pieces = rewrite(pieces, rows) if rewrite else pieces
+            if rewrite:
+                pieces = rewrite(pieces, rows)
+                check_expansion(len(segments.text) + len(segments.offsets), pieces.segments.size)
             for cut in cuts:
                 cut(pieces)
         if self._late_cuts:

@@ -93,3 +93,13 @@ def test_a_search_that_would_not_end_is_stopped(source, size, monkeypatch):
     monkeypatch.setattr(pattern_module, "FREE_SECONDS", 0.05)
     with pytest.raises(TokenizerError, match="limit on matching time"):
         replaced(source, "a" * size + "cb")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("a" * 10_001, "10,000"), (r"(a)\1" + r"\w" * 1_000, "classes are too large")],
+    ids=["long", "wide"],
+)
+def test_a_pattern_past_a_limit_is_refused(source, message):
+    with pytest.raises(TokenizerError, match=message):
+        Matcher(spec.Regex(source))

@@ -11,6 +11,7 @@ from samples import documents, texts
 from tokenizers import Regex
 from tokenizers import pre_tokenizers as pre
 
+from fastbpe_nb import TokenizerError
 from fastbpe_nb import _spec as spec
 from fastbpe_nb._arrow.buffers import pack
 from fastbpe_nb._formats.json_steps import PRE_TOKENIZER, read_steps
@@ -105,3 +106,9 @@ def test_marks_stay_with_their_letters_only_under_the_default_pattern():
 
     assert count("bytes") == [2, 1]
     assert count("gpt2") == [7, 5]
+
+
+def test_marks_that_feed_each_other_are_refused():
+    steps = (spec.Metaspace("▁"), spec.Punctuation(), spec.Metaspace("!"), spec.Punctuation()) * 30
+    with pytest.raises(TokenizerError, match="64 times"):
+        word_finder((), steps)(Segments(*pack([b"a b" * 1000])))
