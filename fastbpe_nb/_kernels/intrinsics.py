@@ -50,9 +50,9 @@ class _Memory:
         return self._builder.bitcast(self._builder.gep(self._array.data, [position]), pointee.as_pointer())
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_BLOCK(ir.Undefined), builder.trunc(value, _I8), _I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_I32, 64)(None))
+def _spread(builder: Any, value: Any, vector: Any = _BLOCK) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), builder.trunc(value, vector.element), _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.count)(None))
 
 
 @_operation(types.int64)
