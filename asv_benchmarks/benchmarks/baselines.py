@@ -84,6 +84,8 @@ def _scaling():
     yield Comparison("encode, 2 threads", "1 thread", LARGE, _encode(LARGE, threads=2), _encode(LARGE, threads=1), 1.8)
     two, one = (partial(jobs.count, LARGE, threads) for threads in (2, 1))
     yield Comparison("count, 2 threads", "1 thread", LARGE, two, one, 1.8)
+    two, one = (partial(peers.hashing, LARGE, threads) for threads in (2, 1))
+    yield Comparison("SHA-256, 2 threads", "1 thread", LARGE, two, one)
     large, small = (partial(jobs.train, size, "whole-text bpe", merges=1000) for size in (LARGE, SMALL))
     yield Comparison("whole-text BPE, 1,000 merges", "a tenth of it", LARGE, large, small, as_long=15)
     for kind in HARD_TEXTS[:1] if QUICK else HARD_TEXTS:

@@ -1,7 +1,9 @@
 """The other side of each comparison: what jobs.py prepares, done by another library on all cores."""
 
+import hashlib
 import io
 import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -109,6 +111,17 @@ def pyarrow_copy(megabytes: float, model: str) -> Call:
         pq.write_table(ids, dest, compression="zstd", use_dictionary=False)
 
     return jobs.in_scratch(copy)
+
+
+def hashing(megabytes: float, threads: int) -> Call:
+    """Work that shares nothing and waits for nothing: the most that a second thread can give on this machine."""
+    block = bytes(int(megabytes * 1e6))
+
+    def call() -> None:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(hashlib.sha256, [block] * 2))
+
+    return call
 
 
 def bare_script() -> Call:

@@ -11,10 +11,6 @@ from .locations import File
 from .parts import Reading, reading_errors
 
 _EXPANSION = 3  # about what compression saves on text
-_WIDE_MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"} | {
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def text_size(file: File) -> int:
@@ -27,7 +23,9 @@ def read_blocks(file: File, reading: Reading, size: int) -> Iterator[bytes]:
         stream = pa.transcoding_input_stream(raw, reading.encoding, "utf-8") if reading.encoding else raw
         try:
             block = stream.read(max(size if file.codec or reading.encoding else min(size, file.size), 8))
-            _refuse_wide_text(file, block, reading)
+            # Only the first row would be invalid UTF-8, and skipping it would let the others through.
+            if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                raise TokenizerError(f'{file.name} is not UTF-8. Name its encoding, as in encoding="utf-16".')
             block = block.removeprefix(codecs.BOM_UTF8)
             while block:
                 yield block
@@ -37,16 +35,6 @@ def read_blocks(file: File, reading: Reading, size: int) -> Iterator[bytes]:
             raise TokenizerError(
                 f"{file.name} is not {reading.encoding} text ({reason}). Give its real encoding=."
             ) from None
-
-
-def _refuse_wide_text(file: File, head: bytes, reading: Reading) -> None:
-    wide = next((name for mark, name in _WIDE_MARKS.items() if head.startswith(mark)), None)
-    # UTF-16 without a mark is often valid UTF-8, with every other byte zero.
-    for name, zeros, letters in (("utf-16-le", head[1:16:2], head[:16:2]), ("utf-16-be", head[:16:2], head[1:16:2])):
-        if zeros == bytes(8) and 0 not in letters:
-            wide = wide or name
-    if wide and not reading.encoding:
-        raise TokenizerError(f'{file.name} is in {wide.upper()}, not UTF-8. Pass encoding="{wide}".')
 
 
 def cut_blocks(file: File, blocks: Iterator[bytes], cut: Callable[[bytes], tuple[int, int] | None]) -> Iterator[bytes]:

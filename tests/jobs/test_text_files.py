@@ -54,7 +54,6 @@ def test_a_title_above_the_header_is_passed_over_with_a_warning(read):
     ("name", "data", "message"),
     [
         ("a.txt", "text".encode("utf-16"), 'encoding="utf-16"'),
-        ("a.txt", "no byte order mark".encode("utf-16-le"), 'encoding="utf-16-le"'),
         ("a.txt", "é".encode("latin-1"), "not valid UTF-8.*encoding="),
         ("a.txt", "a\rb\r", "CR alone"),
         ("a.json", '[{"text": "a"}]', "not JSON Lines"),
