@@ -20,7 +20,7 @@ from ..words import Words
 
 ENTRY = 4
 SHORT = 16
-BATCH = 512
+BATCH = 232  # Rows of the scratch space a multiple of 4 KiB apart would compete for the same lines of the cache.
 NEW_BEGINS, NEW_ENDS, NEW_NUMBERS, NEW_ROWS = range(4)
 _LONG = -2 << 56
 _FILLINGS = np.where(np.arange(16) < np.arange(SHORT + 1)[:, None], 0, 0xFF).astype(np.uint8).view(np.int64).ravel()
