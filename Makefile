@@ -7,12 +7,11 @@ DEV := .venv/dev/bin
 demo: .venv/demo/installed
 	.venv/demo/bin/python scripts/demo.py
 
-# The two runs compile different code, so they go side by side.
+# The checked kernels compile apart from the others, so they and the benchmarks run beside the tests.
 test: lint
-	NUMBA_BOUNDSCHECK=1 $(DEV)/pytest -q -m kernel -p no:cacheprovider > .venv/bounds.log 2>&1 & bounds=$$!; \
-	$(DEV)/pytest -q -n 2 --dist loadfile --durations=10; plain=$$?; wait $$bounds; checked=$$?; \
-	echo "With bounds checking:"; cat .venv/bounds.log; test $$plain$$checked = 00
-	$(MAKE) bench-quick
+	{ NUMBA_BOUNDSCHECK=1 $(DEV)/pytest -q -m kernel -p no:cacheprovider && $(MAKE) bench-quick; } > .venv/beside.log 2>&1 & \
+	beside=$$!; $(DEV)/pytest -q -n 2 --dist loadfile --durations=10; plain=$$?; wait $$beside; checked=$$?; \
+	echo "With bounds checking, and then the benchmarks:"; cat .venv/beside.log; test $$plain$$checked = 00
 
 # Installs the last commit in many ways. CI leaves it out.
 test-install: .venv/dev/installed
