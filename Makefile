@@ -1,6 +1,8 @@
 # Each target builds the virtual environment that it needs, under .venv/.
 PYTHON ?= python3
 DEV := .venv/dev/bin
+# Packages are installed without bytecode. The first process writes it, or every later one would start slowly.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-install lint bench bench-ratios bench-compare bench-site bench-quick clean
 
