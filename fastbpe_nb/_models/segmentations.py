@@ -58,7 +58,7 @@ def segmentations(
 
 
 def _size(words: list[Word], most: int, caller: str) -> int:
-    if (size := sum(len(word) for word in words if isinstance(word, bytes))) > most:
+    if (size := sum(len(word) if isinstance(word, bytes) else 1 for word in words)) > most:
         raise TokenizerError(f"The word is too long: it has {size:,} bytes, and {caller} takes at most {most:,}.")
     return size
 

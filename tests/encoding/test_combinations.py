@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from fastbpe_nb import Dropout, Uniform, UnigramSampling, load
+from fastbpe_nb import Dropout, TokenizerError, Uniform, UnigramSampling, load
 from fastbpe_nb._spec import Unigram
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:.*cannot spell")]
@@ -47,3 +47,9 @@ def test_every_sample_is_in_the_table_of_segmentations(tokenizer):
             assert all(tokenizer.tokenize(text, sampling=sampling, seed=seed) in table["tokens"] for seed in range(5))
             if sampling == Uniform():
                 assert len(table["tokens"]) == tokenizer.count_segmentations(text)
+
+
+def test_added_tokens_count_towards_the_limit_of_a_table():
+    tokenizer = load(FIXTURES / "bytes.json").add_tokens("zz")
+    with pytest.raises(TokenizerError, match="too long"):
+        tokenizer.segmentations("zz" * 100_001)
