@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._chat.chat import Chat
     from ._errors import TokenizerError
-    from ._jobs.count import count_words
-    from ._jobs.dataset import tokenize_dataset
-    from ._jobs.evaluate import evaluate
+    from ._jobs.counting.count import count_words
+    from ._jobs.evaluating.evaluate import evaluate
+    from ._jobs.tokenizing.dataset import tokenize_dataset
     from ._jobs.train import train
     from ._models.sampling import Dropout, Uniform, UnigramSampling
     from ._presets import Preset
@@ -40,11 +40,11 @@ _HOMES = {
     "TokenizerError": "_errors",
     "Uniform": "_models.sampling",
     "UnigramSampling": "_models.sampling",
-    "count_words": "_jobs.count",
-    "evaluate": "_jobs.evaluate",
+    "count_words": "_jobs.counting.count",
+    "evaluate": "_jobs.evaluating.evaluate",
     "load": "_tokenizer",
     "score": "_report.score",
-    "tokenize_dataset": "_jobs.dataset",
+    "tokenize_dataset": "_jobs.tokenizing.dataset",
     "train": "_jobs.train",
 }
 

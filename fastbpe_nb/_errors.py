@@ -1,9 +1,16 @@
 """What we raise, and the checks that every layer shares."""
 
 import operator
+import reprlib
+from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring, _BRIEF.maxlevel = 80, 2
+shown = _BRIEF.repr
+"""A value from a file as a message shows it: short, and with control characters escaped."""
 
 
 class TokenizerError(ValueError):
@@ -35,6 +42,13 @@ def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise TokenizerError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
     return value
+
+
+def require_unicode(texts: Iterable[str], what: str) -> None:
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError as error:
+        raise TokenizerError(f"{what} holds a lone surrogate, {error.object[error.start]!r}: it is not text.") from None
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from . import _spec as spec
+from ._decoding.decoder import Decoder, decode_batch
+from ._decoding.ids import checked_ids
 from ._encoding.batch import encode_texts, for_second_text, id_array
 from ._encoding.encoder import Encoder
 from ._encoding.model_inputs import checked_shape, model_inputs
@@ -18,13 +20,11 @@ from ._encoding.sentences import SentenceEncoder
 from ._encoding.strings import char_offsets, encode_one, words_of
 from ._errors import RowError, require_int
 from ._formats.loading import load_spec
-from ._formats.roles import with_roles
 from ._formats.saving import save_spec
 from ._models.added import with_added_tokens
 from ._models.sampling import Dropout, Uniform, UnigramSampling
 from ._presets import Preset
-from ._text.decoder import Decoder, decode_batch
-from ._text.ids import checked_ids
+from ._roles import with_roles
 from ._threads import thread_count
 
 Sampling = Dropout | Uniform | UnigramSampling | None
@@ -249,6 +249,16 @@ class Tokenizer:
     def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> None:
         """Write the tokenizer. `x.json` is a tokenizer.json, and a path with no suffix a folder for transformers."""
         save_spec(self._spec, path, format=format)
+
+
+def spec_of(tokenizer: Tokenizer) -> spec.TokenizerSpec:
+    """The description behind a tokenizer. With `encoder_of`, it is the package's only way into one."""
+    return tokenizer._spec
+
+
+def encoder_of(tokenizer: Tokenizer) -> Encoder:
+    """The encoder behind a tokenizer, with the caches that its earlier calls have filled."""
+    return tokenizer._encoder
 
 
 def load(

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from fastbpe_nb import Tokenizer, evaluate, load, train
-from fastbpe_nb._jobs.evaluate import measure
+from fastbpe_nb._jobs.evaluating.evaluate import measure
 from fastbpe_nb._report import canvas, charts
 from fastbpe_nb._report.size_curve import size_curve
 

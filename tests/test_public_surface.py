@@ -9,8 +9,8 @@ from fastbpe_nb._arrow.parts import BadRow, Reading
 from fastbpe_nb._chat.chat import EncodedChat
 from fastbpe_nb._chat.replies import Reply
 from fastbpe_nb._cli.main import COMMANDS, command_parser
-from fastbpe_nb._jobs.dataset import TokenizedDataset
-from fastbpe_nb._text.decode_stream import DecodeStream
+from fastbpe_nb._decoding.stream import DecodeStream
+from fastbpe_nb._jobs.tokenizing.dataset import TokenizedDataset
 
 FIXTURES = Path(__file__).parent / "fixtures"
 REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from .._errors import TokenizerError
 from .._spec import MAX_DOCUMENT_BYTES
-from .locations import File
+from .._storage.locations import File
 from .parts import Reading, reading_errors
 
 _EXPANSION = 3  # about what compression saves on text

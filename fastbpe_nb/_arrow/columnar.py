@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .._errors import TokenizerError
+from .._storage.locations import File
 from . import thrift
 from .blocks import text_size
 from .columns import find_column
-from .locations import File
 from .memory import regroup
 from .parts import MAX_CHUNK_ROWS, TOOLS, Chunk, Part, Reading, part_bytes, reading_errors
 

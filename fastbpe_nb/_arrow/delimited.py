@@ -19,9 +19,9 @@ import pyarrow.csv
 from .._errors import RowError, TokenizerError
 from .._kernels.corpus.delimited import BEGIN, END, FIELDS, ROW, STRAY_QUOTE, find_rows
 from .._spec import MAX_DOCUMENT_BYTES
+from .._storage.locations import File
 from .blocks import read_blocks, text_size
 from .buffers import number_array
-from .locations import File
 from .parts import COUNT, WORD, Chunk, Part, Reading, Rows, bad_row
 from .plain import TextFilePart
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from .._errors import RowError, TokenizerError
+from .._storage.locations import File
 from .blocks import cut_blocks, read_blocks
 from .buffers import text_array, utf8
 from .columns import column_path, column_type
-from .locations import File
 from .parts import COUNT, TOOLS, WORD, Part, Reading, Rows, bad_row
 from .plain import LinesPart, after_last_line, ends_lines_with_cr, line_parts
 

@@ -16,11 +16,11 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import RowError, TokenizerError, require_choice
+from .._storage.locations import FORMATS, File
 from .buffers import as_text, is_text, number_array, value_offsets
 from .columns import column_names, column_path, column_type, find_column, missing_column, nested_column, without_views
-from .locations import FORMATS, File
 
-CHUNK_BYTES = 2 << 20
+READ_BYTES = 2 << 20
 MAX_CHUNK_ROWS = 1 << 15
 MAX_PARTS_PER_FILE = 1024
 WORD, COUNT = "word", "count"  # the columns of a count table
@@ -47,7 +47,7 @@ class Reading:
     others: tuple[str, ...] | None = ()  # further columns to read; None means all
     conversations: bool = False  # the column may hold lists of messages
     counts: bool = False  # a count table may stand in for text
-    chunk_bytes: int = CHUNK_BYTES
+    chunk_bytes: int = READ_BYTES
     cut: Callable[[Any, int], tuple[int, int] | None] | None = None  # lets a text file come in pieces
 
     def __post_init__(self) -> None:

@@ -13,9 +13,9 @@ import pyarrow as pa
 from .._errors import TokenizerError
 from .._kernels.utf8 import PADDING
 from .._spec import MAX_DOCUMENT_BYTES
+from .._storage.locations import File
 from .blocks import cut_blocks, read_blocks, text_size, too_long
 from .buffers import pack, string_array
-from .locations import File
 from .parts import Chunk, Part, Reading, Rows, part_bytes
 
 _NEWLINE, _RETURN = ord("\n"), ord("\r")

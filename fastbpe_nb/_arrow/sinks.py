@@ -3,13 +3,13 @@
 import struct
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from .._errors import TokenizerError
-from .._kernels.jit import Int32s, Int64s
+from .._kernels.jit import Int64s
+from .id_rows import IdRows
 from .parquet_ids import write_parquet
 
 SUFFIXES = {
@@ -26,14 +26,6 @@ _MEGATRON_TYPE_CODES = {"uint16": 8, "int32": 4}
 _LLMC_HEADERS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
 
 
-class Documents(NamedTuple):
-    """Document d has ids[offsets[d] : offsets[d + 1]]. The offsets start at 0 and end with the ids."""
-
-    ids: Int32s
-    offsets: Int64s
-    mask: Any = None  # an int8 for each id
-
-
 def write_table(
     path: Path, format: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch], id_columns: list[str]
 ) -> None:
@@ -46,7 +38,7 @@ def write_table(
         write_parquet(file, schema, batches, id_columns)
 
 
-def write_binary(paths: list[Path], format: str, dtype: str, documents: Iterable[Documents]) -> None:
+def write_binary(paths: list[Path], format: str, dtype: str, documents: Iterable[IdRows]) -> None:
     lengths = [np.empty(0, np.int64)]
     tokens = 0
     with paths[0].open("wb") as file:

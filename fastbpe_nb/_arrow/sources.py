@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from .._errors import TokenizerError
+from .._storage.locations import File, Location, find_files
 from .._threads import ordered_map
-from .locations import File, Location, find_files
 from .memory import Stream, open_data, open_texts
 from .parts import Part, Reading, require_text
 from .plain import bundled, text_parts

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._errors import TokenizerError
 from .messages import Message
-from .template import Output, Template
+from .template import ChatTemplate, Output
 from .watch import Span
 
 THINK = "<think>"
@@ -30,7 +30,7 @@ def _no_mask(reason: str) -> TokenizerError:
     )
 
 
-def turn_shape(template: Template, variables: Mapping[str, Any]) -> TurnShape:
+def turn_shape(template: ChatTemplate, variables: Mapping[str, Any]) -> TurnShape:
     """Learn the shape from the shortest conversation."""
     messages = [{"role": "user", "content": _QUESTION}, {"role": "assistant", "content": _ANSWER}]
     closed = {**variables, "add_generation_prompt": False}
@@ -55,7 +55,7 @@ def turn_shape(template: Template, variables: Mapping[str, Any]) -> TurnShape:
 
 
 def assistant_spans(
-    template: Template,
+    template: ChatTemplate,
     shape: TurnShape,
     messages: list[Message],
     variables: Mapping[str, Any],
@@ -79,7 +79,7 @@ def assistant_spans(
     return sorted(spans)
 
 
-def _turns(template: Template, messages: list[Message], variables: Mapping[str, Any], output: Output) -> list[Span]:
+def _turns(template: ChatTemplate, messages: list[Message], variables: Mapping[str, Any], output: Output) -> list[Span]:
     """The stretch that each assistant message accounts for."""
     printed = defaultdict(list)
     for message, begin, end in output.turns:

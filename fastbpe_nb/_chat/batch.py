@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from .._arrow.id_rows import IdRows
 from .._errors import RowError, TokenizerError, require_int
-from .._formats.roles import ROLES
+from .._roles import ROLES
 from .._tokenizer import Tokenizer
 from .choice import renderer_for
-from .encoding import Conversations, Parts, cut_into_parts, cut_to, encode_parts
+from .encoding import RenderedParts, cut_into_parts, cut_to, encode_parts
 from .messages import checked_request, checked_variables
 
 
@@ -27,7 +28,7 @@ def encode_conversations(
     sampling: Any = None,
     seed: int | None = None,
     first_row: int = 0,
-) -> Conversations:
+) -> IdRows:
     """Return what `Chat.encode` gives for each row, flat. A null gives no ids. A RowError counts within the column.
 
     A row is a list of messages, or a dict or struct of "messages" and variables of its own, such as "tools".
@@ -63,7 +64,7 @@ def encode_conversations(
     where = np.flatnonzero(places < 0)
     places[where] = pool.add(pa.array(other_texts, pa.large_string())) + np.arange(len(where))
     flags[where] = other_flags
-    parts = Parts(pa.concat_arrays(pool.arrays).take(places), flags, rows)
+    parts = RenderedParts(pa.concat_arrays(pool.arrays).take(places), flags, rows)
     options = {"mask": mask, "sampling": sampling, "seed": seed, "first_row": first_row}
     return cut_to(encode_parts(renderer.encoder, parts, **options), max_length)
 

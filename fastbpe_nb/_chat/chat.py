@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from .._decoding.ids import checked_ids
 from .._errors import RowError, TokenizerError, require_int
 from .._kernels.jit import Int32s
-from .._text.ids import checked_ids
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, spec_of
 from .choice import renderer_for
-from .encoding import Parts, cut_into_parts, cut_to, encode_parts
+from .encoding import RenderedParts, cut_into_parts, cut_to, encode_parts
 from .messages import Request, checked_request
 from .replies import END_TOKENS, Reply, parse_reply
 
@@ -85,9 +85,9 @@ class Chat:
         renderer = self._renderer(request.variables)
         rendering = renderer(request)
         texts, flags = cut_into_parts(rendering.text, rendering.controls, rendering.assistant)
-        parts = Parts(pa.array(texts, pa.large_string()), np.array(flags, np.uint8), np.array([0, len(texts)]))
+        parts = RenderedParts(pa.array(texts, pa.large_string()), np.array(flags, np.uint8), np.array([0, len(texts)]))
         try:
-            ids, _, mask = cut_to(encode_parts(renderer.encoder, parts, mask=True), max_length)
+            ids, _, _, mask = cut_to(encode_parts(renderer.encoder, parts, mask=True), max_length)
         except RowError as error:
             raise TokenizerError(f"The conversation cannot be encoded: {error.problem}") from None
         assert mask is not None
@@ -105,7 +105,7 @@ class Chat:
             opening = ""
             with suppress(TokenizerError):
                 opening = self.render([{"role": "user", "content": "?"}], add_generation_prompt=True)
-        return self._parse(checked_ids(self._tokenizer._spec, ids), {}, opening.rstrip().endswith("<think>"))
+        return self._parse(checked_ids(spec_of(self._tokenizer), ids), {}, opening.rstrip().endswith("<think>"))
 
     def _parse(self, ids: Int32s, variables: Mapping[str, Any], thinking: bool) -> Reply:
         renderer = self._renderer(variables)
@@ -131,7 +131,7 @@ class Chat:
         prompted = variables.pop("add_generation_prompt", not continue_final_message)
         request = checked_request(messages, variables, prompted, continue_final_message)
         prompt, text = self._encode(request, None)
-        ids = checked_ids(self._tokenizer._spec, sampler(list(prompt.ids)))
+        ids = checked_ids(spec_of(self._tokenizer), sampler(list(prompt.ids)))
         if ids[: len(prompt.ids)].tolist() == prompt.ids:  # As transformers' `generate` returns them.
             ids = ids[len(prompt.ids) :]
         thinking = text.rstrip().endswith("<think>")

@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
+from .._chat_templates import resolve_template
 from .._errors import TokenizerError, import_extra
-from .._formats.chat_templates import resolve_template
-from .._formats.folder import MORE_TEMPLATES
-from .._tokenizer import Tokenizer
+from .._formats.transformers_folder.config import MORE_TEMPLATES
+from .._tokenizer import Tokenizer, encoder_of, spec_of
 
 if TYPE_CHECKING:
     from .renderer import Renderer
@@ -23,14 +23,14 @@ def renderer_for(tokenizer: Tokenizer, template: str | None, *, has_tools: bool 
     import_extra("jinja2", "chat")
     from .renderer import Renderer
 
-    renderer = Renderer(source, tokenizer._spec, tokenizer._encoder)
+    renderer = Renderer(source, spec_of(tokenizer), encoder_of(tokenizer))
     _RENDERERS[tokenizer] = dict([(source, renderer), *kept.items()][:_KEPT_TEMPLATES])
     return renderer
 
 
 def _source(tokenizer: Tokenizer, template: str | None, has_tools: bool) -> str:
     """As in transformers, a stored template named `tool_use` takes over when there are tools."""
-    named = tokenizer._spec.carried.get(MORE_TEMPLATES, {})
+    named = spec_of(tokenizer).carried.get(MORE_TEMPLATES, {})
     if template is None:
         template = "tool_use" if has_tools and "tool_use" in named else tokenizer.chat_template
     if template is None:

@@ -10,8 +10,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from .._arrow.buffers import string_array, text_buffers, value_offsets
+from .._arrow.id_rows import IdRows
 from .._encoding.encoder import Encoder
-from .._encoding.runs import Encoded
 from .._errors import TokenizerError
 from .._kernels.jit import Bytes, Int32s, Int64s
 from .._models.vocabulary import token_bytes
@@ -24,18 +24,12 @@ Mask = NDArray[np.int8]
 _SIZES: WeakKeyDictionary[Encoder, Int32s | None] = WeakKeyDictionary()
 
 
-class Parts(NamedTuple):
+class RenderedParts(NamedTuple):
     """Row r is texts[rows[r] : rows[r + 1]] joined. A part's flags hold for all of it."""
 
     texts: pa.LargeStringArray
     flags: Bytes
     rows: Int64s
-
-
-class Conversations(NamedTuple):
-    ids: Int32s
-    offsets: Int64s
-    mask: Mask | None
 
 
 def cut_into_parts(
@@ -69,40 +63,46 @@ def _token_sizes(spec: TokenizerSpec) -> Int32s | None:
 
 
 def encode_parts(
-    encoder: Encoder, parts: Parts, *, mask: bool, sampling: Any = None, seed: int | None = None, first_row: int = 0
-) -> Conversations:
+    encoder: Encoder,
+    parts: RenderedParts,
+    *,
+    mask: bool,
+    sampling: Any = None,
+    seed: int | None = None,
+    first_row: int = 0,
+) -> IdRows:
     """A token is the assistant's if any of its text is."""
     bounds = value_offsets(parts.texts)
     data = np.frombuffer(parts.texts.buffers()[2] or b"", np.uint8)
     rows, starts = string_array(data, bounds[parts.rows]), bounds[parts.rows]
 
-    def encode(spans: bool) -> Encoded:
+    def encode(spans: bool) -> IdRows:
         literal = np.column_stack(_ranges(bounds, parts.flags & CONTROL == 0)).astype(np.int64)
         options = encoder.options(True, sampling, seed, spans)
         return encoder.encode_text(Segments(*text_buffers(rows)), options, first_row, literal)
 
     begins, ends = _ranges(bounds, parts.flags & ASSISTANT != 0)
     if not mask or not len(begins):
-        ids, offsets, _ = encode(spans=False)
-        return Conversations(ids, offsets, np.zeros(len(ids), np.int8) if mask else None)
+        ids, offsets, *_ = encode(spans=False)
+        return IdRows(ids, offsets, mask=np.zeros(len(ids), np.int8) if mask else None)
     if encoder not in _SIZES:
         _SIZES[encoder] = _token_sizes(encoder.spec)
     sizes, places = _SIZES[encoder], None
     if sizes is not None and _is_normalized(encoder, rows):
         # Adding up sizes is several times faster than tracing each token. If none is missing, it is exact.
-        ids, offsets, _ = encode(spans=False)
+        ids, offsets, *_ = encode(spans=False)
         reach = np.zeros(len(ids) + 1, np.int64)
         np.cumsum(sizes.take(ids), out=reach[1:])
         places = (reach[:-1], reach[1:]) if np.array_equal(reach[offsets], starts) else None
     if places is None:
         if sampling is not None:
             raise TokenizerError("With this tokenizer and text, a sample of ids has no assistant mask. Drop sampling.")
-        ids, offsets, spans = encode(spans=True)
+        ids, offsets, spans, _ = encode(spans=True)
         places = tuple(np.maximum.accumulate(spans + np.repeat(starts[:-1], np.diff(offsets))[:, None]).T)
     changes = np.zeros(len(ids) + 1, np.int8)
     np.add.at(changes, places[1].searchsorted(begins, "right"), 1)
     np.add.at(changes, places[0].searchsorted(ends), -1)
-    return Conversations(ids, offsets, (np.cumsum(changes[:-1], dtype=np.int8) > 0).view(np.int8))
+    return IdRows(ids, offsets, mask=(np.cumsum(changes[:-1], dtype=np.int8) > 0).view(np.int8))
 
 
 def _is_normalized(encoder: Encoder, rows: pa.LargeStringArray) -> bool:
@@ -119,11 +119,11 @@ def _ranges(bounds: Int64s, chosen: NDArray[np.bool_]) -> tuple[Int64s, Int64s]:
     return edges[::2], edges[1::2]
 
 
-def cut_to(encoded: Conversations, max_length: int | None) -> Conversations:
+def cut_to(encoded: IdRows, max_length: int | None) -> IdRows:
     """Keep each row's first ids."""
     lengths = np.diff(encoded.offsets)
     if max_length is None or lengths.max(initial=0) <= max_length:
         return encoded
     kept = np.arange(len(encoded.ids)) < np.repeat(encoded.offsets[:-1] + max_length, lengths)
     offsets = np.append(0, np.cumsum(np.minimum(lengths, max_length)))
-    return Conversations(encoded.ids[kept], offsets, None if encoded.mask is None else encoded.mask[kept])
+    return IdRows(encoded.ids[kept], offsets, mask=None if encoded.mask is None else encoded.mask[kept])

@@ -20,7 +20,7 @@ from .renderer import Renderer
 Flags = NDArray[np.bool_]
 
 
-class Form(NamedTuple):
+class Skeleton(NamedTuple):
     """The parts of a rendering. Each is the template's text, or a blank."""
 
     parts: list[str | Blank]
@@ -48,7 +48,7 @@ class Pool:
         return self._size - len(texts)
 
 
-def make_form(renderer: Renderer, roles: list[str], variables: Mapping[str, Any], mask: bool) -> Form | None:
+def make_form(renderer: Renderer, roles: list[str], variables: Mapping[str, Any], mask: bool) -> Skeleton | None:
     """None if the template needs the real contents, or fails: rendering each row then gives the result or the error."""
     absent = set(renderer.template.control.markers)
     messages = [{"role": role, "content": Draft(BLANK, (Blank(n),), absent)} for n, role in enumerate(roles)]
@@ -64,7 +64,7 @@ def make_form(renderer: Renderer, roles: list[str], variables: Mapping[str, Any]
     cuts = [at + side for at, char in enumerate(rendering.text) if char == BLANK for side in (0, 1)]
     texts, flags = cut_into_parts(rendering.text, rendering.controls, rendering.assistant, cuts)
     blanks = iter(rendering.blanks)
-    return Form([next(blanks) if text == BLANK else text for text in texts], flags, frozenset(absent))
+    return Skeleton([next(blanks) if text == BLANK else text for text in texts], flags, frozenset(absent))
 
 
 class PlainRows:
@@ -106,7 +106,7 @@ class PlainRows:
                 if all(roles):
                     yield roles, group
 
-    def fill(self, form: Form, rows: Int64s) -> Filled:
+    def fill(self, form: Skeleton, rows: Int64s) -> Filled:
         """Fill the form for those of the rows for which it holds."""
         for text in form.absent:
             if text not in self._holding:

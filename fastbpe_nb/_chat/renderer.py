@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from .._chat_templates import BUILT_IN
 from .._encoding.encoder import Encoder
 from .._errors import TokenizerError
-from .._formats.chat_templates import BUILT_IN
 from .._spec import TokenizerSpec
 from .assistant import TurnShape, assistant_spans, generated_spans, turn_shape
 from .draft import Blank
 from .messages import Request, with_ending
-from .template import Template
+from .template import ChatTemplate
 from .watch import Span
 
 _CONTINUE_HERE = "CONTINUE_FROM_HERE"
@@ -30,7 +30,7 @@ class Renderer:
     """One template with one tokenizer. Safe across threads."""
 
     def __init__(self, source: str, spec: TokenizerSpec, encoder: Encoder) -> None:
-        self.template, self.encoder = Template(source, spec), encoder
+        self.template, self.encoder = ChatTemplate(source, spec), encoder
         self._shapes: dict[str, TurnShape] = {}
         if markers := self.template.control.markers:  # Only special tokens can be kept out of text.
             added = [replace(token, special=token.special or token.content in markers) for token in spec.added_tokens]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._kernels.jit import Int32s
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, spec_of
 
 END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>")
 
@@ -76,7 +76,7 @@ def parse_reply(
 
 def _marked_text(tokenizer: Tokenizer, ids: Int32s, end_tokens: Collection[str]) -> tuple[str, bool]:
     """Decode up to the first end token. A marker counts by its id if it has one, and else by its spelling."""
-    added = {token.content: token.id for token in tokenizer._spec.added_tokens}
+    added = {token.content: token.id for token in spec_of(tokenizer).added_tokens}
     ends = np.flatnonzero(np.isin(ids, [added[token] for token in end_tokens if token in added]))
     ids = ids[: ends[0]] if len(ends) else ids
     marks = {added[spelling]: mark for mark, spelling in _SPELLINGS.items() if spelling in added}

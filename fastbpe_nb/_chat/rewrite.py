@@ -83,7 +83,7 @@ class Watched(NodeTransformer):
         return through(ADDED, nodes.List(list(map(self.visit, terms))))
 
 
-class Marked(NodeTransformer):
+class MarkControlTokens(NodeTransformer):
     """Marks the control tokens in the template's strings. Comparisons and searches see through the marks."""
 
     def __init__(self, mark: Callable[[str], str]) -> None:

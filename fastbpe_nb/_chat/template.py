@@ -12,9 +12,9 @@ from .control import ControlTokens
 from .draft import Blank, blanks_in
 from .limits import MAX_CHARS, require_size
 from .messages import Message
-from .rewrite import Marked, Watched, has_placed_blocks, strings_in
+from .rewrite import MarkControlTokens, Watched, has_placed_blocks, strings_in
 from .sandbox import SEARCHABLE, UNMARK, Sandbox
-from .watch import WATCH, Span, Turn, Watch
+from .watch import WATCH, RenderWatch, Span, Turn
 
 _MAX_SOURCE_CHARS = 1 << 17
 
@@ -26,19 +26,19 @@ class Output(NamedTuple):
     blanks: list[Blank]  # one for each BLANK in the text
 
 
-class Template:
+class ChatTemplate:
     def __init__(self, source: str, spec: TokenizerSpec) -> None:
         if len(source) > _MAX_SOURCE_CHARS:
             raise TokenizerError(f"The chat template is over the limit of {_MAX_SOURCE_CHARS:,} characters.")
         self.source, self.roles = source, dict(spec.roles)
         sandbox = Sandbox()
-        with _explained(Watch([])):
+        with _explained(RenderWatch([])):
             tree = sandbox.parse(source)
             self.variables = {node.name for node in tree.find_all(jinja2.nodes.Name)}
             self.has_blocks = has_placed_blocks(tree)
             self.control = ControlTokens(spec.added_tokens, strings_in(tree) | set(spec.roles.values()))
             sandbox.filters |= {UNMARK: self.control.unmark, SEARCHABLE: self.control.searchable}
-            trees = [tree, Marked(self.control.mark).visit(sandbox.parse(source))]
+            trees = [tree, MarkControlTokens(self.control.mark).visit(sandbox.parse(source))]
             self._plain, self._marked = (
                 sandbox.from_string(Watched().visit(each).set_lineno(1).set_environment(sandbox)) for each in trees
             )
@@ -54,7 +54,7 @@ class Template:
 
 
 def _run(template: jinja2.Template, messages: list[Message], variables: dict[str, Any]) -> Output:
-    watch, chunks = Watch(messages), []
+    watch, chunks = RenderWatch(messages), []
     names = {**template.environment.globals, "tools": None, "documents": None, **variables, "messages": messages}
     with _explained(watch):
         for chunk in template.root_render_func(template.new_context(names, shared=True)):
@@ -66,7 +66,7 @@ def _run(template: jinja2.Template, messages: list[Message], variables: dict[str
 
 
 @contextmanager
-def _explained(watch: Watch) -> Iterator[None]:
+def _explained(watch: RenderWatch) -> Iterator[None]:
     """A template is a program that someone else wrote: whatever it raises is bad input."""
     token = WATCH.set(watch)
     try:

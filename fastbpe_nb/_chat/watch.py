@@ -20,7 +20,7 @@ class Turn(NamedTuple):
     end: int
 
 
-class Watch:
+class RenderWatch:
     """Jinja yields its output piece by piece, so `size` is where the template stands whenever it calls in here.
 
     Inside a macro or a `set` block nothing is yielded, and the loops there leave no turns.
@@ -67,4 +67,4 @@ class Watch:
             self.generated.append((self._block_begin, self.size))
 
 
-WATCH: ContextVar[Watch] = ContextVar("watch")
+WATCH: ContextVar[RenderWatch] = ContextVar("watch")

@@ -32,7 +32,7 @@ def add_counting(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from .._jobs.count import count_to_file
+    from .._jobs.counting.count import count_to_file
 
     started = time.perf_counter()
     counted = count_to_file(args.source, args.output, **flags.preset_from(args), **flags.keywords(args))

@@ -83,10 +83,11 @@ def _check(args: argparse.Namespace, options: dict[str, Any]) -> None:
 
 
 def _spelling(tokenizer: "Tokenizer", args: argparse.Namespace) -> Callable[[Any, Any], bytes]:
+    from .._tokenizer import spec_of
     from .rows import id_lines, token_lines
 
     if args.tokens:
-        return token_lines(tokenizer._spec.spellings, as_json=args.json)
+        return token_lines(spec_of(tokenizer).spellings, as_json=args.json)
     return lambda ids, offsets: id_lines(ids, offsets, as_json=args.json)
 
 
@@ -104,12 +105,13 @@ def _encoding(tokenizer: "Tokenizer", args: argparse.Namespace, options: dict[st
 
     def marked(rows: Any, first: int) -> bytes:
         from .._arrow.buffers import text_buffers
-        from .._formats.marked_text import marked_text
         from .._text.segments import Segments
+        from .._tokenizer import encoder_of
+        from .marked_text import marked_text
 
-        encoder = tokenizer._encoder
+        encoder = encoder_of(tokenizer)
         how = encoder.options(**options, spans=True)
-        _, offsets, spans = encoder.encode_text(Segments(*text_buffers(rows)), how, first)
+        _, offsets, spans, _ = encoder.encode_text(Segments(*text_buffers(rows)), how, first)
         assert spans is not None
         return text_lines(marked_text(rows, offsets, spans), as_json=args.json)
 
@@ -126,7 +128,7 @@ def _chat_filter(tokenizer: "Tokenizer", args: argparse.Namespace, options: dict
 
     def convert(lines: bytes, done: int) -> bytes:
         rows = [record and record | {"messages": record[field]} for record in json_records(lines, field)]
-        ids, offsets, mask = encode_conversations(tokenizer, rows, mask=args.json, first_row=start + done, **options)
+        ids, offsets, _, mask = encode_conversations(tokenizer, rows, mask=args.json, first_row=start + done, **options)
         text = spell(ids, offsets)
         if mask is None:
             return text

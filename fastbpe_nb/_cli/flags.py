@@ -176,7 +176,7 @@ def sampling_from(args: argparse.Namespace) -> Any:
 
 
 def refuse_overwriting(sources: list[str], *outputs: str | None) -> None:
-    from .._arrow.locations import find_files, locate
+    from .._storage.locations import find_files, locate
 
     for output in filter(os.path.isfile, filter(None, outputs)):
         if any(file.name == locate(output).name for source in sources for file in find_files(source)):

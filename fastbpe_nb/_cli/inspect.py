@@ -55,7 +55,7 @@ def _show_audit(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
 
     used = None
     if args.corpus is not None:
-        from .._jobs.evaluate import measure
+        from .._jobs.evaluating.evaluate import measure
 
         measured = measure(tokenizer, args.corpus, sampling=flags.sampling_from(args), **flags.keywords(args))
         used = measured.histograms["tokenizer"][0].ids

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from .._jobs.dataset import tokenize_dataset
+    from .._jobs.tokenizing.dataset import tokenize_dataset
 
     sampling, tokenizer = flags.sampling_from(args), flags.load_tokenizer(args)
     started = time.perf_counter()

@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     if args.history:
         import pyarrow.parquet as pq
 
-        from .._files import atomic_path
+        from .._storage.atomic import atomic_path
 
         with atomic_path(args.history) as partial:
             pq.write_table(tokenizer.history, partial)

@@ -69,7 +69,7 @@ def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
     import pyarrow as pa
 
     from .._formats.ranked import merges_of
-    from .._jobs.count import count_words
+    from .._jobs.counting.count import count_words
     from .._jobs.train import train
     from .._tokenizer import load
 
@@ -90,7 +90,7 @@ def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
 def _use(tokenizer: "Tokenizer", folder: str) -> None:
     import pyarrow as pa
 
-    from .._jobs.dataset import tokenize_dataset
+    from .._jobs.tokenizing.dataset import tokenize_dataset
     from .rows import flat_ids, id_lines, id_rows
 
     tokenize_dataset(pa.table({"text": _TEXTS}), folder, tokenizer, progress=False)
@@ -100,7 +100,7 @@ def _use(tokenizer: "Tokenizer", folder: str) -> None:
 
 def _sample_and_evaluate(tokenizer: "Tokenizer") -> None:
     from .._errors import TokenizerError
-    from .._jobs.evaluate import evaluate
+    from .._jobs.evaluating.evaluate import evaluate
     from .._models.sampling import Dropout, Uniform, UnigramSampling
 
     for sampling in (Dropout(0.5), Uniform(0.5), UnigramSampling(0.5)):

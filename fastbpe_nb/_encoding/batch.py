@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._arrow.buffers import CHUNK_BYTES, as_text, id_lists, text_array, text_buffers, text_chunks, valid_rows
+from .._arrow.id_rows import IdRows
 from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int32s
 from .._kernels.utf8 import PADDING
@@ -15,8 +16,7 @@ from .._text.cuts import safe_cut
 from .._text.segments import Segments
 from .._text.word_table import grown
 from .._threads import ordered_map
-from .encoder import Encoder, Options
-from .runs import Encoded
+from .encoder import EncodeOptions, Encoder
 
 _FIRST_ROWS, _MOST_RESERVED = 64, 1 << 30
 
@@ -28,7 +28,7 @@ class _Task(NamedTuple):
     ends_row: bool = True
 
 
-class Rows:
+class TextInput:
     """Arrow text, anything that exports it, or Python strings."""
 
     def __init__(self, texts: Any) -> None:
@@ -75,7 +75,7 @@ class Rows:
             done, count = done + count, min(16 * count, count * CHUNK_BYTES // array.nbytes + 1)
 
 
-def _tasks(encoder: Encoder, rows: Rows, options: Options) -> Iterator[_Task]:
+def _tasks(encoder: Encoder, rows: TextInput, options: EncodeOptions) -> Iterator[_Task]:
     # Added tokens could span a cut, and a sampler counts the words of a row.
     may_cut = not (options.sampler or options.parse_special or encoder.has_plain_added_tokens)
     for first_row, chunk in rows.chunks():
@@ -97,19 +97,24 @@ def _tasks(encoder: Encoder, rows: Rows, options: Options) -> Iterator[_Task]:
 
 
 def encode_rows(
-    encoder: Encoder, rows: Rows, options: Options, first_row: int, threads: int, add_special_tokens: bool | None
-) -> tuple[Encoded, Any]:
+    encoder: Encoder,
+    rows: TextInput,
+    options: EncodeOptions,
+    first_row: int,
+    threads: int,
+    add_special_tokens: bool | None,
+) -> tuple[IdRows, Any]:
     """Return the rows' ids, and which rows are not null. With `add_special_tokens=None` no template is applied.
 
     A RowError counts within `rows`; `first_row` is for the samplers' seeds.
     """
 
-    def finish(encoded: Encoded, array: pa.Array) -> Encoded:
+    def finish(encoded: IdRows, array: pa.Array) -> IdRows:
         if add_special_tokens is None:
             return encoded
         return encoder.finish([encoded], add_special_tokens, valid_rows(array))
 
-    def run(task: _Task) -> tuple[_Task, Encoded]:
+    def run(task: _Task) -> tuple[_Task, IdRows]:
         try:
             text = task.part or Segments(*text_buffers(task.rows))
             encoded = encoder.encode_text(text, options, first_row + task.first_row)
@@ -129,7 +134,7 @@ def encode_rows(
             parts.append(encoded.ids)
             if not task.ends_row:
                 continue
-            encoded = finish(Encoded(np.concatenate(parts), np.array([0, sum(map(len, parts))])), task.rows)
+            encoded = finish(IdRows(np.concatenate(parts), np.array([0, sum(map(len, parts))])), task.rows)
             parts.clear()
         low, high = task.first_row, task.first_row + len(task.rows)
         ids = grown(ids, count, count + len(encoded.ids))
@@ -141,14 +146,14 @@ def encode_rows(
             valid[low:high] = valid_rows(task.rows)
     if ids.flags.owndata:
         ids.resize(count, refcheck=False)  # Gives the reserved addresses back.
-    return Encoded(ids[:count], offsets), valid
+    return IdRows(ids[:count], offsets), valid
 
 
 def encode_texts(
-    encoder: Encoder, texts: Any, pair: Any, options: Options, first_row: int, threads: int
-) -> tuple[list[Encoded], Any]:
+    encoder: Encoder, texts: Any, pair: Any, options: EncodeOptions, first_row: int, threads: int
+) -> tuple[list[IdRows], Any]:
     """Encode the first texts and, if there are any, the second ones, without the template."""
-    columns = [Rows(texts)] if pair is None else [Rows(texts), Rows(pair)]
+    columns = [TextInput(texts)] if pair is None else [TextInput(texts), TextInput(pair)]
     if any(len(first) != len(second) for first, second in pairwise(columns)):
         raise TokenizerError(f"There are {len(columns[0])} texts but {len(columns[1])} in pair=. Give one for each.")
     results = [
@@ -159,16 +164,24 @@ def encode_texts(
     return [encoded for encoded, _ in results], np.logical_and.reduce(masks) if masks else None
 
 
-def for_second_text(options: Options) -> Options:
+def for_second_text(options: EncodeOptions) -> EncodeOptions:
     return options._replace(seed=~options.seed)
 
 
 def id_array(
-    encoder: Encoder, texts: Any, pair: Any, add_special_tokens: bool, options: Options, first_row: int, threads: int
+    encoder: Encoder,
+    texts: Any,
+    pair: Any,
+    add_special_tokens: bool,
+    options: EncodeOptions,
+    first_row: int,
+    threads: int,
 ) -> pa.LargeListArray:
     try:
         if pair is None:
-            encoded, valid = encode_rows(encoder, Rows(texts), options, first_row, threads, bool(add_special_tokens))
+            encoded, valid = encode_rows(
+                encoder, TextInput(texts), options, first_row, threads, bool(add_special_tokens)
+            )
         else:
             both, valid = encode_texts(encoder, texts, pair, options, first_row, threads)
             encoded = encoder.finish(both, add_special_tokens, valid)

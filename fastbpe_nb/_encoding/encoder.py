@@ -6,24 +6,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrow.id_rows import IdRows
 from .._errors import RowError, require_int
 from .._kernels.encoding.word_steps import fill_keys
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.words import Words
 from .._models.trie import build_trie
 from .._spec import TemplatePart, TokenizerSpec
-from .._text.added_tokens import NO_LITERAL, TEXT, AddedTokenFinder, Marked, spellings_in_text
-from .._text.counter import word_finder
+from .._text.added_tokens import NO_LITERAL, TEXT, AddedTokenFinder, MarkedSegments, spellings_in_text
 from .._text.segments import Segments
 from .._text.splitter import first_words
-from .runs import Encoded, fill_template, gather, part_lengths, without_special_tokens
+from .._text.word_finder import word_finder
+from .assembly import fill_template, gather, part_lengths, without_special_tokens
 from .word_cache import WordIds
 from .word_encoder import UnknownWord, WordEncoder
 
 _KEPT_SAMPLERS = 4
 
 
-class Options(NamedTuple):
+class EncodeOptions(NamedTuple):
     parse_special: bool = False
     sampler: Any = None
     seed: int = 0
@@ -42,10 +43,10 @@ class Encoder:
 
     def options(
         self, parse_special: bool = False, sampling: Any = None, seed: int | None = None, spans: bool = False
-    ) -> Options:
+    ) -> EncodeOptions:
         """Check what a caller asked for, and draw a seed if it gave none."""
         if sampling is None:
-            return Options(bool(parse_special), spans=spans)
+            return EncodeOptions(bool(parse_special), spans=spans)
         sampler = next((made for asked, made in self._samplers if asked == sampling), None)
         if sampler is None:
             from .._models.samplers import make_sampler
@@ -53,13 +54,13 @@ class Encoder:
             sampler = make_sampler(self.spec, self.words.model, sampling)
             self._samplers = [(sampling, sampler), *self._samplers][:_KEPT_SAMPLERS]
         seed = secrets.randbits(63) if seed is None else require_int("seed", seed)
-        return Options(bool(parse_special), sampler, (seed + (1 << 63)) % (1 << 64) - (1 << 63))
+        return EncodeOptions(bool(parse_special), sampler, (seed + (1 << 63)) % (1 << 64) - (1 << 63))
 
     def template(self, texts: int, add_special_tokens: bool) -> tuple[TemplatePart, ...]:
         parts = self.spec.template.single if texts == 1 else self.spec.template.pair
         return parts if add_special_tokens else without_special_tokens(parts)
 
-    def finish(self, texts: list[Encoded], add_special_tokens: bool, valid: Any = None) -> Encoded:
+    def finish(self, texts: list[IdRows], add_special_tokens: bool, valid: Any = None) -> IdRows:
         """Apply the template to one or two texts a row. A row that is not `valid` gets no ids."""
         parts = self.template(len(texts), add_special_tokens)
         if len(texts) == len(parts) == 1 and parts[0].content == "A":
@@ -69,7 +70,9 @@ class Encoder:
             lengths[~valid] = 0
         return fill_template(parts, texts, lengths)
 
-    def encode_text(self, rows: Segments, options: Options, first_row: int, literal: Int64s = NO_LITERAL) -> Encoded:
+    def encode_text(
+        self, rows: Segments, options: EncodeOptions, first_row: int, literal: Int64s = NO_LITERAL
+    ) -> IdRows:
         """Everything but the template. A RowError counts within `rows`; `first_row` is for the samplers' seeds.
 
         `literal` holds sorted rows of (begin, end): bytes that no special token may overlap.
@@ -91,21 +94,23 @@ class Encoder:
         offsets = np.zeros(len(word_starts), np.int64)
         wordless = word_starts.searchsorted(1)
         offsets[wordless:] = id_ends[word_starts[wordless:] - 1]
-        encoded = Encoded(ids[: offsets[-1]], offsets, spans)
+        encoded = IdRows(ids[: offsets[-1]], offsets, spans)
         if len(marked.tokens) >= len(marked.row_starts):
             encoded = _with_added_tokens(encoded, marked)
         if encoded.spans is not None:
             encoded.spans[:] -= np.repeat(rows.offsets[:-1], np.diff(encoded.offsets)).astype(np.int32)[:, None]
         return encoded
 
-    def split(self, rows: Segments, options: Options, literal: Int64s = NO_LITERAL) -> tuple[Marked, Words]:
+    def split(
+        self, rows: Segments, options: EncodeOptions, literal: Int64s = NO_LITERAL
+    ) -> tuple[MarkedSegments, Words]:
         """Find the added tokens, and the words of the text between them."""
         raw = normalized = None
         if options.parse_special or self.has_plain_added_tokens:
             raw, normalized = self._added_token_finders
         moves_literal = bool(len(literal) and normalized and self.spec.normalizers)
         count = len(rows.offsets) - 1
-        marked = Marked(
+        marked = MarkedSegments(
             rows.traced() if options.spans or moves_literal or self._splitter.needs_origins else rows,
             np.full(count, TEXT, np.int32),
             np.empty((count, 2), np.int32),
@@ -131,7 +136,7 @@ class Encoder:
             finders.append(AddedTokenFinder(tokens, spellings, build_trie(*spellings[:2])) if tokens else None)
         return finders
 
-    def _sample(self, words: Words, options: Options, first_row: int, row_starts: Int64s) -> WordIds:
+    def _sample(self, words: Words, options: EncodeOptions, first_row: int, row_starts: Int64s) -> WordIds:
         keys = np.empty(len(words.begins), np.int64)
         fill_keys(options.seed, first_row, row_starts, keys)
         return options.sampler.encode(words, keys, self.words)
@@ -155,10 +160,10 @@ def _spans(segments: Segments, words: Words, id_ends: Int32s, ends: Int32s) -> I
     return np.column_stack([segments.origins[begins, 0], segments.origins[ends, 1]])
 
 
-def _with_added_tokens(by_segment: Encoded, marked: Marked) -> Encoded:
+def _with_added_tokens(by_segment: IdRows, marked: MarkedSegments) -> IdRows:
     is_token = marked.tokens != TEXT
     places = np.arange(len(is_token) + 1)
     begins = np.where(is_token, len(by_segment.ids) + places[:-1], by_segment.offsets[:-1])
     lengths = np.where(is_token, 1, np.diff(by_segment.offsets))
-    runs = gather([by_segment, Encoded(marked.tokens, places, marked.spans)], begins, lengths)
+    runs = gather([by_segment, IdRows(marked.tokens, places, marked.spans)], begins, lengths)
     return runs._replace(offsets=runs.offsets[marked.row_starts])

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._arrow.id_rows import IdRows
 from .._errors import RowError, TokenizerError, require_choice, require_int
 from .._kernels.jit import Int64s
 from .._spec import MAX_DOCUMENT_BYTES, TemplatePart, TokenizerSpec
-from .runs import Encoded, fill_template, part_lengths
+from .assembly import fill_template, part_lengths
 
 
 class Shape(NamedTuple):
@@ -55,7 +56,7 @@ def _truncated(lengths: list[Int64s], room: int) -> list[Int64s]:
     return [first, np.minimum(second, room - first)]
 
 
-def model_inputs(parts: tuple[TemplatePart, ...], texts: list[Encoded], shape: Shape, type_ids: bool) -> dict[str, Any]:
+def model_inputs(parts: tuple[TemplatePart, ...], texts: list[IdRows], shape: Shape, type_ids: bool) -> dict[str, Any]:
     text_lengths = [np.diff(text.offsets) for text in texts]
     if shape.cut_to is not None:
         added = sum(len(part.content) for part in parts if not isinstance(part.content, str))
@@ -63,7 +64,7 @@ def model_inputs(parts: tuple[TemplatePart, ...], texts: list[Encoded], shape: S
             raise TokenizerError(f"max_length must be at least {added}, to hold the special tokens.")
         text_lengths = _truncated(text_lengths, shape.cut_to - added)
     lengths = part_lengths(parts, text_lengths)
-    ids, offsets, _ = fill_template(parts, texts, lengths)
+    ids, offsets, *_ = fill_template(parts, texts, lengths)
     columns = {"input_ids": (ids, shape.pad_id or 0), "attention_mask": (np.ones_like(ids), 0)}
     if type_ids:
         types = np.tile([part.type_id for part in parts], len(lengths))

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._arrow.buffers import pack, utf8
+from .._arrow.id_rows import IdRows
 from .._errors import RowError, TokenizerError
 from .._spec import MAX_DOCUMENT_BYTES, ByteLevel
 from .._text.added_tokens import TEXT
 from .._text.segments import Segments
 from .._text.splitter import first_words
-from .encoder import Encoder, Options
-from .runs import Encoded
+from .encoder import EncodeOptions, Encoder
 
 
 def as_row(text: Any) -> Segments:
@@ -24,7 +24,7 @@ def as_row(text: Any) -> Segments:
     return Segments(*pack([data]))
 
 
-def encode_one(encoder: Encoder, text: Any, options: Options) -> Encoded:
+def encode_one(encoder: Encoder, text: Any, options: EncodeOptions) -> IdRows:
     try:
         return encoder.encode_text(as_row(text), options, 0)
     except RowError as error:
@@ -33,7 +33,7 @@ def encode_one(encoder: Encoder, text: Any, options: Options) -> Encoded:
 
 def words_of(encoder: Encoder, text: Any) -> list[bytes | int]:
     """A short text's words, and between them the ids of its added tokens."""
-    marked, words = encoder.split(as_row(text), Options())
+    marked, words = encoder.split(as_row(text), EncodeOptions())
     spelled = [bytes(words.text[begin:end]) for begin, end in zip(words.begins, words.ends, strict=True)]
     segments = zip(marked.tokens.tolist(), pairwise(first_words(marked.segments, words)), strict=True)
     return [part for token, (low, high) in segments for part in (spelled[low:high] if token == TEXT else [token])]
@@ -44,7 +44,7 @@ def model_words(encoder: Encoder, text: Any) -> list[bytes]:
 
 
 def char_offsets(encoder: Encoder, text: str, parse_special: bool) -> list[tuple[int, int]]:
-    ids, _, byte_spans = encode_one(encoder, text, Options(parse_special, spans=True))
+    ids, _, byte_spans, _ = encode_one(encoder, text, EncodeOptions(parse_special, spans=True))
     assert byte_spans is not None
     data = np.frombuffer(utf8(text), np.uint8)
     spans = np.searchsorted(np.flatnonzero(data & 0xC0 != 0x80), byte_spans)

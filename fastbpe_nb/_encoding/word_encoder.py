@@ -13,7 +13,7 @@ from .._kernels.text.word_table import SHORT
 from .._kernels.words import Words
 from .._models.build import word_model
 from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec
-from .._text.char_sets import CODE_POINTS
+from .._text.code_point_ranges import CODE_POINTS
 from .word_cache import WordCache, WordIds
 
 

@@ -9,9 +9,8 @@ from operator import attrgetter, itemgetter
 
 from .. import _presets as presets
 from .. import _spec as spec
-from .._errors import TokenizerError
+from .._errors import TokenizerError, shown
 from .._presets import Preset
-from .reading import shown
 
 UNKNOWN, END_OF_WORD = "<unk>", "</w>"
 USUAL_SPECIAL_TOKENS = (

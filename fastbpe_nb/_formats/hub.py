@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import TokenizerError, import_extra
-from . import detection, folder
+from . import detection
+from .transformers_folder import config as folder
 
 _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 _OLDER_FILES = [*detection.FOLDER_FILES[1:], "vocab.json", "encoder.json", "codes.bpe.ids.json"]

@@ -8,21 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import _spec as spec
-from .._errors import TokenizerError, require_int
+from .._errors import TokenizerError, require_int, shown
 from .._presets import Preset, as_preset
-from . import (
-    detection,
-    folder,
-    hub,
-    sentencepiece_model,
-    stated,
-    subword_nmt,
-    tiktoken_ranks,
-    tokenizer_json,
-    vocab_merges,
-    vocab_txt,
-)
-from .reading import Json, collector_paused, naming, shown
+from . import detection, hub, subword_nmt, tiktoken_ranks, vocab_merges, vocab_txt
+from .reading import Json, collector_paused, naming
+from .sentencepiece import read as sentencepiece_model
+from .tokenizer_json import document as tokenizer_json
+from .transformers_folder import config as folder
+from .transformers_folder import stated
 from .validation import validate
 
 _WHOLE = {"json": tokenizer_json.read, "sentencepiece": sentencepiece_model.read}

@@ -3,9 +3,9 @@
 from itertools import chain
 from pathlib import Path
 
-from .._errors import TokenizerError
+from .._errors import TokenizerError, shown
 from .._spec import Merges
-from .reading import MAX_ENTRIES, read_lines, shown
+from .reading import MAX_ENTRIES, read_lines
 
 _HEADER = "#version:"
 

@@ -9,9 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._arrow.buffers import cut_rows, pack
-from .._errors import TokenizerError
+from .._errors import TokenizerError, shown
 from .._spec import Merges
-from .reading import shown
 
 _BYTES_A_CALL = 1 << 18
 
@@ -22,14 +21,14 @@ def merges_of(ranks: Mapping[str, int]) -> Merges:
     With bc, ab, abc in that order: (b, c), (a, b), (a, bc).
     """
     # Most formats need neither, and each import costs start-up time.
-    from .._kernels.training.last_merges import Parts, RankedTokens, find_last_cuts
+    from .._kernels.training.last_merges import RankedTokens, TokenParts, find_last_cuts
     from .._models.trie import build_trie
 
     tokens = sorted(ranks, key=ranks.__getitem__)
     text, offsets = pack(map(str.encode, tokens))
     ranked = RankedTokens(text, offsets, np.array(sorted(ranks.values()), np.int64), build_trie(text, offsets))
     room = np.diff(offsets).max(initial=0) + 1
-    parts = Parts(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(2 * room, np.int64))
+    parts = TokenParts(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(2 * room, np.int64))
     cuts = np.zeros(len(tokens), np.int64)
     for low, high in cut_rows(offsets, _BYTES_A_CALL):
         find_last_cuts(ranked, low, high, parts, cuts)

@@ -2,14 +2,13 @@
 
 import gc
 import json
-import reprlib
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .._errors import TokenizerError
+from .._errors import TokenizerError, shown
 from .._spec import MAX_VOCAB_SIZE
 
 MAX_FILE_BYTES = 1 << 28
@@ -25,10 +24,6 @@ _JSON_NAMES = {
     float: "a number",
     bool: "true or false",
 }
-_BRIEF = reprlib.Repr()
-_BRIEF.maxstring, _BRIEF.maxlevel = 80, 2
-shown = _BRIEF.repr
-"""A value from a file as a message shows it: short, and with control characters escaped."""
 
 
 class ModelFileError(TokenizerError):

@@ -10,20 +10,13 @@ from pathlib import Path
 
 from .. import _spec as spec
 from .._errors import TokenizerError, require_choice
-from .._files import atomic_path
-from . import (
-    bare,
-    detection,
-    folder,
-    sentencepiece_export,
-    stated,
-    subword_nmt,
-    tiktoken_ranks,
-    tokenizer_json,
-    vocab_merges,
-    vocab_txt,
-)
+from .._storage.atomic import atomic_path
+from . import bare, detection, subword_nmt, tiktoken_ranks, vocab_merges, vocab_txt
 from .detection import FORMATS
+from .sentencepiece import write as sentencepiece_export
+from .tokenizer_json import document as tokenizer_json
+from .transformers_folder import config as folder
+from .transformers_folder import stated
 
 _SINGLE = {
     "json": ("tokenizer.json", tokenizer_json.dumps),

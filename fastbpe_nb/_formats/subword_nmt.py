@@ -11,10 +11,10 @@ from pathlib import Path
 
 from .. import _presets as presets
 from .. import _spec as spec
-from .._errors import TokenizerError
+from .._errors import TokenizerError, shown
 from . import bare
 from .merge_lines import dump_merges, read_merges
-from .reading import naming, read_json, shown
+from .reading import naming, read_json
 from .validation import check_vocab
 
 NAME = "codes.bpe"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from .. import _presets as presets
 from .. import _spec as spec
-from .._errors import TokenizerError
+from .._errors import TokenizerError, shown
 from . import bare
 from .ranked import merges_of, require_same_merges
-from .reading import read_lines, shown
+from .reading import read_lines
 from .validation import check_vocab
 
 _EMPTY = "="  # Whisper's file has an empty token, spelled so.

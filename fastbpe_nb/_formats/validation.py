@@ -3,16 +3,15 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from itertools import chain
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from .. import _spec as spec
-from .._errors import TokenizerError
+from .._errors import TokenizerError, require_unicode, shown
 from .._text import pattern_syntax
-from .reading import shown
 
 MAX_TOKEN_CHARACTERS = 1 << 20
 MAX_SCORE = 1e30  # A document's worth of these still sums to a finite float.
@@ -33,13 +32,6 @@ def validate(tokenizer: spec.TokenizerSpec) -> None:
     _check_steps(tokenizer)
     if tokenizer.byte_level and isinstance(model, spec.Bpe | spec.Unigram) and model.byte_fallback:
         _warn_of_byte_fallback(model)
-
-
-def require_unicode(texts: Iterable[str], what: str) -> None:
-    try:
-        "".join(texts).encode()
-    except UnicodeEncodeError as error:
-        raise TokenizerError(f"{what} holds a lone surrogate, {error.object[error.start]!r}: it is not text.") from None
 
 
 def _check_tokens(tokens: Any) -> None:
@@ -127,7 +119,7 @@ def _check_steps(tokenizer: spec.TokenizerSpec) -> None:
         if (name := _ONE_CHARACTER.get(type(step))) and len(getattr(step, name)) != 1:
             raise TokenizerError(f"{type(step).__name__}'s {name} must be one character.")
         if isinstance(step, spec.Precompiled) or (isinstance(step, spec.SentencePieceNormalizer) and step.charsmap):
-            from .charsmap import check_charsmap
+            from .sentencepiece.charsmap import check_charsmap
 
             check_charsmap(step.charsmap)
         if isinstance(step, spec.Split | spec.Replace):

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from .. import _presets as presets
 from .. import _spec as spec
-from .._errors import TokenizerError
+from .._errors import TokenizerError, shown
 from . import bare
-from .json_models import last_of_repeats
 from .merge_lines import dump_merges, read_merges
-from .reading import naming, read_json, shown
+from .reading import naming, read_json
+from .tokenizer_json.models import last_of_repeats
 from .validation import check_vocab
 
 VOCAB, MERGES = "vocab.json", "merges.txt"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from .. import _presets as presets
 from .. import _spec as spec
-from .._errors import TokenizerError
+from .._errors import TokenizerError, shown
 from . import bare
-from .reading import read_lines, shown
+from .reading import read_lines
 
 NAME = "vocab.txt"
 # What tokenizers trims from the end of a line. Python's own idea of a space takes in U+001C to U+001F too.

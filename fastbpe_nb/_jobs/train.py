@@ -6,12 +6,12 @@ from typing import Any
 from .._errors import TokenizerError
 from .._presets import Preset, as_preset
 from .._threads import thread_count
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, spec_of
 from .._train.extend import counting_steps, extend, prepare_base
 from .._train.fresh import check_before_reading, train_fresh
-from .._train.options import DEFAULT_PRESETS, Options
+from .._train.options import DEFAULT_PRESETS, TrainOptions
 from .._train.words import CountedWords
-from .count import training_words
+from .counting.count import training_words
 
 
 def train(
@@ -58,7 +58,7 @@ def train(
     [('w', 'e'), ('l', 'o')]
     """
     roles = {"bos_token": bos_token, "eos_token": eos_token, "pad_token": pad_token}
-    options = Options(
+    options = TrainOptions(
         vocab_size=vocab_size,
         merges=merges,
         model=model,
@@ -83,7 +83,7 @@ def train(
             raise TokenizerError(f"base must be a Tokenizer, such as load('tokenizer.json'), not {base!r}.")
         if chosen is not None:
             raise TokenizerError("The base decides how text is split. Leave out preset, or train without base.")
-        start = prepare_base(base._spec, options)
+        start = prepare_base(spec_of(base), options)
     elif chosen is not None:
         check_before_reading(chosen, options)
     chosen, words, counts = training_words(

@@ -23,7 +23,7 @@ import llvmlite
 import numba
 from numba.core import caching, compiler, serialize
 
-from .._files import write_atomically
+from .._storage.atomic import write_atomically
 
 LAYOUT = 1
 """Of a cached file: a CRC-32 in 4 bytes, then Numba's pickle. This number stands for this file in the digests."""

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._arrow.buffers import pack
-from .._encoding.encoder import Options
+from .._encoding.encoder import EncodeOptions
 from .._errors import RowError
 from .._kernels.jit import Int64s
 from .._models.vocabulary import fallback_ids
 from .._spec import BYTE_SPELLINGS, Regex, TokenizerSpec
 from .._text.segments import Segments
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, encoder_of, spec_of
 from .reach import unreachable_ids, whole_characters
 from .token_texts import duplicates, token_texts
 
@@ -28,7 +28,7 @@ _DIGIT = re.compile(rb"[0-9]")
 
 def audit(tokenizer: Tokenizer, used: Int64s | None = None) -> dict[str, Any]:
     """`used` lists the ids that a corpus holds. Tokens are spelled as in `vocab`."""
-    spec, texts = tokenizer._spec, token_texts(tokenizer._spec)
+    spec, texts = spec_of(tokenizer), token_texts(spec_of(tokenizer))
     tokens = {number: token for number, token in enumerate(spec.spellings) if token is not None}
 
     def listed(ids: Any) -> list[dict[str, Any]]:
@@ -94,7 +94,7 @@ def _numbers(tokenizer: Tokenizer, texts: list[bytes]) -> dict[str, Any]:
     try:
         with_digits = all(any(digit in text for text in texts) for digit in b"0123456789")
         rows = Segments(*pack(b"%d" % number for number in numbers))
-        encoded = tokenizer._encoder.encode_text(rows, Options(), 0) if with_digits else None
+        encoded = encoder_of(tokenizer).encode_text(rows, EncodeOptions(), 0) if with_digits else None
     except RowError:
         encoded = None
     if encoded is None:

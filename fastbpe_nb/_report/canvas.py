@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import TokenizerError, import_extra
-from .._files import write_atomically
+from .._storage.atomic import write_atomically
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")

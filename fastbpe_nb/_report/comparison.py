@@ -13,7 +13,7 @@ from .._arrow.buffers import pack, utf8
 from .._errors import TokenizerError
 from .._kernels.jit import Int64s
 from .._models.vocabulary import unknown_id
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, spec_of
 from .histograms import Histogram, added
 from .metrics import efficiency, percentile_freq, renyi_efficiency, renyi_entropy
 from .token_texts import folded, originals
@@ -88,7 +88,7 @@ def reference_group(measured: Measured, reference: Any) -> int:
 def comparison_table(measured: Measured, *, power: float, reference: int, parity_per: str) -> pa.Table:
     rows: list[dict[str, Any]] = []
     for name, tokenizer in measured.tokenizers.items():
-        lowest, unknown = originals(tokenizer), unknown_id(tokenizer._spec)
+        lowest, unknown = originals(tokenizer), unknown_id(spec_of(tokenizer))
         pairs = list(zip(measured.sizes, measured.histograms[name], strict=True))
         costs = [_ratio(int(histogram.counts.sum()), sizes.of(parity_per)) for sizes, histogram in pairs]
         for (sizes, histogram), cost in zip(pairs, costs, strict=True):

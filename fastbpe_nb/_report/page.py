@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from .._errors import TokenizerError
-from .._files import write_atomically
 from .._models.sampling import Sampling
 from .._models.vocabulary import unknown_id
-from .._tokenizer import Tokenizer
+from .._storage.atomic import write_atomically
+from .._tokenizer import Tokenizer, spec_of
 from . import canvas, charts
 from .comparison import COLUMNS, Measured, Sizes, comparison_table
 from .escaping import visible
@@ -184,7 +184,7 @@ def _samples(measured: Measured, sample: str | None) -> Iterator[str]:
 
 
 def _split(name: str, tokenizer: Tokenizer, text: str) -> str:
-    spellings, unknown = tokenizer._spec.spellings, unknown_id(tokenizer._spec)
+    spellings, unknown = spec_of(tokenizer).spellings, unknown_id(spec_of(tokenizer))
 
     def span(piece: Piece, number: int) -> str:
         shown = _text(piece.text.replace("\r\n", "↵").replace("\n", "↵").replace("\t", "⇥"))

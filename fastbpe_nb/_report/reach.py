@@ -13,9 +13,9 @@ from .._kernels.words import Words
 from .._models.bpe import merge_ids
 from .._models.vocabulary import fallback_ids, token_bytes, unknown_id, word_marks
 from .._spec import Bpe, TokenizerSpec
-from .._text.counter import word_finder
 from .._text.segments import Segments
 from .._text.splitter import first_words
+from .._text.word_finder import word_finder
 
 NOT_TEXT = "no valid text holds its bytes"
 SPLIT = "the normalizer changes it or the splitter cuts it"

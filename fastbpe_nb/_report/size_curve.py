@@ -12,7 +12,7 @@ import numpy as np
 
 from .._models.bpe import merge_ids
 from .._spec import Bpe
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, spec_of
 from .histograms import Histogram
 from .metrics import renyi_efficiency
 
@@ -26,7 +26,7 @@ class Point(NamedTuple):
 
 def size_curve(tokenizer: Tokenizer, histogram: Histogram, power: float) -> list[Point]:
     """Return points from no merges to all, with each power of two and one size between. Other models have none."""
-    model = tokenizer._spec.model
+    model = spec_of(tokenizer).model
     if not isinstance(model, Bpe) or not model.merges or not len(histogram.ids):
         return []
     steps = _last_merges(model)

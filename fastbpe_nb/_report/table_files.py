@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from .._errors import TokenizerError
-from .._files import atomic_path, write_atomically
+from .._storage.atomic import atomic_path, write_atomically
 from .escaping import inert_cell
 
 

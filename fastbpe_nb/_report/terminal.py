@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle, groupby
 from typing import Any
 
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, spec_of
 from .audit import LONG_TOKEN, shape_of
 from .escaping import shortened, visible
 from .reach import whole_characters
@@ -106,7 +106,7 @@ def _unused(found: Found) -> Iterator[str]:
 
 
 def trace_text(tokenizer: Tokenizer, traced: Found, *, color: bool) -> str:
-    texts, ids = token_texts(tokenizer._spec), traced["ids"]
+    texts, ids = token_texts(spec_of(tokenizer)), traced["ids"]
     completed = codecs.getincrementaldecoder("utf-8")("backslashreplace").decode  # A character shows in its last token.
 
     def painted(cells: Iterable[str], gap: str) -> str:

@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from .._decoding.plan import plan_of
+from .._decoding.steps import spelled_bytes
 from .._kernels.jit import Int64s
 from .._spec import BYTE_SPELLINGS, Bpe, ByteLevel, TokenizerSpec, WordPieceDecoder
-from .._text.decoder_plan import plan_of
-from .._text.decoder_steps import spelled_bytes
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, spec_of
 from .histograms import Histogram
 
 _NOT_A_BYTE = re.compile(f"[^{re.escape(BYTE_SPELLINGS)}]")
@@ -41,7 +41,7 @@ def token_texts(spec: TokenizerSpec) -> list[bytes]:
 def duplicates(tokenizer: Tokenizer) -> list[list[int]]:
     """Return each set of ids that spell one text, in rising order. A special token is no text."""
     if tokenizer not in _duplicates:
-        spec, ids_of = tokenizer._spec, defaultdict(list)
+        spec, ids_of = spec_of(tokenizer), defaultdict(list)
         if not _plainly_distinct(spec) and len(set(texts := token_texts(spec))) < len(texts):
             for token, text in enumerate(texts):
                 if text and token not in spec.special_ids:

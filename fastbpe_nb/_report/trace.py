@@ -8,7 +8,7 @@ from .._errors import TokenizerError
 from .._models.sampling import Sampling
 from .._models.word_views import merge_steps
 from .._spec import Bpe
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, encoder_of, spec_of
 
 MAX_TRACED_WORD = 1000
 """In bytes. Listing a word's merges is quadratic, and the number of its splits has a digit for every few bytes."""
@@ -44,10 +44,12 @@ def pieces(tokenizer: Tokenizer, text: str) -> list[Piece]:
 
 def trace(tokenizer: Tokenizer, text: str, *, sampling: Sampling | None = None, seed: int | None = None) -> Any:
     """Return a text's tokens and, for BPE without sampling, the merges of each distinct word in the order applied."""
-    spec = tokenizer._spec
+    spec = spec_of(tokenizer)
     ids = tokenizer.encode(text, add_special_tokens=False, sampling=sampling, seed=seed)
     words = (
-        dict.fromkeys(model_words(tokenizer._encoder, text)) if isinstance(spec.model, Bpe) and sampling is None else {}
+        dict.fromkeys(model_words(encoder_of(tokenizer), text))
+        if isinstance(spec.model, Bpe) and sampling is None
+        else {}
     )
     return {
         "ids": ids,
@@ -57,7 +59,7 @@ def trace(tokenizer: Tokenizer, text: str, *, sampling: Sampling | None = None, 
 
 
 def splits(tokenizer: Tokenizer, word: str, *, sampling: Sampling | None, limit: int) -> dict[str, Any]:
-    _require_short(sum(map(len, model_words(tokenizer._encoder, word))))
+    _require_short(sum(map(len, model_words(encoder_of(tokenizer), word))))
     likeliest = tokenizer.segmentations(word, sampling=sampling, limit=limit).to_pylist()
     return {"word": word, "segmentations": tokenizer.count_segmentations(word), "splits": likeliest}
 
@@ -69,8 +71,8 @@ def _require_short(size: int) -> None:
 
 def _merges(tokenizer: Tokenizer, word: bytes) -> dict[str, Any]:
     _require_short(len(word))
-    spelled = tokenizer._spec.spellings
-    units, steps = merge_steps(tokenizer._encoder.words.model, word)
+    spelled = spec_of(tokenizer).spellings
+    units, steps = merge_steps(encoder_of(tokenizer).words.model, word)
     ids, merges = units, []
     for step in steps:
         left, right = ids[step.place : step.place + 2]

@@ -12,7 +12,7 @@ from .._errors import TokenizerError
 from .._models.sampling import Dropout, Sampling, Uniform, UnigramSampling
 from .._models.word_views import Edge, lattice_edges, plain_ids
 from .._spec import Unigram, WordLevel
-from .._tokenizer import Tokenizer
+from .._tokenizer import Tokenizer, encoder_of, spec_of
 from . import canvas
 from .escaping import shortened, visible
 
@@ -24,10 +24,10 @@ def plot_word(
     path: str | os.PathLike[str], tokenizer: Tokenizer, word: str, sampling: Sampling | None, seed: int
 ) -> None:
     canvas.picture_format(path)
-    words = model_words(tokenizer._encoder, word)
+    words = model_words(encoder_of(tokenizer), word)
     if not 0 < sum(map(len, words)) <= MAX_PLOTTED_BYTES:
         raise TokenizerError(f"A lattice is drawn for 1 to {MAX_PLOTTED_BYTES} bytes of text. Give such a word.")
-    if isinstance(tokenizer._spec.model, WordLevel):
+    if isinstance(spec_of(tokenizer).model, WordLevel):
         raise TokenizerError("A WordLevel model never splits a word, so there is no lattice. Leave out --plot.")
     arcs = list(_arcs(tokenizer, words))
     nodes = sorted({node for start, edge, _ in arcs for node in (start, edge.stop)})
@@ -38,7 +38,7 @@ def plot_word(
         panel = lattice.subplots()
         panel.set_title(f"Lattice of “{shortened(visible(word), 40)}”, with the usual split in blue")
         for (start, edge, usual), level in zip(arcs, levels, strict=True):
-            token = visible(tokenizer._spec.spellings[edge.token] or "")
+            token = visible(spec_of(tokenizer).spellings[edge.token] or "")
             _draw_edge(panel, nodes.index(start), nodes.index(edge.stop), level, token, usual)
         panel.plot(range(len(nodes)), [0] * len(nodes), "o", color=canvas.INK, zorder=5)
         panel.set(xlim=(-0.3, len(nodes) - 0.7), ylim=(-0.6, max(levels) + 0.6))
@@ -49,9 +49,9 @@ def plot_word(
 
 def _arcs(tokenizer: Tokenizer, words: list[bytes]) -> Iterator[tuple[int, Edge, bool]]:
     """Yield each edge of the words' lattices, laid end to end, with its start and whether plain encoding takes it."""
-    model, first = tokenizer._encoder.words.model, 0
+    model, first = encoder_of(tokenizer).words.model, 0
     for word in words:
-        edges, usual = lattice_edges(tokenizer._spec, model, word), iter(plain_ids(model, word))
+        edges, usual = lattice_edges(spec_of(tokenizer), model, word), iter(plain_ids(model, word))
         reached, usual_at = {0}, 0
         for node, leaving in enumerate(edges):
             taken = next(usual) if node == usual_at else None
@@ -92,7 +92,7 @@ def distinct_splits(tokenizer: Tokenizer, word: str, sampling: Sampling, seed: i
 
 def _draw_growth(panel: Any, tokenizer: Tokenizer, word: str, sampling: Sampling | None, seed: int) -> None:
     """Unigram has no dropout, so its own sampler takes that place."""
-    usual = UnigramSampling(0.2) if isinstance(tokenizer._spec.model, Unigram) else Dropout(0.1)
+    usual = UnigramSampling(0.2) if isinstance(spec_of(tokenizer).model, Unigram) else Dropout(0.1)
     samplers = {type(each): each for each in (usual, Uniform(), sampling) if each is not None}
     for k, sampler in enumerate(samplers.values()):
         found = distinct_splits(tokenizer, word, sampler, seed)

@@ -1,1 +1,1 @@
-"""From text to words, and from tokens back to text."""
+"""From text to words: added tokens, normalizers and pre-tokenizers."""

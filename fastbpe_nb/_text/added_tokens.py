@@ -10,7 +10,7 @@ from .._kernels.jit import Bytes, Int32s, Int64s
 from .._kernels.models.trie import Trie
 from .._kernels.text import added_tokens as kernels
 from .._spec import AddedToken, SentencePieceNormalizer, TokenizerSpec
-from .char_sets import paint, union
+from .code_point_ranges import paint, union
 from .normalizer import Normalizer
 from .segments import Segments
 from .unicode import code_points
@@ -19,7 +19,7 @@ NO_LITERAL = np.empty((0, 2), np.int64)
 TEXT = -1
 
 
-class Marked(NamedTuple):
+class MarkedSegments(NamedTuple):
     """Segments, of which some are added tokens. These keep their text, so that nothing needs to be copied."""
 
     segments: Segments
@@ -59,7 +59,7 @@ class AddedTokenFinder:
         self._tables = kernels.AddedTokens(trie, firsts, np.array(flags, np.uint8), _char_kinds())
         self._ids = np.array([token.id for token in tokens], np.int32)
 
-    def __call__(self, marked: Marked, parse_special: bool, literal: Int64s) -> Marked:
+    def __call__(self, marked: MarkedSegments, parse_special: bool, literal: Int64s) -> MarkedSegments:
         segments = marked.segments
         searched = np.flatnonzero(marked.tokens == TEXT)
         begins, ends = (segments.offsets[searched + side].astype(np.int32) for side in (0, 1))
@@ -79,7 +79,7 @@ class AddedTokenFinder:
         ends = np.minimum(ends, np.append(begins[1:], segments.size))
         # After the start of its segment, each match adds two segments: itself and the text after it.
         places = np.repeat(searched[pieces] + 1, 2)
-        return Marked(
+        return MarkedSegments(
             segments._replace(offsets=np.insert(segments.offsets, places, np.column_stack([begins, ends]).ravel())),
             np.insert(marked.tokens, places, np.column_stack([self._ids[tokens], np.full(count, TEXT)]).ravel()),
             np.insert(marked.spans, places, np.repeat(spans, 2, axis=0), axis=0),

@@ -16,27 +16,12 @@ from .._kernels.text.word_table import ENTRY, SHORT, list_words
 from .._kernels.utf8 import PADDING
 from .._kernels.words import Words
 from .known_patterns import KNOWN_PATTERNS
-from .normalizer import Normalizer
 from .pattern import matcher
 from .segments import Segments
-from .splitter import Splitter
+from .word_finder import word_finder
 from .word_table import WordTable, runs_of
 
 _MAX_TOTAL = 2.0**62
-
-
-class WordFinder:
-    """Normalize and split, as encoding does where there are no added tokens."""
-
-    def __init__(self, normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...]) -> None:
-        self.normalizer = Normalizer(normalizers)
-        self.splitter = Splitter(pre_tokenizers, normalized=bool(normalizers))
-
-    def __call__(self, rows: Segments) -> tuple[Segments, Words]:
-        return self.splitter(self.normalizer(rows.traced() if self.splitter.needs_origins else rows), rows.offsets)
-
-
-word_finder = lru_cache(maxsize=16)(WordFinder)
 
 
 def _checked_chunks(array: pa.Array) -> Iterator[tuple[int, Segments]]:

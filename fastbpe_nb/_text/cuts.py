@@ -5,10 +5,10 @@ from itertools import islice, pairwise
 
 from .. import _spec as spec
 from .._arrow.buffers import pack
-from .counter import WordFinder, word_finder
 from .known_patterns import KNOWN_PATTERNS
 from .segments import Segments
 from .splitter import first_words
+from .word_finder import WordFinder, word_finder
 
 _CONTEXT, _TRIES = 256, 32
 # A space, LF or CRLF between visible characters. `re` skips ahead only if a pattern starts with a set.

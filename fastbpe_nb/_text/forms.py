@@ -7,9 +7,9 @@ from .._kernels.text import forms as kernels
 from .._kernels.text.edits import EDIT, FULL
 from .._kernels.text.forms import CHANGES, CODE_BITS, FIRST_OF_PAIR, JOINS, RANK, SECOND_OF_PAIR
 from .._kernels.utf8 import PADDING
-from .char_map import Images, members
-from .char_sets import CODE_POINTS
-from .char_table import char_table, find_chars
+from .char_replacement import Images, members
+from .char_search import char_table, find_chars
+from .code_point_ranges import CODE_POINTS
 from .edits import apply_edits, more_room
 from .segments import Segments
 from .unicode import code_points, table
@@ -32,7 +32,7 @@ class FormStep:
         traits[images.keys] |= traits[images.codes[places]] & (JOINS | RANK)
         traits[images.keys] |= places << kernels.PLACE_SHIFT | images.sizes << kernels.LENGTH_SHIFT
         traits[changing] |= CHANGES
-        self._form = kernels.Form(traits, images.codes, pairs)
+        self._form = kernels.NormalFormTables(traits, images.codes, pairs)
         self._table = char_table(traits[: max(changing.max(), joining.max()) + 1] & (CHANGES | JOINS))
 
     def __call__(self, segments: Segments) -> Segments:

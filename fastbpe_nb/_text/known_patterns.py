@@ -5,12 +5,21 @@ from functools import cache
 import numpy as np
 
 from .._kernels.jit import Bytes, Int64s
-from .._kernels.text.known_patterns import DIGIT, DOUBT, LETTER, SYMBOL, Rules, fold_text, list_doubts, mark_words
+from .._kernels.text.known_patterns import (
+    DIGIT,
+    DOUBT,
+    LETTER,
+    SYMBOL,
+    PatternRules,
+    fold_text,
+    list_doubts,
+    mark_words,
+)
 from .._kernels.text.masks import mark_ranges
 from .._kernels.utf8 import PADDING
 from .._presets import PATTERNS
 from .._spec import Regex
-from .char_sets import of_chars, paint
+from .code_point_ranges import of_chars, paint
 from .pattern import matcher
 from .pieces import count_set
 from .unicode import code_points
@@ -19,14 +28,16 @@ KNOWN_PATTERNS = {Regex(source): name for name, source in PATTERNS.items()}
 
 
 @cache
-def _rules(name: str) -> Rules:
+def _rules(name: str) -> PatternRules:
     digits = {"gpt2": 0, "cl100k": 3, "o200k": 3}.get(name, 1)
     kinds = {"L": LETTER, "N": DOUBT if digits == 3 else DIGIT, "space": DOUBT}
     kinds |= {"bytes": {"M": LETTER}, "o200k": {"M": DOUBT, "Lu": DOUBT, "Lt": DOUBT}}.get(name, {})
     layers = [(code_points(group), kind) for group, kind in kinds.items()]
     joiners = of_chars("\u200c\u200d" if name == "bytes" else "")
     stand_ins = paint([*layers, (joiners, DOUBT)], SYMBOL)[:0x10000].copy()
-    return Rules(stand_ins, gpt2=name == "gpt2", contractions=name != "bytes", digits=digits, cased=name == "o200k")
+    return PatternRules(
+        stand_ins, gpt2=name == "gpt2", contractions=name != "bytes", digits=digits, cased=name == "o200k"
+    )
 
 
 def mark_known_words(pattern: Regex, text: Bytes, size: int, starts: Int64s) -> None:

@@ -11,8 +11,8 @@ from .._kernels.jit import Bytes
 from .._kernels.text import edits as kernels
 from .._kernels.text.edits import EDIT, LAST, NEXT
 from .._kernels.utf8 import PADDING
-from .char_map import MAX_IMAGE_BYTES, CharMap, Images, members
-from .char_sets import paint
+from .char_replacement import MAX_IMAGE_BYTES, CharMap, Images, members
+from .code_point_ranges import paint
 from .edits import Step, apply_edits, check_expansion
 from .segments import Segments
 from .unicode import code_points, table

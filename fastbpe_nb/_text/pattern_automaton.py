@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.text.automaton import Automaton
-from .char_sets import CODE_POINTS, CharSet, contains, first_bytes, union
+from .code_point_ranges import CODE_POINTS, CharSet, contains, first_bytes, union
 from .pattern_syntax import Chars, Choice, Group, Node, Repeat, Sequence
 
 _MAX_PLACES, _MAX_WORK, _MAX_CLASSES = 2_000, 1_000_000, 255

@@ -8,7 +8,7 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from .._errors import TokenizerError
-from .char_sets import CODE_POINTS, CharSet, char_set, complement, contains, of_chars, union
+from .code_point_ranges import CODE_POINTS, CharSet, char_set, complement, contains, of_chars, union
 from .unicode import code_points
 
 MAX_PATTERN_LENGTH, MAX_NESTING, MAX_REPEAT = 10_000, 40, 100_000
@@ -69,7 +69,7 @@ def literal(text: str) -> Node:
 
 
 def parse(source: str) -> Node:
-    parser = _Parser(source)
+    parser = _PatternParser(source)
     if len(source) > MAX_PATTERN_LENGTH:
         parser.refuse(f"it is longer than the limit of {MAX_PATTERN_LENGTH:,} characters")
     tree = parser.choice(frozenset(), 0)
@@ -120,7 +120,7 @@ def _either_case(chars: CharSet) -> CharSet:
     return union(chars, of_chars(letters + letters.upper() + "\u017f" * ("s" in letters) + "\u212a" * ("k" in letters)))
 
 
-class _Parser:
+class _PatternParser:
     def __init__(self, source: str) -> None:
         self.source, self.at, self.groups = source, 0, 0
 

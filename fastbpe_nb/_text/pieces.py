@@ -26,7 +26,7 @@ def _positions(mask: Int64s) -> Int32s:
     return positions[: list_bits(mask, positions)]
 
 
-class Pieces:
+class SplitText:
     """A piece runs from a bit of `starts` to the next, and is dropped whole or not at all. The end has a bit too."""
 
     def __init__(self, segments: Segments, bounds: Int64s) -> None:

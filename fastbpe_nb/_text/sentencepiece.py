@@ -6,19 +6,19 @@ import numpy as np
 
 from .._arrow.buffers import pack
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.text.char_map import SIZE_BITS
-from .._kernels.text.charsmap import KEY, OTHER, SECOND
+from .._kernels.text.char_search import SIZE_BITS
 from .._kernels.text.edits import EDIT, FULL
 from .._kernels.text.precompiled import CLASSES, edit_graphemes
-from .._kernels.text.sentencepiece import PLAIN_SPACE, Rules, normalize_chunks
+from .._kernels.text.sentencepiece import PLAIN_SPACE, NormalizerRules, normalize_chunks
+from .._kernels.text.sentencepiece_charsmap import KEY, OTHER, SECOND
 from .._kernels.utf8 import PADDING
 from .._spec import SentencePieceNormalizer
-from .char_map import AsciiMap, members
-from .char_sets import CODE_POINTS
-from .char_table import char_table, find_chars
-from .charsmap import key_entries, read_charsmap
+from .char_replacement import AsciiMap, members
+from .char_search import char_table, find_chars
+from .code_point_ranges import CODE_POINTS
 from .edits import MAX_TEXT_BYTES, Step, apply_edits, as_text, more_room
 from .segments import Segments
+from .sentencepiece_charsmap import key_entries, read_charsmap
 from .unicode import code_points
 
 
@@ -88,7 +88,7 @@ class SentencePieceStep:
         entries[ord(" ")] |= OTHER if ord(" ") in firsts else PLAIN_SPACE
         self._table = char_table(entries)
         space = ("▁" if step.escape_whitespaces else " ").encode()
-        self._rules = Rules(
+        self._rules = NormalizerRules(
             charsmap,
             *pack(sorted(piece.encode() for piece in protected)),
             space=int.from_bytes(space, "little"),

@@ -14,17 +14,17 @@ from .._kernels.jit import Int64s
 from .._kernels.text.splitting import CharClass
 from .._kernels.words import Words
 from .._presets import PATTERNS
-from .char_sets import CharSet, first_bytes, of_chars, paint, union
+from .code_point_ranges import CharSet, first_bytes, of_chars, paint, union
 from .edits import MAX_TEXT_BYTES, check_expansion
 from .known_patterns import KNOWN_PATTERNS, mark_known_words
 from .pattern import matcher
 from .pattern_syntax import Chars, Sequence
-from .pieces import Pieces, with_marks
+from .pieces import SplitText, with_marks
 from .segments import Segments
 from .unicode import code_points
 
 _GPT2 = spec.Split(spec.Regex(PATTERNS["gpt2"]))
-Cut = Callable[[Pieces], None]
+Cut = Callable[[SplitText], None]
 
 
 def _char_class(chars: CharSet) -> CharClass:
@@ -37,7 +37,7 @@ def _named_class(name: str) -> CharClass:
 
 
 def _at_class(chars: CharClass, behavior: spec.Behavior, invert: bool = False) -> Cut:
-    return partial(Pieces.split_at_class, chars=chars, behavior=behavior, invert=invert)
+    return partial(SplitText.split_at_class, chars=chars, behavior=behavior, invert=invert)
 
 
 def known_pattern(step: spec.PreTokenizer) -> spec.Regex | None:
@@ -60,7 +60,7 @@ def _cuts(step: spec.PreTokenizer) -> list[Cut]:
             match (found := matcher(source)).tree:
                 case Chars(chars) | Sequence([Chars(chars)]):
                     return [_at_class(_char_class(chars), behavior, invert)]
-            return [partial(Pieces.split_at_pattern, matcher=found, behavior=behavior, invert=invert)]
+            return [partial(SplitText.split_at_pattern, matcher=found, behavior=behavior, invert=invert)]
         case spec.CharDelimiterSplit(delimiter):
             return [_at_class(_char_class(of_chars(delimiter)), "Removed")]
         case spec.WhitespaceSplit():
@@ -87,7 +87,7 @@ class _Rewrite:
         self._spaces = _char_class(of_chars(" " + self._step.replacement)) if step is self._step else None
         self.first_only = self._step.prepend_scheme == "first"
 
-    def __call__(self, pieces: Pieces, rows: Int64s) -> Pieces:
+    def __call__(self, pieces: SplitText, rows: Int64s) -> SplitText:
         segments, step = pieces.segments, self._step
         uncut = None if step.split else pieces.words()
         if self._spaces:
@@ -100,7 +100,7 @@ class _Rewrite:
         bounds = each.offsets
         if uncut is not None:
             bounds = np.append(bounds[np.searchsorted(words.begins, uncut.begins)], bounds[-1])
-        return Pieces(each._replace(offsets=each.offsets[first_words(segments, words)]), bounds)
+        return SplitText(each._replace(offsets=each.offsets[first_words(segments, words)]), bounds)
 
 
 def _rewrite(step: spec.PreTokenizer) -> _Rewrite | None:
@@ -124,7 +124,7 @@ def _cut_as_spelled(words: Words, size: int, cuts: list[Cut]) -> Words:
     text = padded(spelled)
     places = np.flatnonzero(text[: len(spelled) + 1] & 0xC0 != 0x80).astype(np.int32)  # of each byte, and of the end
     edges = places[np.r_[0, np.column_stack([words.begins, words.ends]).ravel(), size]]
-    pieces = Pieces(Segments(text, np.array([0, len(spelled)])), edges.astype(np.int64))
+    pieces = SplitText(Segments(text, np.array([0, len(spelled)])), edges.astype(np.int64))
     pieces.drop(edges[::2].copy(), edges[1::2].copy())
     for cut in cuts:
         cut(pieces)
@@ -145,7 +145,7 @@ class Splitter:
         self, segments: Segments, rows: Int64s, skipped: NDArray[np.bool_] | None = None
     ) -> tuple[Segments, Words]:
         """Return the words, and the segments as they stand in the words' text. `rows` are the original offsets."""
-        pieces = Pieces(segments, segments.offsets)
+        pieces = SplitText(segments, segments.offsets)
         if skipped is not None:
             bounds = segments.offsets.astype(np.int32)
             pieces.drop(bounds[:-1][skipped], bounds[1:][skipped])

@@ -18,7 +18,7 @@ TIES = {"ids": BY_IDS, "lexical": BY_TEXT, "first": BY_PLACE}
 
 
 @dataclass(frozen=True)
-class Rules:
+class MergeRules:
     ties: str = "ids"
     overlap: bool = False
     min_frequency: int = 1
@@ -28,7 +28,7 @@ class Rules:
 class Merger:
     """A corpus on its way through a sequence of merges. `engine` is what kernels take; any call here may replace it."""
 
-    def __init__(self, corpus: Corpus, size: int, tokens: Tokens, rules: Rules) -> None:
+    def __init__(self, corpus: Corpus, size: int, tokens: Tokens, rules: MergeRules) -> None:
         self.rules, self._size = rules, size
         self.floor = rules.min_frequency
         """Every pair with this count or more is tracked."""

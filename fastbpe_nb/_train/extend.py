@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import TokenizerError
-from .._formats.roles import with_roles
+from .._roles import with_roles
 from .._spec import (
     BYTE_SPELLINGS,
     AddedToken,
@@ -19,13 +19,13 @@ from .._spec import (
     after_byte_level,
 )
 from .merges import learn_merges
-from .options import Options
+from .options import TrainOptions
 from .specials import template_tokens
 from .tokens import bpe_of
 from .words import CountedWords
 
 
-def prepare_base(base: TokenizerSpec, options: Options) -> TokenizerSpec:
+def prepare_base(base: TokenizerSpec, options: TrainOptions) -> TokenizerSpec:
     """Check the options against the base, and add the special tokens that they name."""
     if not isinstance(base.model, Bpe):
         raise TokenizerError(
@@ -69,7 +69,7 @@ def counting_steps(base: TokenizerSpec) -> tuple[tuple[Normalizer, ...], tuple[P
     return base.normalizers, steps
 
 
-def extend(base: TokenizerSpec, words: CountedWords, options: Options) -> tuple[TokenizerSpec, pa.Table]:
+def extend(base: TokenizerSpec, words: CountedWords, options: TrainOptions) -> tuple[TokenizerSpec, pa.Table]:
     model = bpe_of(base)
     missing = [token for token in _alphabet(base, words, options) if token not in model.vocab]
     if missing:
@@ -80,7 +80,7 @@ def extend(base: TokenizerSpec, words: CountedWords, options: Options) -> tuple[
     return learn_merges(base, words, options, from_units=False)
 
 
-def _alphabet(base: TokenizerSpec, words: CountedWords, options: Options) -> list[str]:
+def _alphabet(base: TokenizerSpec, words: CountedWords, options: TrainOptions) -> list[str]:
     """A character that the base spells in bytes, or not at all, needs a token before it can merge."""
     model = bpe_of(base)
     if base.byte_level:
@@ -94,7 +94,7 @@ def _alphabet(base: TokenizerSpec, words: CountedWords, options: Options) -> lis
     return [*units, *(unit + model.end_of_word_suffix for unit in units)] if model.end_of_word_suffix else units
 
 
-def _require_room(base: TokenizerSpec, options: Options, including: str) -> None:
+def _require_room(base: TokenizerSpec, options: TrainOptions, including: str) -> None:
     if options.vocab_size is not None and options.vocab_size < (least := len(base.spellings)):
         raise TokenizerError(
             f"vocab_size={options.vocab_size} is too small: it counts the base's tokens too, {least}{including}. "

@@ -11,7 +11,7 @@ from .._errors import TokenizerError
 from .._presets import Preset, assemble, is_byte_level
 from .._spec import BYTE_PIECES, BYTE_SPELLINGS, MAX_DOCUMENT_BYTES, Bpe, Model, TokenizerSpec, Unigram, WordPiece
 from .merges import learn_merges
-from .options import Options
+from .options import TrainOptions
 from .specials import WORD_MARKS, Specials, choose_specials, uses_byte_fallback
 from .tokens import in_byte_spelling
 from .words import CountedWords
@@ -19,7 +19,7 @@ from .words import CountedWords
 _SPACED = ("bert", "bert-cased", "words")
 
 
-def check_before_reading(preset: Preset, options: Options) -> Specials:
+def check_before_reading(preset: Preset, options: TrainOptions) -> Specials:
     """Raise whatever can be known without the corpus."""
     options.check_preset(preset)
     specials = choose_specials(preset, options)
@@ -28,7 +28,7 @@ def check_before_reading(preset: Preset, options: Options) -> Specials:
     return specials
 
 
-def train_fresh(preset: Preset, words: CountedWords, options: Options) -> tuple[TokenizerSpec, pa.Table | None]:
+def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> tuple[TokenizerSpec, pa.Table | None]:
     specials = check_before_reading(preset, options)
     fallback = uses_byte_fallback(preset, options)
     prefix = "##" if options.model == "wordpiece" or preset.base in ("bert", "bert-cased") else ""
@@ -63,7 +63,7 @@ def train_fresh(preset: Preset, words: CountedWords, options: Options) -> tuple[
     return replace(spec, roles=specials.roles, chat_template=specials.chat_template), history
 
 
-def _alphabet(preset: Preset, words: CountedWords, options: Options, prefix: str) -> list[str]:
+def _alphabet(preset: Preset, words: CountedWords, options: TrainOptions, prefix: str) -> list[str]:
     if is_byte_level(preset):
         units = continuing = sorted(BYTE_SPELLINGS)
     else:
@@ -73,7 +73,7 @@ def _alphabet(preset: Preset, words: CountedWords, options: Options, prefix: str
     return [*units, *(prefix + unit for unit in continuing)] if prefix else units
 
 
-def _require_room(preset: Preset, options: Options, reserved: list[str], units: int) -> None:
+def _require_room(preset: Preset, options: TrainOptions, reserved: list[str], units: int) -> None:
     least = len(reserved) + units
     if options.vocab_size is None or options.vocab_size >= least:
         return
@@ -87,7 +87,7 @@ def _require_room(preset: Preset, options: Options, reserved: list[str], units: 
 
 
 def _unigram_pieces(
-    preset: Preset, words: CountedWords, options: Options, reserved: list[str], alphabet: list[str]
+    preset: Preset, words: CountedWords, options: TrainOptions, reserved: list[str], alphabet: list[str]
 ) -> tuple[list[str], list[float]]:
     from .unigram import train_unigram
 

@@ -11,23 +11,23 @@ from .._kernels.jit import Int64s
 from .._kernels.training.merge_greedy import LEFT, MERGE_COUNT, MERGED, RIGHT, SAVED
 from .._progress import progress_bar
 from .._spec import MAX_VOCAB_SIZE, TokenizerSpec
-from .engine import Merger, Rules
+from .engine import Merger, MergeRules
 from .greedy import Goal, merge_greedily
 from .layout import lay_out
-from .options import Options
+from .options import TrainOptions
 from .tokens import bpe_of, first_tokens, spelled
 from .words import CountedWords
 
 
 def learn_merges(
-    spec: TokenizerSpec, words: CountedWords, options: Options, *, from_units: bool
+    spec: TokenizerSpec, words: CountedWords, options: TrainOptions, *, from_units: bool
 ) -> tuple[TokenizerSpec, pa.Table]:
     """Return the tokenizer with its new merges and tokens, and their history."""
     known = len(spec.spellings)
     goal = Goal(options.vocab_size or MAX_VOCAB_SIZE, MAX_VOCAB_SIZE if options.merges is None else options.merges)
     steps = min(goal.vocab_size - known, goal.merges)
     capacity = known + min(steps, len(words.text) + len(words.counts))  # Each merge takes up a place.
-    rules = Rules(options.ties, bool(options.overlap), options.min_frequency, options.threads)
+    rules = MergeRules(options.ties, bool(options.overlap), options.min_frequency, options.threads)
 
     def start() -> Merger:
         corpus, size = lay_out(
@@ -50,7 +50,7 @@ def learn_merges(
         elif options.search == "greedy":
             merge_greedily(merger, goal, advance)
         else:
-            from .search import search_merges
+            from .search.best_merges import search_merges
 
             merger = search_merges(merger, start, goal, options, advance)
     if goal.steps_left(merger) > 0:
@@ -76,7 +76,7 @@ def _unknown_tokens(spec: TokenizerSpec, words: CountedWords) -> int:
     )
 
 
-def _say_short(merger: Merger, options: Options) -> None:
+def _say_short(merger: Merger, options: TrainOptions) -> None:
     name, got, wanted = (
         ("vocab_size", merger.vocab_size, options.vocab_size)
         if options.merges is None

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from .._errors import TokenizerError, require_choice, require_int
-from .._formats.validation import require_unicode
+from .._errors import TokenizerError, require_choice, require_int, require_unicode
 from .._presets import Preset, is_byte_level
 from .._spec import MAX_VOCAB_SIZE
 
@@ -16,7 +15,7 @@ MAX_BEAM_WIDTH = 1024
 
 
 @dataclass(frozen=True)
-class Options:
+class TrainOptions:
     vocab_size: int | None = None
     merges: int | None = None
     model: str = "bpe"
@@ -49,7 +48,7 @@ class Options:
             )
         if self.model != "bpe":
             self.refuse("Only BPE can be searched", "use model='bpe'", "search")
-        if self.search != "beam" and self.beam_width != Options.beam_width:
+        if self.search != "beam" and self.beam_width != TrainOptions.beam_width:
             warnings.warn(f"beam_width={self.beam_width} has no effect without search='beam'.", stacklevel=4)
         if self.search != "greedy":
             self.refuse("A search counts the tokens that merges really save", "use search='greedy'", "overlap")

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from .._chat_templates import resolve_template
 from .._errors import TokenizerError
-from .._formats.chat_templates import resolve_template
 from .._presets import Preset, is_byte_level
 from .._spec import BYTE_PIECES, BYTE_SPELLINGS, AddedToken
-from .options import Options
+from .options import TrainOptions
 
 WORD_MARKS = {"end-of-word": "</w>", "sentencepiece": "▁"}
 """What these presets put at the edge of each word, and so into every alphabet."""
@@ -29,7 +29,7 @@ class Specials(NamedTuple):
         return [token.content for token in self.added]
 
 
-def choose_specials(preset: Preset, options: Options) -> Specials:
+def choose_specials(preset: Preset, options: TrainOptions) -> Specials:
     byte_level, given = is_byte_level(preset), options.special_tokens
     defaults = {"eos_token": "<|endoftext|>"} if byte_level else _DEFAULTS.get(preset.base, {"unk_token": "<unk>"})
     special = [*defaults.values(), *options.roles.values()] if given is None else list(given)
@@ -52,17 +52,17 @@ def choose_specials(preset: Preset, options: Options) -> Specials:
     )
 
 
-def template_tokens(options: Options) -> tuple[str | None, tuple[str, ...]]:
+def template_tokens(options: TrainOptions) -> tuple[str | None, tuple[str, ...]]:
     """Return the chat template's source, and the special tokens that it needs."""
     return (None, ()) if options.chat_template is None else resolve_template(options.chat_template)
 
 
-def uses_byte_fallback(preset: Preset, options: Options) -> bool:
+def uses_byte_fallback(preset: Preset, options: TrainOptions) -> bool:
     default = preset.base == "sentencepiece" and options.model != "wordpiece"
     return default if options.byte_fallback is None else bool(options.byte_fallback)
 
 
-def _refuse_units(preset: Preset, options: Options, special: list[str]) -> None:
+def _refuse_units(preset: Preset, options: TrainOptions, special: list[str]) -> None:
     """Text must never encode to a special token, and these are tokens that text cannot do without."""
     needed = {*(BYTE_PIECES if uses_byte_fallback(preset, options) else ())}
     needed |= {WORD_MARKS.get(preset.base, "")}

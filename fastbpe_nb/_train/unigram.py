@@ -12,11 +12,11 @@ from .._kernels.jit import Floats, Int32s, Int64s
 from .._kernels.models.lattice import fill_lattice
 from .._kernels.models.trie import Trie
 from .._kernels.training.substrings import MAX_RUN_BYTES, Runs
-from .._kernels.training.unigram_training import Paths, best_splits, expect_counts
+from .._kernels.training.unigram_training import PathScratch, best_splits, expect_counts
 from .._models.trie import build_trie
 from .._progress import progress_bar
 from .._threads import ordered_map
-from .unigram_seed import Pieces, frequent_substrings, make_runs
+from .unigram_seed import CandidatePieces, frequent_substrings, make_runs
 
 DEFAULT_PIECE_CHARS = 16
 MAX_PIECE_CHARS = 512
@@ -29,7 +29,7 @@ _KEPT_A_ROUND = 0.75
 _TOKEN_COST = 8.0  # In nats: a prior on length, so that of two equally useful pieces the one that saves tokens stays.
 # A piece is a candidate because it was seen, so its count overstates its use on new text.
 _SCORE_DISCOUNT, _LOSS_DISCOUNT = 0.5, 1.5
-_CHUNK_BYTES = 1 << 18
+_TEXT_BYTES_A_TASK = 1 << 18
 _PIECES_A_JOB = 1 << 14
 
 
@@ -73,7 +73,7 @@ def train_unigram(
 
 def _seed(
     runs: Runs, letters: int, wanted: int, reserved: Collection[str], max_chars: int, threads: int
-) -> tuple[Pieces, Floats]:
+) -> tuple[CandidatePieces, Floats]:
     """The alphabet, then the substrings, with first scores."""
     limit = max(_SEEDS_A_PIECE * wanted, _MIN_SEEDS) + len(reserved)
     for every in (False, True):  # Only a text too small for the vocabulary needs every substring.
@@ -86,7 +86,7 @@ def _seed(
     sizes = np.concatenate((np.diff(runs.offsets[: letters + 1]) - 1, found.sizes))
     # A character starts out as likely as the median substring. The first fit finds its real count.
     weights = np.concatenate((np.full(letters, np.median(covered) if len(covered) else 1.0), covered[allowed]))
-    return Pieces(starts, sizes), np.log(weights / weights.sum())
+    return CandidatePieces(starts, sizes), np.log(weights / weights.sum())
 
 
 def _schedule(size: int, wanted: int) -> list[int]:
@@ -103,11 +103,11 @@ class Candidates:
     The trie is walked once. After that a pruning only renames the lattice's entries.
     """
 
-    def __init__(self, runs: Runs, pieces: Pieces, scores: Floats, letters: int, threads: int) -> None:
+    def __init__(self, runs: Runs, pieces: CandidatePieces, scores: Floats, letters: int, threads: int) -> None:
         self.pieces, self.scores, self.counts = pieces, scores, np.zeros(len(scores))
         self._runs, self._letters, self._threads = runs, letters, threads
         # Chunks do not depend on the threads, and their sums are added in order: nor does any rounding.
-        self._chunks = cut_rows(runs.offsets, max(_CHUNK_BYTES, len(scores)))
+        self._chunks = cut_rows(runs.offsets, max(_TEXT_BYTES_A_TASK, len(scores)))
         self._lattice = np.empty(runs.offsets[-1], np.int32)
         self._trie = build_trie(*text_buffers(pieces.spell(runs)))
 
@@ -122,7 +122,7 @@ class Candidates:
 
         def expect(chunk: tuple[int, int]) -> Floats:
             size, expected = MAX_RUN_BYTES + 1, np.zeros(len(self.scores))
-            paths = Paths(
+            paths = PathScratch(
                 np.empty(size), np.zeros(size), np.empty(size), np.empty(size, np.int64), np.empty(most_edges)
             )
             expect_counts(self._runs, *chunk, self._trie, self._lattice, self.scores, paths, expected)
@@ -161,10 +161,10 @@ class Candidates:
         self._trie = Trie(np.empty(0, np.int64), self.pieces.sizes << 32 | heirs[shorter[kept]] + 1)
 
         def rename(begin: int) -> None:
-            part = self._lattice[begin : begin + _CHUNK_BYTES]
+            part = self._lattice[begin : begin + _TEXT_BYTES_A_TASK]
             part[:] = heirs.take(part)
 
-        list(ordered_map(rename, range(0, len(self._lattice), _CHUNK_BYTES), self._threads))
+        list(ordered_map(rename, range(0, len(self._lattice), _TEXT_BYTES_A_TASK), self._threads))
 
 
 def _discounted(counts: Floats, discount: float) -> Floats:

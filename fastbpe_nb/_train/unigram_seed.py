@@ -25,14 +25,14 @@ _SUFFIXES_A_JOB = 1 << 19
 _LEAD_BYTES = (range(0x80), range(0xC2, 0xF5))
 
 
-class Pieces(NamedTuple):
+class CandidatePieces(NamedTuple):
     """Piece p is the sizes[p] bytes from starts[p] in the text of the runs."""
 
     starts: Int64s
     sizes: Int64s
 
-    def take(self, chosen: Int64s) -> "Pieces":
-        return Pieces(self.starts[chosen], self.sizes[chosen])
+    def take(self, chosen: Int64s) -> "CandidatePieces":
+        return CandidatePieces(self.starts[chosen], self.sizes[chosen])
 
     def spell(self, runs: Runs) -> pa.LargeStringArray:
         offsets = np.concatenate(([0], np.cumsum(self.sizes)))
@@ -70,7 +70,9 @@ def byte_counts(runs: Runs) -> Int64s:
     return tallies
 
 
-def frequent_substrings(runs: Runs, limit: int, *, max_chars: int, every: bool, threads: int) -> tuple[Pieces, Int64s]:
+def frequent_substrings(
+    runs: Runs, limit: int, *, max_chars: int, every: bool, threads: int
+) -> tuple[CandidatePieces, Int64s]:
     """The `limit` substrings that cover the most characters, and how many each covers. See `find_substrings`."""
     scale = max(1.0, runs.weights.max(initial=0) / (1 << 30))  # A suffix keeps its count in 31 bits.
     counts = np.ceil(runs.weights / scale).astype(np.int64)
@@ -101,7 +103,7 @@ def frequent_substrings(runs: Runs, limit: int, *, max_chars: int, every: bool, 
         best = _best_rows(np.concatenate((best, rows)), limit)
         floor = _floor(best, limit)
     covered, starts, sizes = best[np.lexsort((best[:, 2], best[:, 1], -best[:, 0]))].T
-    return Pieces(starts, sizes), covered
+    return CandidatePieces(starts, sizes), covered
 
 
 def _jobs(tallies: Int64s) -> list[tuple[int, int, int]]:

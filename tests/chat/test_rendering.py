@@ -12,7 +12,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 import fastbpe_nb
 from fastbpe_nb import Chat, TokenizerError
 from fastbpe_nb._chat import watch
-from fastbpe_nb._formats.chat_templates import resolve_template
+from fastbpe_nb._chat_templates import resolve_template
 
 HI = turns("user", "hi")
 

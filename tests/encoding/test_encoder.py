@@ -16,8 +16,8 @@ from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers
 from fastbpe_nb import Tokenizer, TokenizerError
 from fastbpe_nb._arrow import buffers
 from fastbpe_nb._encoding import batch, sentences, word_cache
-from fastbpe_nb._encoding.encoder import Options
-from fastbpe_nb._formats.tokenizer_json import from_document
+from fastbpe_nb._encoding.encoder import EncodeOptions
+from fastbpe_nb._formats.tokenizer_json.document import from_document
 from fastbpe_nb._text import word_table
 from fastbpe_nb._text.segments import Segments
 
@@ -163,7 +163,7 @@ def test_no_special_token_overlaps_literal_text(normalized):
     oracle.normalizer = normalizers.NFD()
     tokenizer = ours(oracle).add_tokens("<s>", special=True, normalized=normalized)
     rows, literal = Segments(*buffers.text_buffers(pa.array(["éé<s><s>", "<s><s>"]))), np.array([[0, 4], [9, 11]])
-    ids, _, spans = tokenizer._encoder.encode_text(rows, Options(parse_special=True, spans=True), 0, literal)
+    ids, _, spans, _ = tokenizer._encoder.encode_text(rows, EncodeOptions(parse_special=True, spans=True), 0, literal)
     assert spans[ids == tokenizer.vocab["<s>"]].tolist() == [[4, 7], [3, 6]]
 
 

@@ -1,6 +1,6 @@
 """Well-formed tokenizers of every shape, over so few characters that their parts get in each other's way."""
 
-from fastbpe_nb._formats.sentencepiece_schema import Algorithm, Kind, model_class
+from fastbpe_nb._formats.sentencepiece.schema import Algorithm, Kind, model_class
 from fastbpe_nb._spec import BYTE_PIECES, BYTE_SPELLINGS
 
 LETTERS = "ab1▁é"

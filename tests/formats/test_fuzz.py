@@ -19,7 +19,7 @@ from formats.format_helpers import ids_of, oracle_at, oracle_ids
 
 from fastbpe_nb import Dropout, TokenizerError, Uniform, UnigramSampling, load
 from fastbpe_nb._formats.detection import FORMATS
-from fastbpe_nb._formats.sentencepiece_schema import parse
+from fastbpe_nb._formats.sentencepiece.schema import parse
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore")]
 

@@ -7,7 +7,7 @@ from samples import texts
 from sentencepiece import SentencePieceProcessor
 
 from fastbpe_nb import TokenizerError, load
-from fastbpe_nb._formats.sentencepiece_schema import Algorithm, Kind, model_class, parse
+from fastbpe_nb._formats.sentencepiece.schema import Algorithm, Kind, model_class, parse
 
 LLAMA = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False, "byte_fallback": True}
 MARKS = {"user_defined_symbols": ("<x>", "▁▁", "ﬁ", "the", "\n"), "control_symbols": ("<c>", "x"), "pad_id": 3}

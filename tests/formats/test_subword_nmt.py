@@ -10,8 +10,8 @@ from subword_nmt.learn_bpe import learn_bpe
 
 from fastbpe_nb import TokenizerError, load
 from fastbpe_nb._arrow.buffers import text_buffers
-from fastbpe_nb._encoding.encoder import Options
-from fastbpe_nb._formats.marked_text import marked_text
+from fastbpe_nb._cli.marked_text import marked_text
+from fastbpe_nb._encoding.encoder import EncodeOptions
 from fastbpe_nb._text.segments import Segments
 
 LINES = [line for row in ROWS for line in row.replace("</w>", "").split("\n")]
@@ -20,7 +20,7 @@ OLD_CODES = "e s\nes t\nest </w>\nl o\nlo w\na a\ne s\nlow </w>\n"
 
 def segmented(tokenizer, lines):
     array = pa.array(lines, pa.string())
-    encoded = tokenizer._encoder.encode_text(Segments(*text_buffers(array)), Options(spans=True), 0)
+    encoded = tokenizer._encoder.encode_text(Segments(*text_buffers(array)), EncodeOptions(spans=True), 0)
     return marked_text(array, encoded.offsets, encoded.spans).to_pylist()
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastbpe_nb import TokenizerError, load
-from fastbpe_nb._formats.json_numbers import format_score, parse_score
+from fastbpe_nb._formats.tokenizer_json.scores import format_score, parse_score
 
 FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
 

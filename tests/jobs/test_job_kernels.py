@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastbpe_nb._arrow.sinks import Documents
-from fastbpe_nb._jobs import runs
-from fastbpe_nb._jobs.packing import packed
+from fastbpe_nb._arrow.id_rows import IdRows
+from fastbpe_nb._jobs.counting import sorted_counts as runs
+from fastbpe_nb._jobs.tokenizing.packing import packed
 from fastbpe_nb._kernels.corpus.delimited import ROW, STRAY_QUOTE, find_rows
 
 pytestmark = pytest.mark.kernel
@@ -55,7 +55,7 @@ def test_find_rows_matches_a_pattern(data):
 def test_packing_keeps_every_token_and_marks_where_documents_start(chunks, length):
     marks = [[int(place == 0) for size in sizes for place in range(size)] for sizes in chunks]
     stream = [
-        Documents(np.array(some, np.int32), np.cumsum([0, *sizes])) for some, sizes in zip(marks, chunks, strict=True)
+        IdRows(np.array(some, np.int32), np.cumsum([0, *sizes])) for some, sizes in zip(marks, chunks, strict=True)
     ]
 
     found = [

@@ -10,7 +10,7 @@ from jobs.job_helpers import as_dict, lines_of_text, naive_counts, write_rows
 from pyarrow import fs
 
 from fastbpe_nb import TokenizerError, count_words, tokenize_dataset
-from fastbpe_nb._jobs.count import count_to_file
+from fastbpe_nb._jobs.counting.count import count_to_file
 
 ROWS = lines_of_text(200)
 SECRET = "not-a-real-secret"

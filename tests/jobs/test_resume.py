@@ -13,7 +13,7 @@ import pytest
 from jobs.job_helpers import contents, ids_in, lines_of_text, with_bad_utf8, write_rows
 
 from fastbpe_nb import Dropout, TokenizerError, count_words, tokenize_dataset
-from fastbpe_nb._jobs import dataset, shards
+from fastbpe_nb._jobs.tokenizing import dataset, shards
 
 ROWS = lines_of_text(900)
 

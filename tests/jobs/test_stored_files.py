@@ -9,7 +9,7 @@ import pytest
 from jobs.job_helpers import as_dict, ids_in
 
 from fastbpe_nb import count_words, load, tokenize_dataset, train
-from fastbpe_nb._jobs.tally import Counting
+from fastbpe_nb._jobs.counting.tally import Counting
 
 STORED = Path(__file__).parents[1] / "fixtures" / "jobs-v1"
 DATASETS = {

@@ -13,7 +13,7 @@ from samples import SENTENCES, documents
 
 from fastbpe_nb import Dropout, Tokenizer, evaluate, load, train
 from fastbpe_nb import _spec as spec
-from fastbpe_nb._jobs.evaluate import measure
+from fastbpe_nb._jobs.evaluating.evaluate import measure
 from fastbpe_nb._report import canvas
 from fastbpe_nb._report.size_curve import size_curve
 from fastbpe_nb._report.trace import pieces

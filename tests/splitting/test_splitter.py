@@ -14,11 +14,11 @@ from tokenizers import pre_tokenizers as pre
 from fastbpe_nb import TokenizerError
 from fastbpe_nb import _spec as spec
 from fastbpe_nb._arrow.buffers import pack
-from fastbpe_nb._formats.json_steps import PRE_TOKENIZER, read_steps
+from fastbpe_nb._formats.tokenizer_json.steps import PRE_TOKENIZER, read_steps
 from fastbpe_nb._presets import PATTERNS
-from fastbpe_nb._text.counter import word_finder
 from fastbpe_nb._text.segments import Segments
 from fastbpe_nb._text.splitter import first_words
+from fastbpe_nb._text.word_finder import word_finder
 
 pytestmark = pytest.mark.kernel
 BEHAVIORS = ["removed", "isolated", "merged_with_previous", "merged_with_next", "contiguous"]

@@ -6,8 +6,8 @@ import tokenizers
 from hypothesis import strategies as st
 
 from fastbpe_nb import _spec as spec
-from fastbpe_nb._formats.tokenizer_json import dumps
-from fastbpe_nb._text.decoder import Decoder
+from fastbpe_nb._decoding.decoder import Decoder
+from fastbpe_nb._formats.tokenizer_json.document import dumps
 
 TOKENS = [
     *["<s>", "</s>", "a", "b", "▁", "▁a", "▁cat", "##b", "##", ".", "n't", "'s", "do not", "a</w>", "</w>", " ", "é中"],

@@ -5,7 +5,7 @@ from text.decoding import LAYOUTS, decoder, ids_of, make_spec, rows
 import fastbpe_nb
 from fastbpe_nb import TokenizerError
 from fastbpe_nb import _spec as spec
-from fastbpe_nb._text.decoder import Decoder
+from fastbpe_nb._decoding.decoder import Decoder
 
 
 def test_a_character_is_held_back_until_it_is_whole(pretrained):

@@ -11,8 +11,8 @@ from text.decoding import LAYOUTS, PLANNED, SPECIAL, TOKENS, decoder, ids_of, ma
 import fastbpe_nb
 from fastbpe_nb import TokenizerError, _presets
 from fastbpe_nb import _spec as spec
-from fastbpe_nb._text import decoder as decoder_module
-from fastbpe_nb._text.decoder import Decoder, decode_batch
+from fastbpe_nb._decoding import decoder as decoder_module
+from fastbpe_nb._decoding.decoder import Decoder, decode_batch
 
 pytestmark = pytest.mark.kernel
 

@@ -9,8 +9,8 @@ from text.decoding import make_spec
 
 from fastbpe_nb import TokenizerError
 from fastbpe_nb import _spec as spec
-from fastbpe_nb._text.decoder import Decoder, decode_batch
-from fastbpe_nb._text.ids import checked_ids
+from fastbpe_nb._decoding.decoder import Decoder, decode_batch
+from fastbpe_nb._decoding.ids import checked_ids
 
 pytestmark = pytest.mark.kernel
 

@@ -10,7 +10,7 @@ from fastbpe_nb import _spec as spec
 from fastbpe_nb._errors import TokenizerError
 from fastbpe_nb._kernels.utf8 import PADDING
 from fastbpe_nb._text import edits
-from fastbpe_nb._text.char_map import CharMap, Images
+from fastbpe_nb._text.char_replacement import CharMap, Images
 from fastbpe_nb._text.normalizer import Normalizer
 
 pytestmark = pytest.mark.kernel

@@ -8,7 +8,8 @@ import naive_training as naive
 import pytest
 
 from fastbpe_nb import Preset, train
-from fastbpe_nb._train import beam, census, greedy, layout
+from fastbpe_nb._train import census, greedy, layout
+from fastbpe_nb._train.search import beam
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:The vocabulary is short")]
 TIES = ["ids", "lexical", "first"]

@@ -100,7 +100,7 @@ def test_counts_past_32_bits(count):
 
 TIED = """
 import sys, fastbpe_nb
-from fastbpe_nb._formats.tokenizer_json import dumps
+from fastbpe_nb._formats.tokenizer_json.document import dumps
 for options in [{}, {"ties": "first"}, {"ties": "lexical"}, {"search": "beam"}, {"search": "exact"},
                 {"model": "wordpiece"}, {"model": "wordpiece", "criterion": "pmi"}, {"model": "unigram"}]:
     options["vocab_size"] = 15 if options.get("model") == "wordpiece" else 11

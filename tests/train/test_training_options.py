@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fastbpe_nb import TokenizerError, train
-from fastbpe_nb._train import layout, search
+from fastbpe_nb._train import layout
+from fastbpe_nb._train.search import best_merges as search
 
 TEXTS = ["red fox, red box"]
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from fastbpe_nb._kernels.training.substrings import MAX_RUN_BYTES
 from fastbpe_nb._train import unigram, unigram_seed
 from fastbpe_nb._train.unigram import Candidates
-from fastbpe_nb._train.unigram_seed import Pieces, frequent_substrings, make_runs
+from fastbpe_nb._train.unigram_seed import CandidatePieces, frequent_substrings, make_runs
 
 pytestmark = pytest.mark.kernel
 
@@ -58,8 +58,8 @@ def segmentations(text, scores):
 def candidates(words, seed):
     runs = runs_of(words)
     found, _ = frequent_substrings(runs, 1000, max_chars=4, every=True, threads=1)
-    letters = Pieces(runs.offsets[: len(ALPHABET)], np.array([len(char.encode()) for char in ALPHABET]))
-    pieces = Pieces(*map(np.concatenate, zip(letters, found, strict=True)))
+    letters = CandidatePieces(runs.offsets[: len(ALPHABET)], np.array([len(char.encode()) for char in ALPHABET]))
+    pieces = CandidatePieces(*map(np.concatenate, zip(letters, found, strict=True)))
     scores = np.random.default_rng(seed).uniform(-9, -1, len(pieces.starts))
     return runs, Candidates(runs, pieces, scores, len(ALPHABET), threads=1)
 

@@ -22,7 +22,7 @@ class UnigramTables(NamedTuple):
     single_precision: bool
 
 
-class Paths(NamedTuple):
+class BestPaths(NamedTuple):
     """The best path from the start of its word to byte i of `text` has scores[i], and ends with pieces[i]."""
 
     text: Bytes
@@ -36,13 +36,13 @@ def _rounded(score: float, single: bool) -> float:
 
 
 @inline
-def _offer(paths: Paths, stop: int, piece: int, score: float) -> None:
+def _offer(paths: BestPaths, stop: int, piece: int, score: float) -> None:
     paths.pieces[stop] = select(score > paths.scores[stop], piece, paths.pieces[stop])
     paths.scores[stop] = max(paths.scores[stop], score)
 
 
 @inline
-def _leave(model: UnigramTables, paths: Paths, start: int, piece: int, so_far: float, single: bool) -> None:
+def _leave(model: UnigramTables, paths: BestPaths, start: int, piece: int, so_far: float, single: bool) -> None:
     """Extend the best path to `start` by `piece` and by each shorter one."""
     length = 0
     while piece >= 0:
@@ -55,7 +55,7 @@ def _leave(model: UnigramTables, paths: Paths, start: int, piece: int, so_far: f
 
 
 @inline
-def _find_best(model: UnigramTables, paths: Paths, size: int, work: Int64s) -> None:
+def _find_best(model: UnigramTables, paths: BestPaths, size: int, work: Int64s) -> None:
     lattice, scores, frontier = work[CHUNK : 2 * CHUNK].view(np.int32), paths.scores, 0
     starts = lattice[CHUNK:]
     for chunk in range(0, size, CHUNK):
@@ -75,7 +75,7 @@ def _find_best(model: UnigramTables, paths: Paths, size: int, work: Int64s) -> N
 
 
 @inline
-def _start_of(model: UnigramTables, paths: Paths, stop: int) -> int:
+def _start_of(model: UnigramTables, paths: BestPaths, stop: int) -> int:
     """Where the best path's last piece starts."""
     if paths.pieces[stop] >= 0:
         return stop - edge(model.edges, paths.pieces[stop])[0]
@@ -91,7 +91,7 @@ def _is_unknown(model: UnigramTables, piece: int) -> bool:
 
 
 @inline
-def _read_back(model: UnigramTables, paths: Paths, begin: int, size: int, ids: Int32s, ends: Int32s) -> int:
+def _read_back(model: UnigramTables, paths: BestPaths, begin: int, size: int, ids: Int32s, ends: Int32s) -> int:
     """Write a word's best path and return its length, or -1. A run of unknown text becomes one token, or its bytes."""
     stop, first = begin + size, size
     while stop > begin:
@@ -125,7 +125,7 @@ def _read_back(model: UnigramTables, paths: Paths, begin: int, size: int, ids: I
 def encode_unigram(model: UnigramTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
     eighth = (len(work) - 2 * CHUNK) // 13  # of the bytes that there is room for
     rest = work[2 * CHUNK :]
-    paths = Paths(rest[12 * eighth :].view(np.uint8), rest.view(np.float64), rest[8 * eighth :].view(np.int32))
+    paths = BestPaths(rest[12 * eighth :].view(np.uint8), rest.view(np.float64), rest[8 * eighth :].view(np.int32))
     count = w = 0
     while w < len(id_ends):
         first, size = w, 0

@@ -25,7 +25,7 @@ _RANK_SHIFT, _WEIGHT_SHIFT = CODE_BITS, 32  # A part is weight << 32 | rank << 2
 _MAX_PARTS = 31  # of one character
 
 
-class Form(NamedTuple):
+class NormalFormTables(NamedTuple):
     traits: Int32s  # of every code point
     decompositions: Int32s
     pairs: Int64s  # sorted (first << CODE_BITS | second) << CODE_BITS | composite; empty for NFD and NFKD
@@ -37,7 +37,7 @@ def _rank(part: int) -> int:
 
 
 @inline
-def _decompose(form: Form, text: Bytes, at: int, limit: int, parts: Int64s) -> tuple[int, int]:
+def _decompose(form: NormalFormTables, text: Bytes, at: int, limit: int, parts: Int64s) -> tuple[int, int]:
     """Return the number of parts of the cluster that starts here, and its end. Half of `parts` stays free."""
     count = 0
     while at < limit:
@@ -82,7 +82,7 @@ def _sort_marks(parts: Int64s, count: int) -> None:
 
 
 @inline
-def _composite(form: Form, first: int, second: int) -> int:
+def _composite(form: NormalFormTables, first: int, second: int) -> int:
     """Return what two characters compose to, or 0."""
     if not (form.traits[first] & FIRST_OF_PAIR and form.traits[second] & SECOND_OF_PAIR):
         return 0
@@ -96,7 +96,7 @@ def _composite(form: Form, first: int, second: int) -> int:
 
 
 @inline
-def _compose(form: Form, parts: Int64s, count: int) -> int:
+def _compose(form: NormalFormTables, parts: Int64s, count: int) -> int:
     kept, starter = 0, -1
     for k in range(count):
         part = parts[k]
@@ -125,7 +125,14 @@ def _stays(traits: int, before: int) -> bool:
 
 @kernel
 def edit_clusters(
-    form: Form, text: Bytes, offsets: Int64s, found: Int32s, found_count: int, parts: Int64s, edits: Int32s, pool: Bytes
+    form: NormalFormTables,
+    text: Bytes,
+    offsets: Int64s,
+    found: Int32s,
+    found_count: int,
+    parts: Int64s,
+    edits: Int32s,
+    pool: Bytes,
 ) -> int:
     """`found` lists the characters that change or join. Return the number of edits, whose text goes to `pool`."""
     count = filled = done = segment = 0

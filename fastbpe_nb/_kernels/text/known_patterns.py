@@ -14,7 +14,7 @@ from .masks import fill_bits, last_bit, next_bit, previous, spread
 LETTER, DIGIT, SYMBOL, DOUBT = ord("a"), ord("0"), ord("!"), 0xFF
 
 
-class Rules(NamedTuple):
+class PatternRules(NamedTuple):
     stand_ins: Bytes  # for each code point below 0x10000: LETTER, DIGIT, SYMBOL or DOUBT
     gpt2: bool  # only a space leads a word, and line ends are whitespace like any other
     contractions: bool
@@ -46,7 +46,9 @@ def _whitespace(folded: Bytes, at: int) -> int:
 
 
 @kernel
-def mark_words(rules: Rules, text: Bytes, folded: Bytes, starts: Int64s, anchors: Int64s, doubts: Int64s) -> None:
+def mark_words(
+    rules: PatternRules, text: Bytes, folded: Bytes, starts: Int64s, anchors: Int64s, doubts: Int64s
+) -> None:
     """Add the words' starts to `starts`, which holds the bounds that no word crosses."""
     # Each `old_` is its mask in the block before, and `after_x` marks the bytes that follow an x inside a piece.
     old_letter = old_lower = old_digit = old_symbol = old_space = old_white = old_blank = 0

@@ -6,8 +6,8 @@ In any other grapheme each character is looked up alone.
 
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from ..utf8 import char_size, read_char
-from .charsmap import KEY, SECOND, Charsmap, match_key, replacement_end
 from .edits import EDIT, add_edit, char_before
+from .sentencepiece_charsmap import KEY, SECOND, Charsmap, match_key, replacement_end
 
 SHORT = 5
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from ..intrinsics import copy16, load64, select, store64
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from ..utf8 import PADDING, char_size, copy_bytes
-from .charsmap import SECOND, Charsmap, match_key, replacement_end
 from .edits import EDIT, FULL, char_before
+from .sentencepiece_charsmap import SECOND, Charsmap, match_key, replacement_end
 
 PLAIN_SPACE = 8  # `find_chars` lists it only because it is a space.
 _MOST_KEYS, _MOST_PIECES = 32, 64  # sentencepiece sees no more matches at one place.
 
 
-class Rules(NamedTuple):
+class NormalizerRules(NamedTuple):
     charsmap: Charsmap
     pieces: Bytes  # the protected ones: sorted, distinct and not empty
     piece_offsets: Int64s
@@ -27,7 +27,7 @@ class Rules(NamedTuple):
 
 
 @inline
-def _first_above(rules: Rules, low: int, high: int, depth: int, byte: int) -> int:
+def _first_above(rules: NormalizerRules, low: int, high: int, depth: int, byte: int) -> int:
     while low < high:
         middle = (low + high) >> 1
         if rules.pieces[rules.piece_offsets[middle] + depth] > byte:
@@ -38,7 +38,7 @@ def _first_above(rules: Rules, low: int, high: int, depth: int, byte: int) -> in
 
 
 @inline
-def _protected_end(rules: Rules, text: Bytes, begin: int, limit: int) -> int:
+def _protected_end(rules: NormalizerRules, text: Bytes, begin: int, limit: int) -> int:
     """Invariant: the pieces from `low` to `high` start with text[begin:at], and are longer."""
     low, high, at, end, most = 0, len(rules.piece_offsets) - 1, begin, begin, _MOST_PIECES
     while low < high and at < limit and most:
@@ -51,7 +51,7 @@ def _protected_end(rules: Rules, text: Bytes, begin: int, limit: int) -> int:
 
 
 @inline
-def _read_chunk(rules: Rules, text: Bytes, begin: int, limit: int) -> tuple[int, Bytes, int, int]:
+def _read_chunk(rules: NormalizerRules, text: Bytes, begin: int, limit: int) -> tuple[int, Bytes, int, int]:
     """Return the end of a chunk, and what it becomes as an array and a range of it."""
     end = _protected_end(rules, text, begin, limit)
     if end == begin:
@@ -70,7 +70,7 @@ def _note(sources: Int32s, begin: int, end: int, source: int, step: int) -> None
 
 
 @inline
-def _add_space(rules: Rules, out: Bytes, write: int, sources: Int32s, source: int) -> int:
+def _add_space(rules: NormalizerRules, out: Bytes, write: int, sources: Int32s, source: int) -> int:
     store64(out, write, rules.space)
     _note(sources, write, write + rules.space_size, source, 0)
     return write + rules.space_size
@@ -78,7 +78,14 @@ def _add_space(rules: Rules, out: Bytes, write: int, sources: Int32s, source: in
 
 @kernel
 def normalize_chunks(
-    rules: Rules, text: Bytes, offsets: Int64s, found: Int32s, count: int, out: Bytes, ends: Int64s, sources: Int32s
+    rules: NormalizerRules,
+    text: Bytes,
+    offsets: Int64s,
+    found: Int32s,
+    count: int,
+    out: Bytes,
+    ends: Int64s,
+    sources: Int32s,
 ) -> int:
     """Return the size of the new text. ends[0] gets each segment's new end, and ends[1] the old place of that end.
 

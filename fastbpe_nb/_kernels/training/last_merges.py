@@ -17,7 +17,7 @@ class RankedTokens(NamedTuple):
     trie: Trie
 
 
-class Parts(NamedTuple):
+class TokenParts(NamedTuple):
     """Scratch space for a token of n bytes. The part that begins at byte i ends at ends[i], and follows before[i]."""
 
     ends: Int64s
@@ -34,7 +34,7 @@ def _enter(tree: Int64s, node: int, key: int) -> None:
 
 
 @inline
-def _rank_pair(tokens: RankedTokens, parts: Parts, first: int, size: int, begin: int) -> None:
+def _rank_pair(tokens: RankedTokens, parts: TokenParts, first: int, size: int, begin: int) -> None:
     merged, middle = -1, parts.ends[begin]
     if middle < size:
         end = parts.ends[middle]
@@ -43,7 +43,7 @@ def _rank_pair(tokens: RankedTokens, parts: Parts, first: int, size: int, begin:
 
 
 @kernel
-def find_last_cuts(tokens: RankedTokens, low: int, high: int, parts: Parts, cuts: Int64s) -> None:
+def find_last_cuts(tokens: RankedTokens, low: int, high: int, parts: TokenParts, cuts: Int64s) -> None:
     """For the tokens from `low` up to `high`, add to `cuts` the characters on the left side of the last merge.
 
     That is none if merging stops before the token is whole. O(n log n) and the look-ups for a token of n bytes.

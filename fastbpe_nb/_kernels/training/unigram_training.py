@@ -11,7 +11,7 @@ _NEGLIGIBLE = -16.0  # An edge this far below the best one has a share of about 
 _NO_FLOW = 1e-9
 
 
-class Paths(NamedTuple):
+class PathScratch(NamedTuple):
     """Scratch space for one run."""
 
     suffix_scores: Floats  # at each byte, the log of the summed probability of all ways to the end
@@ -23,7 +23,7 @@ class Paths(NamedTuple):
 
 @kernel
 def expect_counts(
-    runs: Runs, first: int, last: int, trie: Trie, lattice: Int32s, scores: Floats, paths: Paths, expected: Floats
+    runs: Runs, first: int, last: int, trie: Trie, lattice: Int32s, scores: Floats, paths: PathScratch, expected: Floats
 ) -> None:
     """Add to `expected` how often each piece is used in runs[first:last], over all their segmentations.
 

@@ -1,0 +1,90 @@
+"""Turn a sequence of decoders into a table of each token's bytes."""
+
+from dataclasses import dataclass
+from itertools import chain, product, takewhile
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .. import _spec as spec
+from .._arrow.buffers import pack
+from .._errors import TokenizerError
+from .._kernels.decoding.token_bytes import IS_FIRST, IS_LAST, ODD, SLOT, UNKNOWN, TokenTexts
+from .._text.edits import check_expansion
+from .steps import JOINING, changed_tokens, fallback_byte, spelled_bytes, total_size
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Steps that change single tokens, then one that joins them, then perhaps a strip from the start of the text."""
+
+    changes: tuple[spec.Decoder, ...]
+    joining: spec.Decoder
+    strip: spec.StripDecoder
+
+    @property
+    def places(self) -> int:
+        """Which of IS_FIRST and IS_LAST a token's text depends on."""
+        kinds = set(map(type, self.changes))
+        return IS_FIRST * bool(kinds & {spec.Metaspace, spec.WordPieceDecoder}) + IS_LAST * (spec.BpeDecoder in kinds)
+
+    def token_bytes(self, tokens: list[str], place: int) -> list[bytes]:
+        before = total_size(tokens) if len(self.changes) > 1 else 0
+        for step in self.changes:
+            tokens = changed_tokens(step, tokens, first=bool(place & IS_FIRST), last=bool(place & IS_LAST))
+            if before:
+                check_expansion(before, total_size(tokens))
+        if isinstance(self.joining, spec.ByteFallback):
+            return [fallback_byte(token) or token.encode() for token in tokens]
+        return list(map(spelled_bytes if isinstance(self.joining, spec.ByteLevel) else str.encode, tokens))
+
+    def table(self, spellings: list[str | None], spoiled: list[int]) -> TokenTexts:
+        """The `spoiled` ids get a byte that UTF-8 never has, which marks each row that holds one."""
+        tokens = [token or "" for token in spellings]
+        distinct = [place for place in range(4) if place & self.places == place]
+        places = np.array([distinct.index(place & self.places) for place in range(4)])
+        variants = [self.token_bytes(tokens, place) for place in distinct]
+        for texts, id in product(variants, spoiled):
+            texts[id] = b"\xff"
+        pool, bounds = pack(chain(*variants))
+        if bounds[-1] >= 1 << 31:
+            raise TokenizerError("The decoded tokens are larger than the limit of 2 GiB in all. Use shorter ones.")
+        sizes = np.diff(bounds).astype(np.int32)
+        if None in spellings:
+            sizes[: len(tokens)][[token is None for token in spellings]] = UNKNOWN
+        middle = sizes[: len(tokens)]
+        short_sizes = np.where((middle >= 0) & (middle < SLOT), middle, ODD).astype(np.uint8)
+        slots = sliding_window_view(pool, SLOT)[bounds[: len(tokens)]]
+        slots[:, -1] = short_sizes
+        return TokenTexts(
+            pool,
+            bounds.astype(np.int32),
+            sizes,
+            places * len(tokens),
+            short_sizes,
+            slots.ravel(),
+            skipped=np.zeros(len(tokens), np.uint8),
+            strip_byte=ord(self.strip.content),
+            strip_count=min(self.strip.start, 1 << 62),
+        )
+
+
+def skipping(table: TokenTexts, ids: frozenset[int]) -> TokenTexts:
+    skipped, slots = table.skipped.copy(), table.slots.copy()
+    skipped[list(ids)] = 1
+    slots[SLOT - 1 :: SLOT] = short_sizes = table.short_sizes * (1 - skipped)
+    sizes = table.sizes * np.resize(1 - skipped, len(table.sizes))
+    return table._replace(sizes=sizes, short_sizes=short_sizes, slots=slots, skipped=skipped)
+
+
+def plan_of(steps: tuple[spec.Decoder, ...]) -> Plan | None:
+    """None if the steps have another shape, and must run a token at a time."""
+    changes = tuple(takewhile(lambda step: not isinstance(step, JOINING), steps))
+    joining, *rest = steps[len(changes) :] or (spec.Fuse(),)
+    is_whole = not isinstance(joining, spec.ByteFallback) or rest[:1] == [spec.Fuse()]
+    match [step for step in rest if step != spec.Fuse()]:
+        case []:
+            return Plan(changes, joining, spec.StripDecoder())
+        case [spec.StripDecoder(content, stop=0) as strip] if is_whole and content.isascii():
+            return Plan(changes, joining, strip)
+    return None

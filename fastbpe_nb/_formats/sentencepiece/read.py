@@ -1,0 +1,146 @@
+"""Read SentencePiece's `.model`, so that it gives sentencepiece's ids."""
+
+import math
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ... import _spec as spec
+from ..._errors import TokenizerError, shown
+from ..ranked import merges_of
+from ..reading import read_bytes
+from .schema import ROLE_FIELDS, SPACE, Algorithm, Kind, parse
+
+MAX_MODEL_BYTES = 1 << 26
+
+_SPECIAL = (Kind.UNKNOWN, Kind.CONTROL, Kind.UNUSED)
+
+
+def read(path: Path) -> spec.TokenizerSpec:
+    stored = parse(read_bytes(path, MAX_MODEL_BYTES))
+    if stored.denormalizer.charsmap:
+        raise TokenizerError("a SentencePiece model with a denormalizer is not supported.")
+    if len(stored.pieces) > spec.MAX_VOCAB_SIZE:
+        raise TokenizerError(f"the model has {len(stored.pieces):,} pieces. The limit is {spec.MAX_VOCAB_SIZE:,}.")
+    pieces = tuple(_text(piece.text) for piece in stored.pieces)
+    scores = [piece.score for piece in stored.pieces]
+    kinds = {text: piece.kind for text, piece in zip(pieces, stored.pieces, strict=True)}
+    if stored.trainer.byte_fallback and "\0" in kinds:
+        kinds["\0"] = Kind.UNUSED  # as sentencepiece does: the byte piece stands for it
+    unknown = _check_pieces(pieces, scores, kinds, stored.trainer.byte_fallback)
+
+    model: spec.Model
+    matched_first: tuple[Kind, ...]
+    if stored.trainer.algorithm == Algorithm.UNIGRAM:
+        model = _unigram(kinds, scores, unknown, stored.trainer.byte_fallback)
+        matched_first = ()  # User-defined pieces compete in the lattice.
+    elif stored.trainer.algorithm in (Algorithm.BPE, Algorithm.CHAR):
+        model = _bpe(kinds, scores, unknown, stored.trainer)
+        matched_first = (Kind.USER_DEFINED,)
+    else:
+        raise TokenizerError("SentencePiece models of the types unigram, bpe and char are supported; this is none.")
+    added_tokens = tuple(
+        spec.AddedToken(n, piece, special=kind in _SPECIAL, normalized=kind not in _SPECIAL)
+        for n, (piece, kind) in enumerate(kinds.items())
+        if kind in _SPECIAL or kind in matched_first
+    )
+    named = {role: _text(getattr(stored.trainer, f"{field}_piece")) for role, field in ROLE_FIELDS.items()}
+    roles = {role: piece for role, piece in named.items() if kinds.get(piece) == Kind.CONTROL}
+    normalizers = _normalizers(stored, tuple(piece for piece, kind in kinds.items() if kind == Kind.USER_DEFINED))
+    return spec.TokenizerSpec(
+        model,
+        normalizers,
+        decoders=_decoders(stored, unknown, plain=isinstance(normalizers[0], spec.Prepend)),
+        added_tokens=added_tokens,
+        roles=roles | ({"unk_token": unknown} if unknown else {}),
+    )
+
+
+def _text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise TokenizerError(f"the piece {shown(data)} is not UTF-8. Download or save the file again.") from None
+
+
+def _check_pieces(pieces: tuple[str, ...], scores: list[float], kinds: dict[str, int], fallback: bool) -> str | None:
+    """Refuse what sentencepiece refuses, and return the unknown piece."""
+    if len(kinds) < len(pieces):
+        raise TokenizerError(f"the piece {shown(Counter(pieces).most_common(1)[0][0])} is listed twice.")
+    if "" in kinds or not set(kinds.values()) <= set(Kind) or any(map(math.isnan, scores)):
+        raise TokenizerError("a piece is empty, of an unknown type or has no score. Download or save the file again.")
+    if {piece for piece, kind in kinds.items() if kind == Kind.BYTE} != set(spec.BYTE_PIECES if fallback else ()):
+        raise TokenizerError("a model has the 256 byte pieces if it has byte fallback, and none otherwise.")
+    unknown = [piece for piece, kind in kinds.items() if kind == Kind.UNKNOWN]
+    if len(unknown) > 1 or not (unknown or fallback):
+        raise TokenizerError(f"a model needs one unknown piece, and this has {len(unknown)}.")
+    return unknown[0] if unknown else None
+
+
+def _unigram(kinds: dict[str, int], scores: list[float], unknown: str | None, fallback: bool) -> spec.Unigram:
+    # sentencepiece ignores the stored score of a user-defined piece, and gives it a bonus for its length.
+    effective = tuple(
+        float(np.float32(0.1 * (len(piece.encode()) - 1))) if kind == Kind.USER_DEFINED else score
+        for (piece, kind), score in zip(kinds.items(), scores, strict=True)
+    )
+    pieces = tuple(kinds)
+    unk_id = pieces.index(unknown) if unknown else None
+    return spec.Unigram(pieces, effective, unk_id, fallback, sentencepiece_arithmetic=True)
+
+
+def _bpe(kinds: dict[str, int], scores: list[float], unknown: str | None, trainer: Any) -> spec.Bpe:
+    mergeable = (Kind.NORMAL, Kind.UNUSED) if trainer.algorithm == Algorithm.BPE else ()
+    # sentencepiece compares the bits of scores, which puts 0.0 before -0.0.
+    order = {
+        piece: (-score, -math.copysign(1, score))
+        for (piece, kind), score in zip(kinds.items(), scores, strict=True)
+        if kind in mergeable
+    }
+    rank_of = {key: rank for rank, key in enumerate(sorted(set(order.values())))}
+    piece_ranks = {piece: rank_of[key] for piece, key in order.items()}
+    merges = []
+    for left, right in merges_of(piece_ranks):
+        involved = [kinds.get(piece) for piece in (left, right, left + right)]
+        if involved == [Kind.NORMAL] * 3:
+            merges.append((left, right))
+        elif Kind.USER_DEFINED not in involved:  # which never merges
+            raise TokenizerError(
+                f"the piece {shown(left + right)} is merged from {shown(left)} and {shown(right)}, and one of the "
+                "three is unused, reserved or missing. A BPE model that merges such pieces is not supported."
+            )
+    ranks = tuple(piece_ranks[left + right] for left, right in merges)
+    return spec.Bpe(
+        dict(zip(kinds, range(len(kinds)), strict=True)),
+        tuple(merges),
+        unknown,
+        fuse_unk=True,
+        byte_fallback=trainer.byte_fallback,
+        ranks=ranks if len(set(ranks)) < len(ranks) else None,
+    )
+
+
+def _normalizers(stored: Any, protected: tuple[str, ...]) -> tuple[spec.Normalizer, ...]:
+    settings, as_suffix = stored.normalizer, stored.trainer.treat_whitespace_as_suffix
+    prefix, tidies, escapes = settings.add_dummy_prefix, settings.remove_extra_whitespaces, settings.escape_whitespaces
+    if settings.charsmap or tidies or as_suffix or protected or not escapes:
+        return (spec.SentencePieceNormalizer(settings.charsmap, prefix, tidies, escapes, as_suffix, protected),)
+    # Llama's kind needs nothing that tokenizers lacks.
+    return (spec.Prepend(SPACE), spec.Replace(" ", SPACE)) if prefix else (spec.Replace(" ", SPACE),)
+
+
+def _decoders(stored: Any, unknown: str | None, plain: bool) -> tuple[spec.Decoder, ...]:
+    """sentencepiece drops the space that starts the first piece, but not the one in the unknown piece's text."""
+    settings, surface = stored.normalizer, _text(stored.trainer.unk_surface)
+    strips = settings.add_dummy_prefix or settings.remove_extra_whitespaces
+    rest: tuple[spec.Decoder, ...] = (
+        (spec.ByteFallback(), spec.Fuse()) if stored.trainer.byte_fallback else (spec.Fuse(),)
+    )
+    if unknown:
+        rest = (spec.Replace(spec.Regex(rf"\A{re.escape(unknown)}\z"), surface), *rest)
+    if plain:
+        # tokenizers may run this one, and its Metaspace would drop every space of the first piece.
+        return (spec.Replace(SPACE, " "), *rest, spec.StripDecoder(start=1))
+    return (spec.Metaspace(SPACE, "always" if strips else "never"), *rest)

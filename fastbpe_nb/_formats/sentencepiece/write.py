@@ -1,0 +1,153 @@
+"""Write SentencePiece's `.model`, if sentencepiece will then give the tokenizer's ids."""
+
+import unicodedata
+from dataclasses import replace
+from typing import Any
+
+from ... import _spec as spec
+from ..._errors import TokenizerError, shown
+from .. import bare
+from ..ranked import merges_of, require_same_merges
+from .schema import ROLE_FIELDS, SPACE, Algorithm, Kind, model_class
+
+NAME = "tokenizer.model"
+
+_MAX_PIECE_BYTES = 7999
+# sentencepiece adds a whole line's scores in float32 and starts afresh at 100,000. Multiples of this stay exact.
+_SCORE_STEP = 1 / 128
+
+
+def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
+    model = tokenizer.model
+    if not isinstance(model, spec.Bpe | spec.Unigram) or tokenizer.byte_level:
+        raise TokenizerError("the format holds BPE or Unigram over characters: train with preset='sentencepiece'.")
+    normalizer = _normalizer(tokenizer.normalizers)
+    kinds = _kinds(tokenizer, model, normalizer.protected)
+    normal = [piece for piece, kind in kinds.items() if kind == Kind.NORMAL]
+    _require_no_splitter(tokenizer.pre_tokenizers, normal, model.byte_fallback)
+    scores = _bpe_scores(model, normal) if isinstance(model, spec.Bpe) else _unigram_scores(model, normal)
+    matched_first = normalizer.protected if isinstance(model, spec.Bpe) else ()
+    kept = tuple(
+        token if token.special else spec.AddedToken(token.id, token.content, special=False, normalized=True)
+        for token in tokenizer.added_tokens
+        if token.special or token.content in matched_first
+    )
+    bare.require_same_additions(tokenizer, spec.TokenizerSpec(model, added_tokens=kept))
+
+    stored = model_class()()
+    for piece, kind in kinds.items():
+        stored.pieces.add(text=piece.encode(), score=scores.get(piece, 0.0), kind=kind)
+    stored.trainer.algorithm = Algorithm.BPE if isinstance(model, spec.Bpe) else Algorithm.UNIGRAM
+    stored.trainer.vocab_size, stored.trainer.byte_fallback = len(kinds), model.byte_fallback
+    stored.trainer.treat_whitespace_as_suffix = normalizer.whitespace_as_suffix
+    _store_roles(stored.trainer, {**tokenizer.roles, "unk_token": model.unk_token}, list(kinds))
+    stored.normalizer.name = b"user_defined" if normalizer.charsmap else b"identity"
+    for name in ("charsmap", "add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces"):
+        setattr(stored.normalizer, name, getattr(normalizer, name))
+    return bytes(stored.SerializeToString())
+
+
+def _normalizer(steps: tuple[spec.Normalizer, ...]) -> spec.SentencePieceNormalizer:
+    match steps:
+        case (spec.SentencePieceNormalizer() as whole,):
+            return whole
+        case (*mapped, spec.Replace(" ", "▁")):
+            prefix = mapped[-1:] == [spec.Prepend(SPACE)]
+            mapped = mapped[:-1] if prefix else mapped
+            if list(map(type, mapped)) in (
+                [],
+                [spec.UnicodeForm],
+                [spec.Lowercase],
+                [spec.UnicodeForm, spec.Lowercase],
+            ):
+                from .charsmap_building import charsmap_of
+
+                charsmap = charsmap_of(tuple(mapped)) if mapped else b""
+                return spec.SentencePieceNormalizer(charsmap, prefix, remove_extra_whitespaces=False)
+    names = ", ".join(type(step).__name__ for step in steps) or "none"
+    raise TokenizerError(
+        f"sentencepiece does not normalize as this tokenizer does ({names}). "
+        "The format takes a tokenizer of the sentencepiece preset, or one that was read from a .model file."
+    )
+
+
+def _kinds(
+    tokenizer: spec.TokenizerSpec, model: spec.Bpe | spec.Unigram, protected: tuple[str, ...]
+) -> dict[str, Kind]:
+    marked = dict.fromkeys(spec.BYTE_PIECES if model.byte_fallback else (), Kind.BYTE)
+    if not marked.keys() <= model.vocab.keys():
+        raise TokenizerError("sentencepiece's byte fallback needs a piece for each byte.")
+    if model.unk_token is None:
+        raise TokenizerError("sentencepiece needs an unknown token.")
+    marked |= dict.fromkeys(protected, Kind.USER_DEFINED)
+    marked |= {token.content: Kind.CONTROL for token in tokenizer.added_tokens if token.special}
+    marked[model.unk_token] = Kind.UNKNOWN
+    kinds: dict[str, Kind] = {}
+    for n, piece in enumerate(tokenizer.spellings):
+        if not piece or piece in kinds or "\0" in piece or len(piece.encode()) > _MAX_PIECE_BYTES:
+            raise TokenizerError(
+                f"the id {n} is {shown(piece)}, but sentencepiece needs a distinct piece for each id, "
+                f"of 1 to {_MAX_PIECE_BYTES:,} bytes and without a zero byte."
+            )
+        kinds[piece] = marked.get(piece, Kind.NORMAL)
+    return kinds
+
+
+def _require_no_splitter(steps: tuple[spec.PreTokenizer, ...], pieces: list[str], byte_fallback: bool) -> None:
+    """sentencepiece does not split a line into words. That changes nothing if no token can span a cut."""
+    for step in steps:
+        if isinstance(step, spec.Metaspace) and (step.replacement, step.prepend_scheme) == (SPACE, "never"):
+            spanning = [piece for piece in pieces if step.split and SPACE in piece[1:]]
+            spanning += [] if byte_fallback or SPACE in pieces else ["a run of unknown text"]
+        elif step == spec.Digits(individual_digits=True):
+            spanning = [piece for piece in pieces if len(piece) > 1 and any(map(_is_digit, piece))]
+            spanning += [] if byte_fallback else ["a run of unknown text"]
+        else:
+            raise TokenizerError(f"sentencepiece has no step that splits text as {type(step).__name__} does.")
+        if spanning:
+            raise TokenizerError(f"sentencepiece would match {shown(spanning[0])} across two of our words.")
+
+
+def _is_digit(character: str) -> bool:
+    return unicodedata.category(character).startswith("N")
+
+
+def _bpe_scores(model: spec.Bpe, pieces: list[str]) -> dict[str, float]:
+    plain = replace(model, continuing_subword_prefix="", end_of_word_suffix="", end_of_word_symbol="")
+    bare.require_same_options(
+        model, replace(plain, ignore_merges=False, fuse_unk=model.fuse_unk or not model.byte_fallback)
+    )
+    listed = zip(map("".join, model.merges), model.ranks or range(len(model.merges)), strict=True)
+    first_rank = dict(sorted(listed, key=lambda entry: entry[1], reverse=True))
+    last = max(first_rank.values(), default=-1) + 1
+    ranks = {piece: first_rank.get(piece, last + n) for n, piece in enumerate(pieces)}
+    implied = merges_of(ranks)
+    if model.ranks is None:
+        require_same_merges(model.merges, implied)
+    else:
+        require_same_merges(tuple(sorted(model.merges)), tuple(sorted(implied)))
+        if len(first_rank) < len(model.merges):
+            raise TokenizerError("the format gives a token one rank, and some have several merges.")
+    dense = {rank: place for place, rank in enumerate(sorted(set(ranks.values())))}
+    return {piece: -float(dense[rank]) for piece, rank in ranks.items()}
+
+
+def _unigram_scores(model: spec.Unigram, pieces: list[str]) -> dict[str, float]:
+    scores = {piece: model.scores[model.vocab[piece]] for piece in pieces if piece in model.vocab}
+    if model.sentencepiece_arithmetic:
+        return scores
+    if inexact := [piece for piece, score in scores.items() if score % _SCORE_STEP or abs(score) > 1000]:
+        raise TokenizerError(
+            f"the score of {shown(inexact[0])} is no multiple of 1/128, as those are that we train, "
+            "so sentencepiece would round sums and break ties otherwise."
+        )
+    if min(scores.values(), default=0) != min(model.scores) and not set("".join(scores)) <= scores.keys():
+        raise TokenizerError("sentencepiece would give unknown text another score.")
+    return scores
+
+
+def _store_roles(trainer: Any, roles: dict[str, str | None], pieces: list[str]) -> None:
+    for role, field in ROLE_FIELDS.items():
+        piece = roles.get(role) or getattr(trainer, f"{field}_piece").decode()
+        setattr(trainer, f"{field}_piece", piece.encode())
+        setattr(trainer, f"{field}_id", pieces.index(piece) if piece in pieces else -1)

@@ -1,0 +1,1 @@
+"""Hugging Face's `tokenizer.json`, which is also our own format."""

@@ -1,0 +1,107 @@
+"""Hugging Face's `tokenizer.json`, which is also our own format."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ... import _spec as spec
+from ..._errors import TokenizerError, shown
+from ..reading import Json, expect, member, read_json
+from .indenting import layout
+from .models import OWN, read_model, write_model
+from .scores import parse_score
+from .steps import DECODER, NORMALIZER, POST_PROCESSOR, PRE_TOKENIZER, read_steps, write_steps
+
+VERSION = "1.0"
+OWN_VERSION = "fastbpe_nb 1"
+"""Of a file that only we can run. tokenizers refuses every version but its own."""
+
+_FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+
+
+def read(path: Path) -> spec.TokenizerSpec:
+    return from_document(read_json(path, parse_score))
+
+
+def from_document(document: Json) -> spec.TokenizerSpec:
+    """Stored padding and truncation are left out: they happen only when a caller asks."""
+    if type(document.get("model")) is not dict:
+        raise TokenizerError(
+            'this is no tokenizer.json: it has no "model" object. If it is a config, load its folder. '
+            "If it is a vocabulary, call it vocab.json and put its merges.txt beside it."
+        )
+    if member(document, "version", str, VERSION) not in (VERSION, OWN_VERSION):
+        raise TokenizerError(f"version {shown(document['version'])} is unknown. A newer fastbpe-nb may read it.")
+    model = read_model(document["model"])
+    listed = [read_added_token(entry) for entry in member(document, "added_tokens", list, [])]
+    added_tokens = number_added_tokens(model, listed)
+    stated = {token.content: token.id for token in listed}
+    if moved := next((token for token in added_tokens if token.id != stated[token.content]), None):
+        warnings.warn(
+            f"The file gives the added token {shown(moved.content)} the id {stated[moved.content]}, but it gets "
+            f"{moved.id}, as in tokenizers: added tokens that the model lacks are numbered in order after it.",
+            stacklevel=2,
+        )
+    return spec.TokenizerSpec(
+        model,
+        read_steps(NORMALIZER, document.get("normalizer")),
+        read_steps(PRE_TOKENIZER, document.get("pre_tokenizer")),
+        read_steps(POST_PROCESSOR, document.get("post_processor")),
+        None if document.get("decoder") is None else read_steps(DECODER, document["decoder"]),
+        added_tokens,
+    )
+
+
+def read_added_token(entry: Any) -> spec.AddedToken:
+    expect(entry, dict, "an added token")
+    flags = {flag: member(entry, flag, bool) for flag in _FLAGS}
+    return spec.AddedToken(member(entry, "id", int), member(entry, "content", str), **flags)
+
+
+def write_added_token(token: spec.AddedToken) -> Json:
+    return {"content": token.content} | {flag: getattr(token, flag) for flag in _FLAGS}
+
+
+def number_added_tokens(model: spec.Model, tokens: Iterable[spec.AddedToken]) -> tuple[spec.AddedToken, ...]:
+    """Give each token the id that tokenizers gives it, whatever the file says: the model's, or else the next."""
+    base = spec.plain_model(model)
+    next_id = len(base.pieces if isinstance(base, spec.Unigram) else base.vocab)
+    numbered: dict[str, spec.AddedToken] = {}
+    for token in tokens:
+        if earlier := numbered.get(token.content):
+            numbered[token.content] = replace(token, id=earlier.id, special=token.special or earlier.special)
+        elif token.content and token.content in model.vocab:
+            numbered[token.content] = replace(token, id=model.vocab[token.content])
+        elif token.content:
+            numbered[token.content] = replace(token, id=next_id)
+            next_id += 1
+    return tuple(numbered.values())
+
+
+def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
+    """The whole tokenizer but its roles and chat template. Equal tokenizers give equal bytes."""
+    added_tokens = tuple(sorted(tokenizer.added_tokens, key=lambda token: token.id))
+    # Only a place in the model's vocabulary pins an id that comes after a gap.
+    renumbered = number_added_tokens(tokenizer.model, added_tokens) != added_tokens
+    model = write_model(tokenizer.model, {token.content: token.id for token in added_tokens if renumbered})
+    own = model["type"].startswith(OWN) or spec.SentencePieceNormalizer in map(type, tokenizer.normalizers)
+    stages = {
+        NORMALIZER.key: (NORMALIZER, tokenizer.normalizers or None),
+        PRE_TOKENIZER.key: (PRE_TOKENIZER, tokenizer.pre_tokenizers or None),
+        POST_PROCESSOR.key: (POST_PROCESSOR, tokenizer.post_processors or None),
+        DECODER.key: (DECODER, tokenizer.decoders),
+    }
+    document = {
+        "version": OWN_VERSION if own else VERSION,
+        "truncation": None,
+        "padding": None,
+        "added_tokens": [{"id": token.id} | write_added_token(token) for token in added_tokens],
+        **{
+            key: None if steps is None else write_steps(stage, steps, tokenizer)
+            for key, (stage, steps) in stages.items()
+        },
+        "model": model,
+    }
+    return f"{layout(document)}\n".encode()

@@ -1,0 +1,1 @@
+"""The files that transformers keeps beside a tokenizer."""

@@ -1,0 +1,138 @@
+"""Runs: word counts sorted by their bytes, in memory or on disk, added up a batch at a time."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from ..._arrow.buffers import number_array, padded, string_array, value_offsets
+from ..._errors import TokenizerError
+from ..._kernels.corpus.sorted_counts import Counts, merge_counts, take_counts
+from ..._kernels.jit import Int64s, read_only
+from ..._kernels.utf8 import PADDING
+from ..._storage.locations import Location
+from ..._storage.store import draft, publish, remove
+from ..._text.counter import sort_words
+
+Run = Counts | Location
+Batches = Iterator[Counts]
+
+SCHEMA = pa.schema([("word", pa.large_string()), ("count", pa.int64())])
+_BATCH_WORDS = 1 << 15
+_FAN_IN = 32
+
+
+def size_of(counts: Counts) -> int:
+    return int(counts.offsets[-1] - counts.offsets[0])
+
+
+def _room(words: int, size: int) -> Counts:
+    return Counts(np.empty(size + PADDING, np.uint8), np.empty(words + 1, np.int64), np.empty(words, np.int64))
+
+
+def _sealed(counts: Counts) -> Counts:
+    return Counts(read_only(counts.text), read_only(counts.offsets), read_only(counts.counts))
+
+
+def sliced(counts: Counts, start: int, stop: int) -> Counts:
+    return Counts(counts.text, counts.offsets[start : stop + 1], counts.counts[start:stop])
+
+
+def taken(counts: Counts, order: Int64s) -> Counts:
+    size = size_of(counts) if len(order) == len(counts.counts) else int(np.diff(counts.offsets)[order].sum())
+    out = _room(len(order), size)
+    take_counts(_sealed(counts), order, out)
+    return out
+
+
+def from_arrow(words: pa.LargeStringArray, counts: Int64s) -> Counts:
+    text, offsets = np.frombuffer(words.buffers()[2] or b"", np.uint8), value_offsets(words)
+    return Counts(text if len(text) >= offsets[-1] + PADDING else padded(text), offsets, counts)
+
+
+def to_arrow(counts: Counts) -> pa.RecordBatch:
+    columns = [string_array(counts.text, counts.offsets), number_array(counts.counts)]
+    return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
+
+
+def sorted_run(words: pa.LargeStringArray, counts: Int64s) -> Counts:
+    return taken(from_arrow(words, counts), sort_words(words))
+
+
+def joined(batches: Iterable[Counts]) -> Counts:
+    held = list(batches)
+    out = _room(sum(len(batch.counts) for batch in held), sum(map(size_of, held)))
+    out.offsets[0] = at = 0
+    held.reverse()
+    while held:  # Each batch is freed as soon as it is copied.
+        text, offsets, counts = held.pop()
+        begin, stop = out.offsets[at], at + len(counts)
+        out.text[begin : begin + offsets[-1] - offsets[0]] = text[offsets[0] : offsets[-1]]
+        np.add(offsets, begin - offsets[0], out=out.offsets[at : stop + 1])
+        out.counts[at:stop] = counts
+        at = stop
+    return out
+
+
+def read_run(run: Run) -> Batches:
+    if isinstance(run, Counts):
+        yield from (sliced(run, at, at + _BATCH_WORDS) for at in range(0, len(run.counts), _BATCH_WORDS))
+        return
+    with run.filesystem.open_input_stream(run.path) as stream:
+        for batch in pa.ipc.open_stream(stream):
+            batch.validate(full=True)
+            yield from_arrow(batch["word"], np.frombuffer(batch["count"].buffers()[1], np.int64, len(batch)))
+
+
+def write_run(batches: Iterable[Counts], path: Path) -> None:
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, SCHEMA) as writer:
+        for batch in batches:
+            writer.write(to_arrow(batch))
+
+
+def spill(batches: Iterable[Counts], scratch: Location) -> Location:
+    target = scratch / f"{uuid.uuid4().hex}.run"
+    with draft(scratch) as path:
+        write_run(batches, path)
+        publish(path, target, durable=False)
+    return target
+
+
+def added(streams: list[Batches]) -> Batches:
+    """Add sorted streams in a tree of two-way merges. Each holds one batch in memory."""
+    if len(streams) <= 1:
+        return streams[0] if streams else iter(())
+    return _merged(added(streams[: len(streams) // 2]), added(streams[len(streams) // 2 :]))
+
+
+def _merged(left: Batches, right: Batches) -> Batches:
+    def rest(batch: Counts, used: int, stream: Batches) -> Counts | None:
+        return sliced(batch, used, len(batch.counts)) if used < len(batch.counts) else next(stream, None)
+
+    a, b = next(left, None), next(right, None)
+    while a is not None and b is not None:
+        out = _room(len(a.counts) + len(b.counts), size_of(a) + size_of(b))
+        from_a, from_b, written = merge_counts(_sealed(a), _sealed(b), out)
+        out = sliced(out, 0, written)
+        if written and out.counts.min() < 0:
+            raise TokenizerError("A word's count does not fit 64 bits. Scale the counts or the weights down.")
+        yield from read_run(out)
+        a, b = rest(a, from_a, left), rest(b, from_b, right)
+    for batch, stream in ((a, left), (b, right)):
+        if batch is not None:
+            yield batch
+            yield from stream
+
+
+def added_in_passes(streams: list[Batches], scratch: Location) -> Batches:
+    """Add any number of streams, with few of them open at once."""
+    made: list[Location] = []
+    while len(streams) > _FAN_IN:
+        earlier = made
+        made = [spill(added(streams[at : at + _FAN_IN]), scratch) for at in range(0, len(streams), _FAN_IN)]
+        streams = list(map(read_run, made))
+        for run in earlier:
+            remove(run)
+    return added(streams)

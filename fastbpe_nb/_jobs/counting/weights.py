@@ -1,0 +1,139 @@
+"""`weights=` and `temperature=`: which text forms a group, and the factor on each group's counts."""
+
+import math
+import numbers
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..._arrow.columns import coded, column_names, missing_column
+from ..._arrow.parts import Part, Rows
+from ..._arrow.sources import Source
+from ..._errors import TokenizerError
+from ..._kernels.corpus.sorted_counts import Counts
+from ..._storage.locations import find_files
+from .sorted_counts import Batches
+
+MAX_GROUPS = 10_000
+_OTHERS = ""  # the group of all text that has no weight
+
+
+@dataclass(frozen=True)
+class GroupWeights:
+    """Groups are named by strings, which can be stored and sent. Each is counted exactly, then scaled."""
+
+    by: str | None = None
+    temperature: float | None = None
+    weights: dict[str, float] = field(default_factory=dict)  # by group
+    group_of: dict[str | int, str] = field(default_factory=dict)  # by a file's name, or else a source's place
+
+    def split(self, part: Part, rows: Rows) -> Iterator[tuple[str, Any]]:
+        """Yield each group with the positions of its rows, or with None if it has them all."""
+        if self.by is None:
+            whole = self.group_of.get(part.origin, _OTHERS)
+            labels, codes = [self.group_of.get(name, whole) for name in rows.names or [rows.name]], slice(None)
+        else:
+            labels, codes = self._labelled(self.by, part, rows)
+        if len(set(labels)) == 1:
+            yield labels[0], None
+            return
+        groups, group_of_label = np.unique(np.array(labels, object), return_inverse=True)
+        group_of_row = group_of_label[codes]
+        order = np.argsort(group_of_row, kind="stable")
+        yield from zip(groups, np.split(order, np.cumsum(np.bincount(group_of_row))[:-1]), strict=True)
+
+    def _labelled(self, by: str, part: Part, rows: Rows) -> tuple[list[str], Any]:
+        """Return the group of each distinct value, and which of the values each row has."""
+        if by not in rows.others and part.typed:
+            raise missing_column(by, column_names(part.schema), rows.name, "Name the right one with by=.")
+        values, codes = coded(rows.others.get(by, pa.nulls(len(rows.text), pa.string())), by)
+        return [label if self.temperature or label in self.weights else _OTHERS for label in map(_label, values)], codes
+
+    def factors(self, sizes: dict[str, int]) -> dict[str, float]:
+        """`sizes` are bytes of text. Under a temperature no factor is below 1, since rounding distorts those."""
+        if self.temperature is None:
+            if unseen := [group[1:] for group in self.weights if self.by and group not in sizes]:
+                raise TokenizerError(f"weights names {unseen[0]!r}, but no row has that value in {self.by!r}.")
+            return {group: self.weights.get(group, 1.0) for group in sizes}
+        if list(sizes) == [_label(None)]:
+            raise TokenizerError(f"No row has a value in {self.by!r}. Name the right column with by=.")
+        logs = {group: math.log(size) * (1 / self.temperature - 1) for group, size in sizes.items() if size}
+        lowest = min(logs.values(), default=0.0)
+        return {group: math.exp(min(logs.get(group, lowest) - lowest, 700)) for group in sizes}
+
+
+def _label(value: Any) -> str:
+    """Values match by their spelling, since a command line and a CSV file know only strings."""
+    return f"={value}"
+
+
+def _positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise TokenizerError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
+def plan_weights(source: Source, weights: Any, temperature: Any, by: Any) -> GroupWeights:
+    if weights is not None and temperature is not None:
+        raise TokenizerError("temperature derives the weights. Give weights or temperature, not both.")
+    if by is not None and (not isinstance(by, str) or (weights is None and temperature is None)):
+        raise TokenizerError("by names the column whose values weights or temperature apply to. Give one of them.")
+    if temperature is not None:
+        return GroupWeights(by, _positive("temperature", temperature), {}, {} if by else _every_source(source))
+    if weights is None:
+        return GroupWeights()
+    if isinstance(weights, Sequence) and not isinstance(weights, str) and not by:
+        if len(weights) != len(source.given):
+            raise TokenizerError(f"There are {len(weights)} weights for {len(source.given)} sources. Give one each.")
+        weights = dict(enumerate(weights))
+    if not isinstance(weights, Mapping):
+        raise TokenizerError(f"weights must map {'values of by' if by else 'sources'} to factors, not {weights!r:.80}.")
+    factors = {_label(key): _positive(f"The weight of {key!r}", factor) for key, factor in weights.items()}
+    if by:
+        return GroupWeights(by, None, factors)
+    group_of: dict[str | int, str] = {}
+    for key in weights:
+        for member in _members(source, key):
+            if group_of.setdefault(member, _label(key)) != _label(key):
+                raise TokenizerError(f"{member} has two weights. Give it one.")
+    return GroupWeights(None, None, factors, group_of)
+
+
+def _members(source: Source, key: Any) -> list[Any]:
+    """A key is a place in the list of sources, one of the sources, or a path to some of their files."""
+    if isinstance(key, int) and 0 <= key < len(source.given):
+        return [key]
+    if isinstance(key, str | os.PathLike):
+        try:
+            named = {file.name for file in find_files(key)}
+        except FileNotFoundError:
+            named = set()
+        if members := [file.name for file in source.files if file.name in named]:
+            return members
+    raise TokenizerError(
+        f"weights names {key!r}, which is not among the sources. Its keys are their paths, or their places in the "
+        "list; to weigh by the values of a column, name that column with by=."
+    )
+
+
+def _every_source(source: Source) -> dict[str | int, str]:
+    """Each item of a list is a source. In a single folder or glob, each file is."""
+    members: Any = range(len(source.given)) if len(source.given) > 1 else [file.name for file in source.files]
+    if len(members) < 2:
+        raise TokenizerError("temperature needs several sources to balance, or by= with a column such as the language.")
+    return {member: _label(member) for member in members}
+
+
+def scaled(batches: Batches, factor: float) -> Batches:
+    """Round to the nearest count, but never to 0. A whole factor is exact for counts of any size."""
+    for batch in batches:
+        if factor != 1:
+            if int(batch.counts.max()) * factor >= 2.0**63:
+                raise TokenizerError("A weighted count does not fit 64 bits. Scale the counts or the weights down.")
+            counts = batch.counts * int(factor) if factor.is_integer() else np.rint(batch.counts * factor)
+            batch = Counts(batch.text, batch.offsets, np.maximum(counts, 1).astype(np.int64))
+        yield batch

@@ -1,0 +1,201 @@
+"""Measure some parts of a source under several tokenizers: the task that threads and a cluster's workers both run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..._arrow.buffers import CHUNK_BYTES, text_buffers, text_chunks, valid_rows
+from ..._arrow.columns import coded, column_names, missing_column
+from ..._arrow.id_rows import IdRows
+from ..._arrow.parts import BadRow, Part, Reading, Rows, require_text
+from ..._arrow.sources import Source
+from ..._encoding import batch
+from ..._errors import RowError, TokenizerError
+from ..._kernels.corpus.text_sizes import add_text_sizes
+from ..._kernels.jit import Int64s
+from ..._models.sampling import Sampling
+from ..._report.comparison import Measured, Sizes, arrow_column
+from ..._report.histograms import Histograms
+from ..._text.segments import Segments
+from ..._tokenizer import Tokenizer, encoder_of
+from ..counting.weights import MAX_GROUPS
+from ..runner.sharing import TaskMonitor, on_threads
+from ..runner.tasks import Task
+
+_EXCERPT_BYTES = 1200
+_MOST_ROWS = 1 << 36
+
+
+class Totals:
+    """Sums for each group. Groups are numbered as they come, and known by their values' spelling."""
+
+    def __init__(self, tokenizers: Iterable[Tokenizer]) -> None:
+        self._numbers: dict[str | None, int] = {}
+        self.values: list[Any] = []
+        self.kinds: set[type] = set()
+        self.documents = np.zeros(MAX_GROUPS, np.int64)
+        self.text_sizes = np.zeros((MAX_GROUPS, 3), np.int64)
+        self.histograms = [Histograms(tokenizer.vocab_size) for tokenizer in tokenizers]
+        self.excerpts: dict[int, tuple[int, str]] = {}  # by group, with the number of the row
+        self.bad_rows: list[BadRow] = []
+
+    def numbers(self, values: Sequence[Any]) -> Int64s:
+        self.kinds.update(map(type, values))
+        numbers = np.empty(len(values), np.int64)
+        for k, value in enumerate(values):
+            numbers[k] = self._numbers.setdefault(None if value is None else str(value), len(self.values))
+            if numbers[k] == MAX_GROUPS:
+                raise TokenizerError(f"There are over {MAX_GROUPS:,} groups. Use a column with fewer values as by=.")
+            if numbers[k] == len(self.values):
+                self.values.append(value)
+        return numbers
+
+    def keep_excerpt(self, group: int, excerpt: tuple[int, str]) -> None:
+        self.excerpts[group] = min(excerpt, self.excerpts.get(group, excerpt))
+
+    def add(self, other: "Totals") -> "Totals":
+        """Exact, so the order in which threads and workers finish does not matter."""
+        ours = self.numbers(other.values)
+        self.kinds |= other.kinds
+        self.documents[ours] += other.documents[: len(ours)]
+        self.text_sizes[ours] += other.text_sizes[: len(ours)]
+        for histograms, others in zip(self.histograms, other.histograms, strict=True):
+            histograms.absorb(others, ours)
+        for group, excerpt in other.excerpts.items():
+            self.keep_excerpt(int(ours[group]), excerpt)
+        self.bad_rows += other.bad_rows
+        return self
+
+
+def total(shares: list[Totals]) -> Totals:
+    """The shares stay as they are: a cluster may add them up again after a failure."""
+    return reduce(Totals.add, shares[1:], deepcopy(shares[0])) if len(shares) > 1 else shares[0]
+
+
+def number_rows(source: Source) -> dict[tuple[str, int], int]:
+    """Give the first row of each file or stream its number in the source, which samples follow from.
+
+    After one whose rows only reading would count, the numbers skip ahead.
+    """
+    first_rows: dict[tuple[str, int], int] = {}
+    row = 0
+    for piece in source.pieces:
+        first_rows.setdefault((piece.name, piece.origin), row)
+        row += _MOST_ROWS if (rows := getattr(piece, "rows", None)) is None else rows
+    return first_rows
+
+
+@dataclass(frozen=True)
+class Measuring:
+    tokenizers: Mapping[str, Tokenizer]
+    reading: Reading
+    by: str | None
+    sampling: Sampling | None
+    seed: int
+    first_rows: Mapping[tuple[str, int], int]  # from `number_rows`
+    with_excerpts: bool
+
+    def __call__(self, task: Task, threads: int, watch: TaskMonitor) -> Totals:
+        return self.run(task.parts, threads, watch)
+
+    def run(self, parts: Iterable[Part], threads: int, watch: TaskMonitor) -> Totals:
+        return total(on_threads(partial(self._measure, threads), parts, self.reading, threads, watch))
+
+    def result(self, totals: Totals) -> Measured:
+        """Sort the groups, the null one last."""
+        if self.by is None:
+            totals.numbers([None])  # An empty corpus is an empty group.
+        values, kinds = totals.values, totals.kinds - {type(None)}
+        if len(kinds) > 1:  # as when a CSV file and a Parquet file hold the same years
+            values = [value if value is None else str(value) for value in values]
+        order = sorted(range(len(values)), key=lambda g: (values[g] is None, values[g] != values[g], values[g]))
+        values = [values[g] for g in order]
+        histograms = [each.by_group(len(values)) for each in totals.histograms]
+        return Measured(
+            self.tokenizers,
+            self.by,
+            _group_column(values),
+            [Sizes(int(totals.documents[g]), *totals.text_sizes[g].tolist()) for g in order],
+            {name: [each[g] for g in order] for name, each in zip(self.tokenizers, histograms, strict=True)},
+            [totals.excerpts.get(g, (0, ""))[1] for g in order],
+        )
+
+    def _measure(self, threads: int, chunks: Iterable[tuple[Part, Rows]]) -> Totals:
+        totals = Totals(self.tokenizers.values())
+        for part, rows in chunks:
+            if len(rows.text):
+                self._add(totals, part, rows, threads)
+            totals.bad_rows += rows.bad
+        return totals
+
+    def _add(self, totals: Totals, part: Part, rows: Rows, threads: int) -> None:
+        require_text(pa.schema({self.reading.column: rows.text.type}), self.reading, rows.name)
+        numbered = self.sampling or self.with_excerpts
+        first_row = self.first_rows[part.name, part.origin] + rows.place(0) if numbered else 0
+        # All is encoded before anything is counted, so a row that one tokenizer refuses is left out for all.
+        chunks = rows.attempt(partial(self._encode, first_row, threads), self.reading)
+        if len(rows.refused) == len(rows.text):
+            return
+        groups = self._groups(totals, part, rows)
+        for low, text, encodings in chunks:
+            own = groups[low : low + len(text.offsets) - 1]
+            add_text_sizes(text.text, text.offsets, own, totals.text_sizes)
+            for histograms, encoded in zip(totals.histograms, encodings, strict=True):
+                histograms.count(encoded.ids, encoded.offsets, own)
+            if self.with_excerpts:
+                _keep_excerpts(totals, text, own, first_row + low)
+        valid = valid_rows(rows.text)
+        documents = np.bincount(groups if valid is None else groups[valid])
+        totals.documents[: len(documents)] += documents
+
+    def _groups(self, totals: Totals, part: Part, rows: Rows) -> Int64s:
+        if self.by not in rows.others:
+            # Past its start, a JSON Lines file may have a stretch of rows that leave the key out.
+            if self.by is None or (not part.typed and (part.start or rows.place(0))):
+                return totals.numbers([None]).repeat(len(rows.text))
+            raise missing_column(self.by, column_names(part.schema), rows.name, "Name the right one with by=.")
+        distinct, codes = coded(rows.others[self.by], self.by)
+        # A blank line or a skipped row starts no group. It has no text, so any other group can have it.
+        present = np.flatnonzero(np.bincount(np.delete(codes, rows.refused)))
+        numbers = np.zeros(len(distinct), np.int64)
+        numbers[present] = totals.numbers([distinct[code] for code in present])
+        return numbers[codes]
+
+    def _encode(self, first_row: int, threads: int, rows: Rows) -> list[tuple[int, Segments, list[IdRows]]]:
+        results = []
+        for low, chunk in text_chunks(rows.text):
+            try:
+                text = Segments(*text_buffers(chunk))
+                encodings = [
+                    self._ids(each, chunk, text, first_row + low, threads) for each in self.tokenizers.values()
+                ]
+            except RowError as error:
+                raise error.located(low) from None
+            results.append((low, text, encodings))
+        return results
+
+    def _ids(self, tokenizer: Tokenizer, chunk: pa.Array, text: Segments, first_row: int, threads: int) -> IdRows:
+        encoder = encoder_of(tokenizer)
+        options = encoder.options(False, self.sampling, self.seed)
+        if text.size > 4 * CHUNK_BYTES and not self.sampling:  # One long document, which this cuts for the threads.
+            return batch.encode_rows(encoder, batch.TextInput(chunk), options, 0, threads, None)[0]
+        return encoder.encode_text(text, options, first_row)
+
+
+def _group_column(values: list[Any]) -> pa.Array:
+    if all(isinstance(value, str | None) for value in values):
+        return arrow_column(values, pa.string())
+    return pa.array(values, pa.uint64() if any(isinstance(value, int) and value >= 2**63 for value in values) else None)
+
+
+def _keep_excerpts(totals: Totals, text: Segments, groups: Int64s, first_row: int) -> None:
+    filled = np.flatnonzero(np.diff(text.offsets))
+    distinct, firsts = np.unique(groups[filled], return_index=True)
+    for group, row in zip(distinct.tolist(), filled[firsts].tolist(), strict=True):
+        start = text.text[text.offsets[row] : text.offsets[row + 1]][:_EXCERPT_BYTES]
+        totals.keep_excerpt(group, (first_row + row, str(start.data, "utf-8", "ignore")))

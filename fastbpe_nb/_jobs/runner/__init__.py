@@ -1,0 +1,1 @@
+"""What all jobs share: tasks on threads or a cluster, and a folder that records their progress."""

@@ -1,0 +1,133 @@
+"""Run tasks on `dask.distributed`. Dask places them, and runs them again when a worker dies."""
+
+import logging
+import pickle
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
+from queue import SimpleQueue
+from typing import Any
+
+from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_worker
+
+from ..._errors import TokenizerError
+from ..._progress import Advance
+from .sharing import TaskMonitor
+from .tasks import Result, Task, Work
+
+_RETRIES = 2
+_FAN_IN = 8
+_STOP_SECONDS = 30
+
+
+class _Job(WorkerPlugin):
+    """Carries a job, its tokenizer included, to each worker once: also to those that join or restart later."""
+
+    def __init__(self, work: Work[Any]) -> None:
+        self._pickled = pickle.dumps(work)
+
+    def setup(self, worker: Any) -> None:
+        self.work, self.watch = pickle.loads(self._pickled), TaskMonitor()
+
+    def teardown(self, worker: Any) -> None:
+        self.watch.stop.set()
+
+
+def run_task(job: str, task: Task) -> Any:
+    plugin = get_worker().plugins[job]
+    return plugin.work(task, 1, plugin.watch)
+
+
+@contextmanager
+def connected(cluster: Any, threads: int) -> Iterator["Workers"]:
+    with ExitStack() as stack:
+        if cluster == "local":
+            options = {"host": "127.0.0.1", "silence_logs": logging.ERROR}
+            options |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
+            cluster = stack.enter_context(LocalCluster(n_workers=threads, threads_per_worker=1, **options))
+        if not isinstance(cluster, Client):
+            if not (isinstance(cluster, str) and cluster) and not hasattr(cluster, "scheduler_address"):
+                raise TokenizerError(f'cluster must be a Dask client, an address or "local", not {cluster!r:.80}.')
+            try:
+                cluster = stack.enter_context(Client(cluster, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise TokenizerError(
+                    f"Cannot reach a Dask scheduler at {cluster}: {error}. Start one with `dask scheduler`, "
+                    'or pass cluster="local".'
+                ) from None
+        yield Workers(cluster)
+
+
+class Workers:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def map(self, work: Work[Result], tasks: Iterable[Task], advance: Advance) -> list[Result]:
+        with self._running(work, tasks, advance) as finished:
+            return [future.result() for future in finished]
+
+    def reduce(
+        self, work: Work[Result], tasks: Iterable[Task], advance: Advance, combine: Callable[[list[Result]], Result]
+    ) -> list[Result]:
+        def combined(futures: list[Any]) -> Any:
+            return self._client.submit(combine, futures, pure=False, retries=_RETRIES, priority=1)
+
+        levels: list[list[Any]] = []  # like the digits of a counter: a full level carries into the next
+        with self._running(work, tasks, advance) as finished:
+            for future in finished:
+                for level in levels:
+                    level.append(future)
+                    if len(level) < _FAN_IN:
+                        break
+                    future = combined(list(level))
+                    level.clear()
+                else:
+                    levels.append([future])
+            return [combined([future for level in levels for future in level]).result()]
+
+    @contextmanager
+    def _running(self, work: Work[Any], tasks: Iterable[Task], advance: Advance) -> Iterator[Iterator[Any]]:
+        client, job = self._client, f"fastbpe_nb-{uuid.uuid4().hex}"
+        sizes: dict[Any, int] = {}  # of the tasks under way
+
+        ended: SimpleQueue[Any] = SimpleQueue()  # Dask's `wait` works only with the process's default client.
+
+        def first_finished() -> Any:
+            future = ended.get()
+            if future.status != "finished":
+                future.result()
+            advance(sizes.pop(future))
+            return future
+
+        def finished() -> Iterator[Any]:
+            for task in tasks:
+                future = client.submit(run_task, job, task, pure=False, retries=_RETRIES)
+                sizes[future] = task.size
+                future.add_done_callback(ended.put)
+                # Tasks may carry data from this process's memory, so only a few wait for a thread.
+                while len(sizes) > 2 * max(sum(client.nthreads().values()), 2):
+                    yield first_finished()
+            while sizes:
+                yield first_finished()
+
+        if not client.nthreads():
+            logging.getLogger("fastbpe_nb").warning("The cluster has no workers yet. Start some with `dask worker`.")
+        try:
+            client.register_plugin(_Job(work), name=job)
+            yield finished()
+        except KilledWorker as error:
+            raise TokenizerError(
+                f"{error.allowed_failures + 1} workers died on one task, perhaps for lack of memory. "
+                "See their logs, and run the job again to resume it."
+            ) from error
+        except CancelledError as error:
+            raise TokenizerError(
+                "The cluster dropped the job, as when its scheduler stops. Run the job again to resume it."
+            ) from error
+        finally:
+            # No task may write after the job has let go of its folder. The teardown stops each at its next chunk.
+            with suppress(Exception):
+                client.unregister_worker_plugin(job)
+                for future in sizes:
+                    future.exception(_STOP_SECONDS)

@@ -1,0 +1,1 @@
+"""Turn a corpus into a folder of token ids."""

@@ -1,0 +1,131 @@
+"""What a token dataset holds: the options of `tokenize_dataset`, checked against each other and the tokenizer."""
+
+import json
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..._arrow.sinks import BINARY_TYPES, SUFFIXES, TABLE_FORMATS
+from ..._errors import TokenizerError, require_choice, require_int
+from ..._tokenizer import Tokenizer, encoder_of, spec_of
+
+_TABLE_TYPES = ("int32", "uint16", "uint32", "int64")
+_MEGATRON_UINT16_BELOW = 65_500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    format: str
+    dtype: str
+    pack: int | None
+    counts_only: bool
+    conversations: bool
+    variables: dict[str, Any]  # for the chat template
+    add_special_tokens: bool
+    parse_special: bool
+    template_tokens: int  # what the post-processor adds to any text
+    eos: int | None  # the id to append
+    sampling: Any
+    seed: int | None
+
+    @property
+    def keeps_nulls(self) -> bool:
+        return self.format in TABLE_FORMATS and not self.pack
+
+    @property
+    def id_columns(self) -> list[str]:
+        return [] if self.counts_only else ["input_ids", "assistant_mask"][: 1 + self.conversations]
+
+    def schema(self, kept: pa.Schema) -> pa.Schema:
+        added = {"input_ids": pa.large_list(pa.from_numpy_dtype(np.dtype(self.dtype)))}
+        if self.conversations:
+            added["assistant_mask"] = pa.large_list(pa.int8())
+        if self.pack:
+            added["document_starts"] = pa.large_list(pa.int32())
+        if self.counts_only:
+            added = {"token_count": pa.int64()}
+        if taken := [name for name in added if name in kept.names]:
+            raise TokenizerError(f"The input already has a column {taken[0]!r}. Name the others to carry with keep=.")
+        return pa.schema([*kept, *added.items()])
+
+    def describe(self) -> dict[str, Any]:
+        options = {option.name: getattr(self, option.name) for option in fields(self)}
+        del options["template_tokens"]
+        return options | {"sampling": self.sampling and repr(self.sampling)}
+
+
+def plan_layout(
+    tokenizer: Tokenizer,
+    *,
+    format: str,
+    dtype: Any,
+    pack: int | None,
+    counts_only: bool,
+    conversations: bool,
+    variables: Any,
+    add_special_tokens: bool,
+    parse_special: bool,
+    append_eos: bool | None,
+    sampling: Any,
+    seed: int | None,
+) -> Layout:
+    binary = require_choice("format", format, tuple(SUFFIXES)) not in TABLE_FORMATS
+    if pack is not None and (pack := require_int("pack", pack, 1)) >= 2**31:
+        raise TokenizerError(f"pack must be below 2**31, not {pack}.")
+    for asked, name in ((pack, "pack"), (counts_only, "counts_only"), (conversations, "A column of conversations")):
+        if asked and binary:
+            raise TokenizerError(f'{name} needs format="parquet" or "arrow": a {format} file holds ids alone.')
+    if pack and counts_only:
+        raise TokenizerError("Packed rows all have the same count. Give pack or counts_only, not both.")
+    if conversations and parse_special:
+        raise TokenizerError("In conversations only the template makes special tokens. Leave parse_special out.")
+    encoder_of(tokenizer).options(parse_special, sampling, seed)
+    parts = spec_of(tokenizer).template.single if add_special_tokens and not conversations else ()
+    eos = None
+    if (binary or bool(pack)) and not conversations if append_eos is None else append_eos:
+        if tokenizer.eos_token is None:
+            raise TokenizerError(
+                "The tokenizer has no eos_token to put after each document. "
+                "Name one with load(..., eos_token=...), or pass append_eos=False."
+            )
+        eos = tokenizer.vocab[tokenizer.eos_token]
+        if parts and parts[-1].content[-1:] == (eos,):
+            eos = None
+    return Layout(
+        format=format,
+        dtype=_id_type(format, dtype, tokenizer.vocab_size),
+        pack=pack,
+        counts_only=bool(counts_only),
+        conversations=conversations,
+        variables=_checked_variables(variables, conversations),
+        add_special_tokens=bool(add_special_tokens),
+        parse_special=bool(parse_special),
+        template_tokens=sum(len(part.content) for part in parts if isinstance(part.content, tuple)),
+        eos=eos,
+        sampling=sampling,
+        seed=None if sampling is None or seed is None else int(seed),
+    )
+
+
+def _checked_variables(variables: Any, conversations: bool) -> dict[str, Any]:
+    if variables and not conversations:
+        raise TokenizerError("variables are for the chat template, but the column holds text, not lists of messages.")
+    try:
+        return dict(json.loads(json.dumps(variables or {})))
+    except (TypeError, ValueError):
+        raise TokenizerError("variables must be a dict that JSON can hold: the manifest records it.") from None
+
+
+def _id_type(format: str, asked: Any, vocab_size: int) -> str:
+    choices = BINARY_TYPES.get(format, _TABLE_TYPES)
+    if asked is None:
+        small = vocab_size < _MEGATRON_UINT16_BELOW if format == "megatron" else vocab_size <= 2**16
+        name = choices[0] if small or format in TABLE_FORMATS else choices[-1]
+    else:
+        name = require_choice(f"dtype for {format}", getattr(asked, "__name__", str(asked)), choices)
+    if name == "uint16" and vocab_size > 2**16:
+        way_out = "Leave dtype out." if len(choices) > 1 else 'nanoGPT reads no other type: use "llmc" or "megatron".'
+        raise TokenizerError(f"The tokenizer has {vocab_size:,} ids, and uint16 holds only 65,536. {way_out}")
+    return name

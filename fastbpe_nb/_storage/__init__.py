@@ -1,0 +1,1 @@
+"""Paths, globs and object stores; atomic writes and locks."""
