@@ -1,10 +1,13 @@
 """What we raise, and the checks that every layer shares."""
 
 import operator
+import os
 import reprlib
+import sys
+import warnings
 from collections.abc import Iterable
 from importlib import import_module
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 _BRIEF = reprlib.Repr()
@@ -15,6 +18,24 @@ shown = _BRIEF.repr
 
 class TokenizerError(ValueError):
     """Bad input: text, ids, options or a model file."""
+
+
+class TokenizerWarning(UserWarning):
+    """The call went through, but perhaps not as you meant it."""
+
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into the package, however deep in it we are."""
+    level = callers_level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:  # The last of our frames counts: those of functools or contextlib may lie between.
+        if frame.f_code.co_filename.startswith(_PACKAGE):
+            callers_level = level + 1
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TokenizerWarning, stacklevel=callers_level)
 
 
 class RowError(TokenizerError):

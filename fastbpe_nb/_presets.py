@@ -1,5 +1,6 @@
 """Named ways to normalize and split text, for training and for files that do not say theirs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -20,7 +21,66 @@ PATTERNS = {
     rf"|\p{{N}}{{1,3}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}",
     "qwen": rf"{_CONTRACTIONS}|{_LEAD}\p{{L}}+|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_SPACES}",
 }
-BASES = (*PATTERNS, "words", "end-of-word", "whole", "bert", "bert-cased", "sentencepiece")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PresetTraits:
+    """All that a preset's name stands for. The rest of the package asks these, and never the name."""
+
+    pattern: str | None = None  # A preset with a pattern is byte-level.
+    splitter: spec.PreTokenizer | None = None  # of the others; without either, a document is one word
+    form: str | None = None
+    normalizer: spec.BertNormalizer | None = None
+    single_digits: bool = False  # The pattern always splits numbers into digits.
+    drops_spaces: bool = False  # Nothing records the spaces between words, so decoding guesses them.
+    subword_prefix: str = ""  # of the later tokens of a word
+    space_mark: str = ""  # stands for a space, and starts each text
+    end_of_word_symbol: str = ""
+    byte_fallback: bool = False
+    fuse_unk: bool = False
+    roles: Mapping[str, str] = field(default_factory=lambda: {"unk_token": "<unk>"})  # of a new vocabulary
+
+    @property
+    def word_mark(self) -> str:
+        """What stands at the edge of each word, and so in every alphabet."""
+        return self.space_mark or self.end_of_word_symbol
+
+
+def _byte_level(name: str, *, single_digits: bool = False) -> PresetTraits:
+    return PresetTraits(pattern=PATTERNS[name], single_digits=single_digits, roles={"eos_token": "<|endoftext|>"})
+
+
+def _bert(*, lowercase: bool) -> PresetTraits:
+    return PresetTraits(
+        splitter=spec.BertPreTokenizer(),
+        normalizer=spec.BertNormalizer(lowercase=lowercase),
+        drops_spaces=True,
+        subword_prefix="##",
+        roles={f"{role}_token": f"[{role.upper()}]" for role in ("pad", "unk", "cls", "sep", "mask")},
+    )
+
+
+PRESETS = {
+    "bytes": _byte_level("bytes", single_digits=True),
+    "gpt2": _byte_level("gpt2"),
+    "cl100k": _byte_level("cl100k"),
+    "o200k": _byte_level("o200k"),
+    "qwen": _byte_level("qwen", single_digits=True),
+    "words": PresetTraits(splitter=spec.WhitespaceSplit(), drops_spaces=True),
+    "end-of-word": PresetTraits(splitter=spec.WhitespaceSplit(), end_of_word_symbol="</w>"),
+    "whole": PresetTraits(),
+    "bert": _bert(lowercase=True),
+    "bert-cased": _bert(lowercase=False),
+    "sentencepiece": PresetTraits(
+        splitter=spec.Metaspace(prepend_scheme="never"),
+        form="NFKC",
+        space_mark="▁",
+        byte_fallback=True,
+        fuse_unk=True,
+        roles={"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"},
+    ),
+}
+BASES = tuple(PRESETS)
 _FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 
 
@@ -46,7 +106,7 @@ class Preset:
             object.__setattr__(self, "normalize", form)
         if self.lowercase not in (None, True, False) or self.single_digits not in (None, True, False):
             raise TokenizerError("lowercase and single_digits must each be True, False or None.")
-        if self.single_digits is False and self.base in ("bytes", "qwen") and self.pattern is None:
+        if self.single_digits is False and traits_of(self).single_digits and self.pattern is None:
             raise TokenizerError(f"The {self.base} pattern always splits digits. Use cl100k, or give a pattern.")
 
 
@@ -54,54 +114,56 @@ def as_preset(preset: str | Preset) -> Preset:
     return preset if isinstance(preset, Preset) else Preset(preset)
 
 
+def traits_of(preset: Preset) -> PresetTraits:
+    return PRESETS[preset.base]
+
+
 def is_byte_level(preset: Preset) -> bool:
-    return preset.base in PATTERNS
+    return traits_of(preset).pattern is not None
 
 
 def normalizers(preset: Preset) -> tuple[spec.Normalizer, ...]:
-    form = "NFKC" if preset.normalize is None and preset.base == "sentencepiece" else preset.normalize
+    traits = traits_of(preset)
+    form = traits.form if preset.normalize is None else preset.normalize
     steps: list[spec.Normalizer] = [spec.UnicodeForm(form)] if form else []  # type: ignore[arg-type]
-    if preset.base in ("bert", "bert-cased"):
-        lowercase = preset.base == "bert" if preset.lowercase is None else preset.lowercase
-        return (*steps, spec.BertNormalizer(lowercase=lowercase))
-    if preset.lowercase:
+    if traits.normalizer:
+        lowercase = traits.normalizer.lowercase if preset.lowercase is None else preset.lowercase
+        steps.append(replace(traits.normalizer, lowercase=lowercase))
+    elif preset.lowercase:
         steps.append(spec.Lowercase())
-    if preset.base == "sentencepiece":
+    if traits.space_mark:
         # Metaspace would not prepend to text that starts with a space, and " fox" would decode to "fox".
-        steps += [spec.Prepend("▁"), spec.Replace(" ", "▁")]
+        steps += [spec.Prepend(traits.space_mark), spec.Replace(" ", traits.space_mark)]
     return tuple(steps)
 
 
 def pre_tokenizers(preset: Preset) -> tuple[spec.PreTokenizer, ...]:
+    traits = traits_of(preset)
     digits = (spec.Digits(individual_digits=True),) if preset.single_digits else ()
-    pattern = preset.pattern or PATTERNS.get(preset.base)
+    pattern = preset.pattern or traits.pattern
     if is_byte_level(preset) and pattern == PATTERNS["gpt2"]:
         return (*digits, spec.ByteLevel())
     if pattern:
         split = (*digits, spec.Split(spec.Regex(pattern)))
         return (*split, spec.ByteLevel(use_regex=False)) if is_byte_level(preset) else split
-    if preset.base in ("bert", "bert-cased"):
-        return (spec.BertPreTokenizer(), *digits)
-    if preset.base == "sentencepiece":
-        return (spec.Metaspace(prepend_scheme="never"), *digits)
-    return digits if preset.base == "whole" else (spec.WhitespaceSplit(), *digits)
+    return (traits.splitter, *digits) if traits.splitter else digits
 
 
 def decoders(preset: Preset, model: spec.Model) -> tuple[spec.Decoder, ...] | None:
-    marks = isinstance(model, spec.WordPiece)
-    if preset.base in ("bert", "bert-cased") or (marks and preset.base == "words"):
-        return (spec.WordPieceDecoder(cleanup=preset.base != "words"),)
+    traits, marks = traits_of(preset), isinstance(model, spec.WordPiece)
+    if traits.subword_prefix or (marks and traits.drops_spaces):
+        return (spec.WordPieceDecoder(cleanup=bool(traits.subword_prefix)),)
     steps: list[spec.Decoder] = [spec.Replace(spec.Regex(r"\A##"), "")] if marks else []
     if is_byte_level(preset):
         return (*steps, spec.ByteLevel())
-    fallback = (spec.ByteFallback(),) if getattr(model, "byte_fallback", False) else ()
-    if preset.base == "end-of-word":
-        return (*fallback, spec.BpeDecoder())
-    if preset.base == "words":
+    fallback = (spec.ByteFallback(),) if model.byte_fallback else ()
+    if traits.end_of_word_symbol:
+        return (*fallback, spec.BpeDecoder(traits.end_of_word_symbol))
+    if traits.drops_spaces:
         # No token begins with a space, so this decoder joins all of them with spaces, as having none does.
         return (*fallback, spec.WordPieceDecoder(prefix=" ", cleanup=False)) if fallback else None
-    if preset.base == "sentencepiece":
-        return (*steps, spec.Replace("▁", " "), *fallback, spec.Fuse(), spec.StripDecoder(start=1))
+    if traits.space_mark:
+        return (*steps, spec.Replace(traits.space_mark, " "), *fallback, spec.Fuse(), spec.StripDecoder(start=1))
     return (*steps, *fallback, spec.Fuse())
 
 
@@ -111,9 +173,11 @@ def assemble(preset: Preset, model: spec.Model, added_tokens: tuple[spec.AddedTo
         model, normalizers(preset), pre_tokenizers(preset), (), decoders(preset, model), added_tokens
     )
     ids = {token.content: token.id for token in added_tokens}
-    if preset.base in ("bert", "bert-cased") and {"[CLS]", "[SEP]"} <= ids.keys():
+    roles = traits_of(preset).roles
+    first, separator = roles.get("cls_token"), roles.get("sep_token")
+    if first in ids and separator in ids:
         part = spec.TemplatePart
-        single = (part((ids["[CLS]"],)), part("A"), part((ids["[SEP]"],)))
-        pair = (*single, part("B", 1), part((ids["[SEP]"],), 1))
+        single = (part((ids[first],)), part("A"), part((ids[separator],)))
+        pair = (*single, part("B", 1), part((ids[separator],), 1))
         return replace(whole, post_processors=(spec.Template(single, pair),))
     return whole

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import add, itemgetter
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 MAX_VOCAB_SIZE = 1 << 22
 MAX_DOCUMENT_BYTES = 1 << 30
@@ -196,9 +196,42 @@ def after_byte_level(steps: tuple[PreTokenizer, ...]) -> tuple[PreTokenizer, ...
 # Models
 
 
+class ModelTraits:
+    """What the rest of the package asks of any model, so that it need not know the model's class.
+
+    These are the answers of a plain model. A class overrides one with a constant, or with a field of the same name.
+    """
+
+    has_merges: ClassVar[bool] = False  # so it has dropout, and a history of each token
+    has_scores: ClassVar[bool] = False  # so each segmentation has a probability
+    splits_words: ClassVar[bool] = True
+    whole_word_unknown: ClassVar[bool] = False  # One unknown character makes its whole word unknown.
+    drops_unknown: ClassVar[bool] = False  # Without an unknown token such text is left out, rather than refused.
+
+    vocab: Mapping[str, int]
+    merges: Merges = ()
+    continuing_subword_prefix: str = ""
+    end_of_word_suffix: str = ""
+    end_of_word_symbol: str = ""
+    byte_fallback: bool = False
+    fuse_unk: bool = True
+    max_input_chars_per_word: int = 64 * MAX_DOCUMENT_BYTES
+
+    @property
+    def token_count(self) -> int:
+        """The number of ids that the model takes. Added tokens that it lacks come after them."""
+        return len(self.vocab)
+
+    def tokens_by_id(self) -> dict[int, str]:
+        return dict(zip(self.vocab.values(), self.vocab, strict=True))
+
+
 @dataclass(frozen=True)
-class Bpe:
+class Bpe(ModelTraits):
     """A pair's rank is its place in `merges`. The lowest rank merges first, and the leftmost among equals."""
+
+    has_merges = True
+    drops_unknown = True
 
     vocab: Mapping[str, int] = field(repr=False)
     merges: Merges = field(repr=False)
@@ -222,7 +255,9 @@ class Bpe:
 
 
 @dataclass(frozen=True)
-class WordPiece:
+class WordPiece(ModelTraits):
+    whole_word_unknown = True
+
     vocab: Mapping[str, int] = field(repr=False)
     unk_token: str | None = "[UNK]"
     continuing_subword_prefix: str = "##"
@@ -230,8 +265,10 @@ class WordPiece:
 
 
 @dataclass(frozen=True)
-class Unigram:
+class Unigram(ModelTraits):
     """A piece's id is its place. Where a spelling repeats, the last one counts."""
+
+    has_scores = True
 
     pieces: tuple[str, ...] = field(repr=False)
     scores: tuple[float, ...] = field(repr=False)
@@ -240,16 +277,26 @@ class Unigram:
     sentencepiece_arithmetic: bool = False  # round path scores, and so break ties, as sentencepiece does
 
     @cached_property
-    def vocab(self) -> Mapping[str, int]:
+    def vocab(self) -> Mapping[str, int]:  # type: ignore[override]
         return dict(zip(self.pieces, range(len(self.pieces)), strict=True))
 
     @property
     def unk_token(self) -> str | None:
         return None if self.unk_id is None else self.pieces[self.unk_id]
 
+    @property
+    def token_count(self) -> int:
+        return len(self.pieces)
+
+    def tokens_by_id(self) -> dict[int, str]:
+        return dict(enumerate(self.pieces))
+
 
 @dataclass(frozen=True)
-class WordLevel:
+class WordLevel(ModelTraits):
+    splits_words = False
+    whole_word_unknown = True
+
     vocab: Mapping[str, int] = field(repr=False)
     unk_token: str | None = None
 
@@ -258,13 +305,13 @@ PlainModel = Bpe | WordPiece | Unigram | WordLevel
 
 
 @dataclass(frozen=True)
-class MaxMatch:
+class MaxMatch(ModelTraits):
     """Longest match over another model's vocabulary, with that model's marks and its way with unknown text."""
 
     base: PlainModel
 
     @property
-    def vocab(self) -> Mapping[str, int]:
+    def vocab(self) -> Mapping[str, int]:  # type: ignore[override]
         return self.base.vocab
 
     @property
@@ -374,9 +421,7 @@ class TokenizerSpec:
     @cached_property
     def spellings(self) -> list[str | None]:
         """Each id's token, or None in a gap."""
-        listed = enumerate(self.model.pieces) if isinstance(self.model, Unigram) else ()
-        by_id = dict(listed) | dict(zip(self.model.vocab.values(), self.model.vocab, strict=True))
-        by_id |= {token.id: token.content for token in self.added_tokens}
+        by_id = self.model.tokens_by_id() | {token.id: token.content for token in self.added_tokens}
         return list(map(by_id.get, range(max(by_id, default=-1) + 1)))
 
     @cached_property

@@ -78,7 +78,7 @@ class Tokenizer:
     @property
     def merges(self) -> Sequence[tuple[str, str]]:
         """A BPE model's merges, the first to apply first. Other models have none."""
-        return list(self._spec.model.merges) if isinstance(self._spec.model, spec.Bpe) else []
+        return list(self._spec.model.merges)
 
     @property
     def bos_token(self) -> str | None:

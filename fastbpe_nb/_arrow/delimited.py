@@ -5,7 +5,6 @@ drop or let swallow the following rows without a word, is reported.
 """
 
 import csv
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .._errors import RowError, TokenizerError
+from .._errors import RowError, TokenizerError, warn
 from .._kernels.corpus.delimited import BEGIN, END, FIELDS, ROW, STRAY_QUOTE, find_rows
 from .._spec import MAX_DOCUMENT_BYTES
 from .._storage.locations import File
@@ -41,7 +40,7 @@ def delimited_parts(file: File, reading: Reading) -> list[Part]:
     head = next(read_blocks(file, reading, _HEADER_BYTES), b"")[: _HEADER_BYTES - 1] + b"\n"
     delimiter, header, names = _find_header(file, head, reading) if head.strip() else (",", 0, [reading.column])
     if header > 1:
-        warnings.warn(f"{file.name}: took the {header - 1} row(s) above the header for a title.", stacklevel=2)
+        warn(f"{file.name}: took the {header - 1} row(s) above the header for a title.")
     schema = pa.schema([(name, pa.large_string()) for name in names])
     return [DelimitedPart(file=file, size=text_size(file), schema=schema, delimiter=delimiter, header=header)]
 

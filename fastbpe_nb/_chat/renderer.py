@@ -1,13 +1,12 @@
 """A conversation to text, with the places of its control tokens and of what the assistant says."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from .._chat_templates import BUILT_IN
 from .._encoding.encoder import Encoder
-from .._errors import TokenizerError
+from .._errors import TokenizerError, warn
 from .._spec import TokenizerSpec
 from .assistant import TurnShape, assistant_spans, generated_spans, turn_shape
 from .draft import Blank
@@ -37,10 +36,9 @@ class Renderer:
             self.encoder = Encoder(replace(spec, added_tokens=tuple(added)))
         needed = next((tokens for text, tokens in BUILT_IN.values() if text == source), ())[:2]
         if missing := [token for token in needed if token not in {each.content for each in spec.added_tokens}]:
-            warnings.warn(
+            warn(
                 f"The tokenizer has no tokens {missing}, so the template's markers are plain text, which a message "
-                f"can imitate. Use tokenizer.add_tokens({missing}, special=True).",
-                stacklevel=4,
+                f"can imitate. Use tokenizer.add_tokens({missing}, special=True)."
             )
 
     def text(self, request: Request) -> str:

@@ -1,12 +1,11 @@
 """Truncate and pad encoded rows into the arrays that a model takes."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrow.id_rows import IdRows
-from .._errors import RowError, TokenizerError, require_choice, require_int
+from .._errors import RowError, TokenizerError, require_choice, require_int, warn
 from .._kernels.jit import Int64s
 from .._spec import MAX_DOCUMENT_BYTES, TemplatePart, TokenizerSpec
 from .assembly import fill_template, part_lengths
@@ -31,7 +30,7 @@ def checked_shape(spec: TokenizerSpec, max_length: Any, padding: Any, truncation
         if max_length > MAX_DOCUMENT_BYTES:
             raise TokenizerError(f"max_length must be at most {MAX_DOCUMENT_BYTES:,}, not {max_length:,}.")
         if not needs_length:
-            warnings.warn("max_length does nothing without truncation=True or padding='max_length'.", stacklevel=3)
+            warn("max_length does nothing without truncation=True or padding='max_length'.")
     elif needs_length:
         max_length = spec.carried.get("model_max_length")
         if type(max_length) is not int or not 0 < max_length <= MAX_DOCUMENT_BYTES:

@@ -1,18 +1,17 @@
 """From words to ids: the model, behind caches."""
 
-import warnings
 from functools import cached_property
 
 import numpy as np
 
-from .._errors import TokenizerError
+from .._errors import TokenizerError, warn
 from .._kernels.encoding.word_cache import COPY_MARGIN
 from .._kernels.encoding.word_steps import JOIN_BITS, Joins, cut_words, join_slot
 from .._kernels.jit import Int32s
 from .._kernels.text.word_table import SHORT
 from .._kernels.words import Words
 from .._models.build import word_model
-from .._spec import BYTE_SPELLINGS, Bpe, TokenizerSpec
+from .._spec import BYTE_SPELLINGS, TokenizerSpec
 from .._text.code_point_ranges import CODE_POINTS
 from .word_cache import WordCache, WordIds
 
@@ -39,7 +38,7 @@ class WordEncoder:
         self._spec, self.model = spec, word_model(spec)
         self._idle: list[WordCache] = []
         spells_all = spec.byte_level and all(map(spec.model.vocab.__contains__, BYTE_SPELLINGS))
-        self._may_drop = isinstance(spec.model, Bpe) and spec.model.unk_token is None and not spells_all
+        self._may_drop = spec.model.drops_unknown and spec.model.unk_token is None and not spells_all
 
     def __call__(self, words: Words) -> WordIds:
         try:
@@ -63,10 +62,9 @@ class WordEncoder:
     def _warn_of_dropped(self, words: Words, dropped: np.ndarray) -> None:
         if dropped.any():
             self._may_drop = False
-            warnings.warn(
+            warn(
                 f"The vocabulary cannot spell all of {_shown(words, int(dropped.argmax()))} and has no unknown token. "
-                "As in tokenizers, such characters get no id, so decoding will not bring them back.",
-                stacklevel=2,
+                "As in tokenizers, such characters get no id, so decoding will not bring them back."
             )
 
     def _new_cache(self) -> WordCache:

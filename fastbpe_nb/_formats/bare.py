@@ -1,7 +1,6 @@
 """What the formats share that hold a model alone, and leave its normalizer and splitter to a preset."""
 
 import logging
-import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from itertools import product, takewhile
@@ -9,7 +8,7 @@ from operator import attrgetter, itemgetter
 
 from .. import _presets as presets
 from .. import _spec as spec
-from .._errors import TokenizerError, shown
+from .._errors import TokenizerError, shown, warn
 from .._presets import Preset
 
 UNKNOWN, END_OF_WORD = "<unk>", "</w>"
@@ -45,8 +44,8 @@ def preset_of(tokenizer: spec.TokenizerSpec) -> Preset:
     patterns = [None, *(pattern.source for pattern in splits if isinstance(pattern, spec.Regex))]
     forms = [None, False, *(step.form for step in tokenizer.normalizers if isinstance(step, spec.UnicodeForm))]
     model = tokenizer.model
-    marks_ends = isinstance(model, spec.Bpe) and bool(model.end_of_word_symbol or model.end_of_word_suffix)
-    bases = sorted(presets.BASES, key=lambda base: (base == "end-of-word") != marks_ends)
+    marks_ends = bool(model.end_of_word_symbol or model.end_of_word_suffix)
+    bases = sorted(presets.BASES, key=lambda base: bool(presets.PRESETS[base].end_of_word_symbol) != marks_ends)
     wanted = _pipeline(tokenizer.normalizers, tokenizer.pre_tokenizers)
     for pattern, digits, lowercase, form, base in product(patterns, (None, True), (None, True), forms, bases):
         preset = Preset(base, pattern=pattern, normalize=form, lowercase=lowercase, single_digits=digits)  # type: ignore[arg-type]
@@ -95,6 +94,4 @@ def require_same_additions(tokenizer: spec.TokenizerSpec, reloaded: spec.Tokeniz
         raise TokenizerError(f"the ordinary token {shown(reloaded.spellings[min(gained)])} would come back as special.")
     lost_ids = tokenizer.special_ids - reloaded.special_ids
     if special := {token.content: token.id for token in tokenizer.added_tokens if token.id in lost_ids}:
-        warnings.warn(
-            f"The format does not mark special tokens. Load it with special_tokens={shown(special)}.", stacklevel=2
-        )
+        warn(f"The format does not mark special tokens. Load it with special_tokens={shown(special)}.")

@@ -2,13 +2,12 @@
 
 import errno
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from .. import _spec as spec
-from .._errors import TokenizerError, require_int, shown
+from .._errors import TokenizerError, require_int, shown, warn
 from .._presets import Preset, as_preset
 from . import detection, hub, subword_nmt, tiktoken_ranks, vocab_merges, vocab_txt
 from .reading import Json, collector_paused, naming
@@ -69,7 +68,7 @@ def _locate(path_or_name: str | os.PathLike[str], revision: str | None) -> Path:
     path = Path(os.path.expanduser(path_or_name))
     if os.path.exists(path):
         if revision is not None:
-            warnings.warn(f"{path} is a local path, so revision={revision!r} does not apply.", stacklevel=2)
+            warn(f"{path} is a local path, so revision={revision!r} does not apply.")
         return path
     if path.suffix.lower() in detection.SUFFIXES or not (
         isinstance(path_or_name, str) and hub.could_be_name(path_or_name)
@@ -85,11 +84,10 @@ def _as_folder(tokenizer: spec.TokenizerSpec, path: Path, config: Json, format: 
     if format == "json":
         return tokenizer
     if format == "sentencepiece" and "tokenizer_class" in config:
-        warnings.warn(
+        warn(
             f"{path} has no tokenizer.json, so these are sentencepiece's own ids. transformers' "
             f"{shown(config['tokenizer_class'])} may renumber them or add tokens: to get its ids, load the folder "
-            "that its save_pretrained writes.",
-            stacklevel=2,
+            "that its save_pretrained writes."
         )
     return stated.with_options(tokenizer, config)
 

@@ -29,7 +29,7 @@ def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
     version, merges = read_merges(path)
     if version not in (None, "0.1", "0.2"):
         raise TokenizerError(f"codes of version {shown(version)} are unknown: there are 0.1 and 0.2.")
-    if _spells_bytes(merges) or (preset is not None and preset.base != _PRESET.base):
+    if _spells_bytes(merges) or (preset is not None and not presets.traits_of(preset).end_of_word_symbol):
         raise TokenizerError(
             "subword-nmt's codes are over characters, and take no preset but end-of-word. If these are the merges of "
             "another tokenizer, call the file merges.txt and put its vocab.json beside it."

@@ -1,7 +1,6 @@
 """The one check that every loaded tokenizer passes, whatever its format. Kernels trust what it lets through."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
@@ -10,7 +9,7 @@ from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from .. import _spec as spec
-from .._errors import TokenizerError, require_unicode, shown
+from .._errors import TokenizerError, require_unicode, shown, warn
 from .._text import pattern_syntax
 
 MAX_TOKEN_CHARACTERS = 1 << 20
@@ -30,7 +29,7 @@ def validate(tokenizer: spec.TokenizerSpec) -> None:
     _check_fields(model, skip=("vocab", "merges", "pieces", "scores"))
     _check_added_tokens(tokenizer, model)
     _check_steps(tokenizer)
-    if tokenizer.byte_level and isinstance(model, spec.Bpe | spec.Unigram) and model.byte_fallback:
+    if tokenizer.byte_level and model.byte_fallback:
         _warn_of_byte_fallback(model)
 
 
@@ -86,14 +85,13 @@ def _check_merges(model: spec.Bpe) -> None:
         raise TokenizerError(f"the end-of-word symbol {shown(model.end_of_word_symbol)} is not in the vocabulary.")
 
 
-def _warn_of_byte_fallback(model: spec.Bpe | spec.Unigram) -> None:
+def _warn_of_byte_fallback(model: spec.Model) -> None:
     marked = isinstance(model, spec.Bpe) and (model.continuing_subword_prefix or model.end_of_word_suffix)
     falls_back = marked or not all(map(model.vocab.__contains__, spec.BYTE_SPELLINGS))
     if falls_back and any(map(model.vocab.__contains__, spec.BYTE_PIECES)):
-        warnings.warn(
+        warn(
             "The tokenizer is byte-level and has byte fallback too. A byte without a token gets its own piece here, "
-            "but in tokenizers the pieces of its printable stand-in, so ids can differ.",
-            stacklevel=2,
+            "but in tokenizers the pieces of its printable stand-in, so ids can differ."
         )
 
 

@@ -1,13 +1,12 @@
 """GPT-2's pair of files: `vocab.json` maps tokens to ids, and `merges.txt` lists the merges."""
 
 import json
-import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from .. import _presets as presets
 from .. import _spec as spec
-from .._errors import TokenizerError, shown
+from .._errors import TokenizerError, shown, warn
 from . import bare
 from .merge_lines import dump_merges, read_merges
 from .reading import naming, read_json
@@ -59,8 +58,8 @@ def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: spec.Mer
         unk_token=None if byte_level else next((token for token in (bare.UNKNOWN, "[UNK]") if token in vocab), None),
         continuing_subword_prefix=prefix,
         end_of_word_suffix=suffix,
-        end_of_word_symbol=bare.END_OF_WORD if preset.base == "end-of-word" and not suffix else "",
-        fuse_unk=preset.base == "sentencepiece",
+        end_of_word_symbol="" if suffix else presets.traits_of(preset).end_of_word_symbol,
+        fuse_unk=presets.traits_of(preset).fuse_unk,
         byte_fallback=not byte_level and all(map(vocab.__contains__, spec.BYTE_PIECES)),
     )
     return presets.assemble(preset, model, bare.usual_special_tokens(vocab, made))
@@ -76,7 +75,7 @@ def _check_complete(vocab: Mapping[str, int], merges: spec.Merges) -> None:
     if len(orphans) > max(len(merges) // 100, 8):
         raise TokenizerError(f"{problem}. The file is cut off, or belongs to another vocabulary.")
     if orphans:
-        warnings.warn(f"In {MERGES}, {problem}. Check that the file is not cut off.", stacklevel=2)
+        warn(f"In {MERGES}, {problem}. Check that the file is not cut off.")
 
 
 def _joins_two(token: str, vocab: Collection[str]) -> bool:

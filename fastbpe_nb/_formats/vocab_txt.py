@@ -1,12 +1,11 @@
 """BERT's `vocab.txt`: a WordPiece token a line. Its id is the line's number, from 0."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 from .. import _presets as presets
 from .. import _spec as spec
-from .._errors import TokenizerError, shown
+from .._errors import TokenizerError, shown, warn
 from . import bare
 from .reading import read_lines
 
@@ -27,10 +26,9 @@ def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
     # Published vocabularies have such lines, so they count. But one that slipped in moves every later id.
     odd = (at for at, token in enumerate(tokens) if vocab[token] != at or " " in token or not lines[at].strip(" \t"))
     if (at := next(odd, None)) is not None:
-        warnings.warn(
+        warn(
             f"{path}: line {at + 1}, {shown(lines[at])}, is empty, has a space or is repeated later. It takes an id "
-            "that no text gets, as in tokenizers. Remove the line if the model was not trained with it.",
-            stacklevel=2,
+            "that no text gets, as in tokenizers. Remove the line if the model was not trained with it."
         )
     return _assemble(preset, vocab)
 

@@ -6,7 +6,7 @@ from .._arrow.buffers import pack
 from .._kernels.jit import Int32s
 from .._kernels.models.lattice import SEPARATOR
 from .._kernels.models.max_match import BYTES_SO_FAR, ID, NO_TOKEN, TOKENS_SO_FAR, MaxMatchTables, link_failures
-from .._spec import MAX_DOCUMENT_BYTES, Bpe, TokenizerSpec, WordLevel, WordPiece, plain_model
+from .._spec import TokenizerSpec, WordPiece, plain_model
 from .trie import build_trie
 from .vocabulary import (
     END_MARK,
@@ -41,12 +41,12 @@ def max_match_model(spec: TokenizerSpec) -> WordModel:
         marks_last_unit=bool(suffix and not symbol),
         marks_end=bool(symbol),
         byte_level=spec.byte_level,
-        max_units=model.max_input_chars_per_word if isinstance(model, WordPiece) else 64 * MAX_DOCUMENT_BYTES,
+        max_units=model.max_input_chars_per_word,
         unknown=unknown_id(spec),
-        whole_word_unknown=isinstance(model, WordPiece | WordLevel),
+        whole_word_unknown=model.whole_word_unknown,
         fallback=fallback_ids(spec),
-        fuse_unknown=not isinstance(model, Bpe) or model.fuse_unk,
-        drop_unknown=isinstance(model, Bpe),
+        fuse_unknown=model.fuse_unk,
+        drop_unknown=model.drops_unknown,
     )
     return WordModel(tables, 1 + bool(symbol), 1, not (prefix or suffix or symbol or tables.whole_word_unknown))
 

@@ -132,7 +132,7 @@ def require_fit(spec: TokenizerSpec, sampling: object) -> None:
 
 def make_sampler(spec: TokenizerSpec, model: WordModel, sampling: Sampling) -> Sampler:
     require_fit(spec, sampling)
-    if isinstance(sampling, Dropout) and isinstance(spec.model, Bpe):
+    if isinstance(sampling, Dropout) and spec.model.has_merges:
         return MergeSampler(model, sampling.p)
     return LatticeSampler(spec, model, sampling)
 

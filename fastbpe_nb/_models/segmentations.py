@@ -9,7 +9,7 @@ from itertools import count, islice
 import pyarrow as pa
 
 from .._errors import TokenizerError, require_int
-from .._spec import Bpe, TokenizerSpec, WordLevel
+from .._spec import TokenizerSpec
 from .samplers import log_weights, require_fit
 from .sampling import Sampling, Uniform, UnigramSampling
 from .word_model import WordModel
@@ -64,7 +64,7 @@ def _size(words: list[Word], most: int, caller: str) -> int:
 
 
 def _edges(spec: TokenizerSpec, model: WordModel, word: bytes) -> list[list[Edge]]:
-    if isinstance(spec.model, WordLevel):
+    if not spec.model.splits_words:
         return [[Edge(plain_ids(model, word)[0], 1)]]
     return lattice_edges(spec, model, word)
 
@@ -104,7 +104,7 @@ def _rows(spec: TokenizerSpec, model: WordModel, word: Word, sampling: Sampling)
         yield from ((share, ids) for _, ids in paths if ids != plain)
     elif isinstance(sampling, UnigramSampling):
         yield from _likeliest(_by_weight(_edges(spec, model, word), log_weights(spec, sampling).tolist()))
-    elif isinstance(spec.model, Bpe):
+    elif spec.model.has_merges:
         yield from _merge_dropout(model, word, sampling.p)
     else:
         yield from _likeliest([_by_skipping(leaving, sampling.p) for leaving in _edges(spec, model, word)])

@@ -13,7 +13,6 @@ from .._spec import (
     Template,
     TokenizerSpec,
     Unigram,
-    WordLevel,
     plain_model,
 )
 
@@ -52,15 +51,15 @@ def shrink(spec: TokenizerSpec, vocab_size: int) -> TokenizerSpec:
 
 def _needed(spec: TokenizerSpec, model: PlainModel) -> Iterator[str]:
     """The tokens that other parts name, and those without which some text could no longer be spelled."""
-    named = [model.unk_token, getattr(model, "end_of_word_symbol", None), *spec.roles.values()]
+    named = [model.unk_token, model.end_of_word_symbol or None, *spec.roles.values()]
     named += [token.content for token in spec.added_tokens]
     parts = (*spec.template.single, *spec.template.pair)
     named += [spec.spellings[n] for part in parts if isinstance(part.content, tuple) for n in part.content]
-    if getattr(model, "byte_fallback", False):
+    if model.byte_fallback:
         named += BYTE_PIECES
     yield from (token for token in named if token is not None and token in spec.vocab)
-    if not isinstance(model, WordLevel):
-        prefix, suffix = getattr(model, "continuing_subword_prefix", ""), getattr(model, "end_of_word_suffix", "")
+    if model.splits_words:
+        prefix, suffix = model.continuing_subword_prefix, model.end_of_word_suffix
         yield from (token for token in model.vocab if len(token.removeprefix(prefix).removesuffix(suffix)) <= 1)
         yield from (token for token in model.vocab if len(token) == 1)
 

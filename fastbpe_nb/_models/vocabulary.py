@@ -12,10 +12,8 @@ from .._kernels.models.trie import Trie
 from .._spec import (
     BYTE_PIECES,
     BYTE_SPELLINGS,
-    Bpe,
     TokenizerSpec,
     Unigram,
-    WordPiece,
     plain_model,
 )
 
@@ -56,7 +54,7 @@ def unknown_id(spec: TokenizerSpec) -> int:
 def fallback_ids(spec: TokenizerSpec) -> Int32s:
     """Return the token that stands in for each byte of unknown text, or -1."""
     model = plain_model(spec.model)
-    vocab = model.vocab if isinstance(model, Bpe | Unigram) and model.byte_fallback else {}
+    vocab = model.vocab if model.byte_fallback else {}
     return np.array([vocab.get(piece, -1) for piece in BYTE_PIECES], np.int32)
 
 
@@ -80,9 +78,7 @@ def build_edges(spec: TokenizerSpec, trie: Trie, numbers: Int64s) -> Edges:
 def word_marks(spec: TokenizerSpec) -> tuple[str, str, str]:
     """Return the prefix of a word's later tokens, the suffix of its last unit and the symbol after it, or ""."""
     model = plain_model(spec.model)
-    if isinstance(model, Bpe):
-        return model.continuing_subword_prefix, model.end_of_word_suffix, model.end_of_word_symbol
-    return model.continuing_subword_prefix if isinstance(model, WordPiece) else "", "", ""
+    return model.continuing_subword_prefix, model.end_of_word_suffix, model.end_of_word_symbol
 
 
 def marked_keys(spec: TokenizerSpec) -> list[bytes]:

@@ -82,10 +82,10 @@ def _described(spec: TokenizerSpec, step: Any) -> str:
 def _missing_bytes(spec: TokenizerSpec) -> list[int] | None:
     """None for a vocabulary that is not meant to hold the bytes."""
     if spec.byte_level:
-        suffix = getattr(spec.model, "end_of_word_suffix", "")
+        suffix = spec.model.end_of_word_suffix
         return [byte for byte, unit in enumerate(BYTE_SPELLINGS) if not {unit, unit + suffix} & spec.vocab.keys()]
     missing = np.flatnonzero(fallback_ids(spec) < 0).tolist()
-    return missing if len(missing) < 256 or getattr(spec.model, "byte_fallback", False) else None
+    return missing if len(missing) < 256 or spec.model.byte_fallback else None
 
 
 def _numbers(tokenizer: Tokenizer, texts: list[bytes]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .._errors import TokenizerError, import_extra
+from .._errors import TokenizerError, import_extra, warn
 from .._storage.atomic import write_atomically
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -94,10 +94,9 @@ def rendered(figure: Any, format: str) -> bytes:
     families, missing = _fonts_for({char for text in texts for char in text.get_text()} - {"\n"})
     escapes = {ord(char): ascii(char)[1:-1] for char in missing if format != "svg"}
     if escapes:
-        warnings.warn(
+        warn(
             f"No font that matplotlib knows holds {''.join(sorted(missing))[:10]!r}, so the picture shows escapes. "
-            "Save it as .svg, or install a font such as Noto Sans and delete matplotlib's cache of fonts.",
-            stacklevel=2,
+            "Save it as .svg, or install a font such as Noto Sans and delete matplotlib's cache of fonts."
         )
     for text in texts:
         text.set(text=text.get_text().translate(escapes), fontfamily=[*families, "sans-serif"])

@@ -10,7 +10,7 @@ import numpy as np
 from .._decoding.plan import plan_of
 from .._decoding.steps import spelled_bytes
 from .._kernels.jit import Int64s
-from .._spec import BYTE_SPELLINGS, Bpe, ByteLevel, TokenizerSpec, WordPieceDecoder
+from .._spec import BYTE_SPELLINGS, ByteLevel, TokenizerSpec, WordPieceDecoder
 from .._tokenizer import Tokenizer, spec_of
 from .histograms import Histogram
 
@@ -52,7 +52,7 @@ def duplicates(tokenizer: Tokenizer) -> list[list[int]]:
 
 def _plainly_distinct(spec: TokenizerSpec) -> bool:
     """In the usual byte-level BPE, other spellings are other bytes. Decoding it all would outlast a small corpus."""
-    if not isinstance(spec.model, Bpe) or list(map(type, spec.decoders or ())) != [ByteLevel]:
+    if not spec.model.has_merges or list(map(type, spec.decoders or ())) != [ByteLevel]:
         return False
     return all(token.special for token in spec.added_tokens) and not _NOT_A_BYTE.search("".join(spec.model.vocab))
 

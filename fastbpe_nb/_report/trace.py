@@ -7,7 +7,6 @@ from .._encoding.strings import model_words
 from .._errors import TokenizerError
 from .._models.sampling import Sampling
 from .._models.word_views import merge_steps
-from .._spec import Bpe
 from .._tokenizer import Tokenizer, encoder_of, spec_of
 
 MAX_TRACED_WORD = 1000
@@ -47,9 +46,7 @@ def trace(tokenizer: Tokenizer, text: str, *, sampling: Sampling | None = None, 
     spec = spec_of(tokenizer)
     ids = tokenizer.encode(text, add_special_tokens=False, sampling=sampling, seed=seed)
     words = (
-        dict.fromkeys(model_words(encoder_of(tokenizer), text))
-        if isinstance(spec.model, Bpe) and sampling is None
-        else {}
+        dict.fromkeys(model_words(encoder_of(tokenizer), text)) if spec.model.has_merges and sampling is None else {}
     )
     return {
         "ids": ids,

@@ -11,7 +11,6 @@ from .._encoding.strings import model_words
 from .._errors import TokenizerError
 from .._models.sampling import Dropout, Sampling, Uniform, UnigramSampling
 from .._models.word_views import Edge, lattice_edges, plain_ids
-from .._spec import Unigram, WordLevel
 from .._tokenizer import Tokenizer, encoder_of, spec_of
 from . import canvas
 from .escaping import shortened, visible
@@ -27,7 +26,7 @@ def plot_word(
     words = model_words(encoder_of(tokenizer), word)
     if not 0 < sum(map(len, words)) <= MAX_PLOTTED_BYTES:
         raise TokenizerError(f"A lattice is drawn for 1 to {MAX_PLOTTED_BYTES} bytes of text. Give such a word.")
-    if isinstance(spec_of(tokenizer).model, WordLevel):
+    if not spec_of(tokenizer).model.splits_words:
         raise TokenizerError("A WordLevel model never splits a word, so there is no lattice. Leave out --plot.")
     arcs = list(_arcs(tokenizer, words))
     nodes = sorted({node for start, edge, _ in arcs for node in (start, edge.stop)})
@@ -92,7 +91,7 @@ def distinct_splits(tokenizer: Tokenizer, word: str, sampling: Sampling, seed: i
 
 def _draw_growth(panel: Any, tokenizer: Tokenizer, word: str, sampling: Sampling | None, seed: int) -> None:
     """Unigram has no dropout, so its own sampler takes that place."""
-    usual = UnigramSampling(0.2) if isinstance(spec_of(tokenizer).model, Unigram) else Dropout(0.1)
+    usual = UnigramSampling(0.2) if spec_of(tokenizer).model.has_scores else Dropout(0.1)
     samplers = {type(each): each for each in (usual, Uniform(), sampling) if each is not None}
     for k, sampler in enumerate(samplers.values()):
         found = distinct_splits(tokenizer, word, sampler, seed)

@@ -4,7 +4,6 @@ import errno
 import glob
 import os
 import re
-import warnings
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -14,7 +13,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 from pyarrow import fs
 
-from .._errors import TokenizerError
+from .._errors import TokenizerError, warn
 
 FORMATS = {
     "parquet": (".parquet", ".pq", ".parq"),
@@ -155,10 +154,9 @@ def _folder(place: Location, folder: str, root: str) -> list[File]:
             raise TokenizerError(f"The corpus is empty: the folder {place.scheme}{folder} holds no files.")
         return files
     if left_out := sorted(file.name for file in set(visible) - set(data)):
-        warnings.warn(
+        warn(
             f"Left out {len(left_out)} of the folder's files, such as {left_out[0]}: their names do not mark them "
-            "as data. To read them, name them or give a glob.",
-            stacklevel=2,
+            "as data. To read them, name them or give a glob."
         )
     return data
 

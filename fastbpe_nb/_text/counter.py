@@ -1,6 +1,5 @@
 """Count the words of text, in memory that follows the number of distinct words."""
 
-import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 
 from .. import _spec as spec
 from .._arrow.buffers import as_text, string_array, text_buffers, text_chunks
-from .._errors import RowError, TokenizerError
+from .._errors import RowError, TokenizerError, warn
 from .._kernels.jit import Int64s
 from .._kernels.text.sorting import sort_by_bytes
 from .._kernels.text.word_table import ENTRY, SHORT, list_words
@@ -36,10 +35,9 @@ def _checked_chunks(array: pa.Array) -> Iterator[tuple[int, Segments]]:
 def _say_once_if_slower(pattern: spec.Pattern) -> None:
     # A pattern without an automaton has a stronger warning of its own.
     if isinstance(pattern, spec.Regex) and pattern not in KNOWN_PATTERNS and matcher(pattern).automaton is not None:
-        warnings.warn(
+        warn(
             f"The pattern {pattern.source[:200]!r} is matched a character at a time, which is slower than the "
-            "built-in patterns.",
-            stacklevel=2,
+            "built-in patterns."
         )
 
 

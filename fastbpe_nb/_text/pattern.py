@@ -1,11 +1,10 @@
 """Find the matches of a pattern: in a kernel where an automaton can, and with the `regex` module otherwise."""
 
-import warnings
 from functools import lru_cache
 
 import numpy as np
 
-from .._errors import TokenizerError
+from .._errors import TokenizerError, warn
 from .._kernels.jit import Bytes, Int32s
 from .._kernels.text.automaton import Automaton, match_pieces
 from .._spec import Pattern, Regex
@@ -34,10 +33,9 @@ class Matcher:
                 self._regex = regex.compile(written)
             except (regex.error, OverflowError) as error:
                 raise TokenizerError(f"Cannot use the pattern {self.source[:200]!r}: {error}.") from None
-            warnings.warn(
+            warn(
                 f"The pattern {self.source[:200]!r} runs through the regex module, which is much slower than the "
-                "built-in patterns. Without backreferences and long look-arounds it would run in a kernel.",
-                stacklevel=2,
+                "built-in patterns. Without backreferences and long look-arounds it would run in a kernel."
             )
 
     def find(self, text: Bytes, begins: Int32s, ends: Int32s) -> tuple[Int32s, Int32s]:

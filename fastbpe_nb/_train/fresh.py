@@ -1,22 +1,19 @@
 """Train a new tokenizer: special tokens, then the alphabet, then what the model learns."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from .._arrow.buffers import string_array
-from .._errors import TokenizerError
-from .._presets import Preset, assemble, is_byte_level
+from .._errors import TokenizerError, warn
+from .._presets import Preset, assemble, is_byte_level, traits_of
 from .._spec import BYTE_PIECES, BYTE_SPELLINGS, MAX_DOCUMENT_BYTES, Bpe, Model, TokenizerSpec, Unigram, WordPiece
 from .merges import learn_merges
 from .options import TrainOptions
-from .specials import WORD_MARKS, Specials, choose_specials, uses_byte_fallback
+from .specials import Specials, choose_specials, uses_byte_fallback
 from .tokens import in_byte_spelling
 from .words import CountedWords
-
-_SPACED = ("bert", "bert-cased", "words")
 
 
 def check_before_reading(preset: Preset, options: TrainOptions) -> Specials:
@@ -30,11 +27,11 @@ def check_before_reading(preset: Preset, options: TrainOptions) -> Specials:
 
 def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> tuple[TokenizerSpec, pa.Table | None]:
     specials = check_before_reading(preset, options)
-    fallback = uses_byte_fallback(preset, options)
-    prefix = "##" if options.model == "wordpiece" or preset.base in ("bert", "bert-cased") else ""
+    traits, fallback = traits_of(preset), uses_byte_fallback(preset, options)
+    prefix = "##" if options.model == "wordpiece" else traits.subword_prefix
     reserved = [*specials.tokens, *(BYTE_PIECES if fallback else ())]
     # sentencepiece cannot load a piece that holds NUL, and its byte piece loses nothing.
-    taken = {*reserved, *["\0"] * (fallback and preset.base == "sentencepiece")}
+    taken = {*reserved, *["\0"] * (fallback and bool(traits.space_mark))}
     alphabet = [token for token in _alphabet(preset, words, options, prefix) if token not in taken]
     _require_room(preset, options, reserved, len(alphabet))
     unknown, history = specials.roles.get("unk_token"), None
@@ -50,15 +47,15 @@ def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> t
             merges=(),
             unk_token=unknown,
             continuing_subword_prefix=prefix,
-            fuse_unk=preset.base == "sentencepiece",
+            fuse_unk=traits.fuse_unk,
             byte_fallback=fallback,
-            end_of_word_symbol="</w>" if preset.base == "end-of-word" else "",
+            end_of_word_symbol=traits.end_of_word_symbol,
         )
         learned, history = learn_merges(assemble(preset, model, specials.added), words, options, from_units=True)
         model = learned.model
     if options.model == "wordpiece":
         # BERT gives up on a word of over 100 characters. Presets that promise a round trip must not.
-        model = WordPiece(model.vocab, unknown, prefix, 100 if preset.base in _SPACED else MAX_DOCUMENT_BYTES)
+        model = WordPiece(model.vocab, unknown, prefix, 100 if traits.drops_spaces else MAX_DOCUMENT_BYTES)
     spec = assemble(preset, model, specials.added)
     return replace(spec, roles=specials.roles, chat_template=specials.chat_template), history
 
@@ -68,7 +65,7 @@ def _alphabet(preset: Preset, words: CountedWords, options: TrainOptions, prefix
         units = continuing = sorted(BYTE_SPELLINGS)
     else:
         units, continuing = words.alphabet(options.character_coverage)
-    if symbol := WORD_MARKS.get(preset.base):
+    if symbol := traits_of(preset).word_mark:
         units = sorted({*units, symbol})
     return [*units, *(prefix + unit for unit in continuing)] if prefix else units
 
@@ -103,10 +100,9 @@ def _unigram_pieces(
         progress=options.progress,
     )
     if (size := len(reserved) + len(pieces)) < options.vocab_size:
-        warnings.warn(
+        warn(
             f"The vocabulary is short: training stopped at vocab_size={size}, not {options.vocab_size}, because the "
-            f"words have no more pieces. Train on more text, or ask for vocab_size={size}.",
-            stacklevel=4,
+            f"words have no more pieces. Train on more text, or ask for vocab_size={size}."
         )
     return pieces, scores
 

@@ -1,12 +1,12 @@
 """Add merges to a BPE model, by any criterion or search, and keep their record."""
 
-import warnings
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
 import pyarrow as pa
 
+from .._errors import warn
 from .._kernels.jit import Int64s
 from .._kernels.training.merge_greedy import LEFT, MERGE_COUNT, MERGED, RIGHT, SAVED
 from .._progress import progress_bar
@@ -87,10 +87,9 @@ def _say_short(merger: Merger, options: TrainOptions) -> None:
         cause, ways = f"no pair is left that occurs {options.min_frequency:,} times", ", lower min_frequency"
     if options.max_token_length is not None:
         ways += ", raise max_token_length"
-    warnings.warn(
+    warn(
         f"The vocabulary is short: training stopped at {name}={got}, not {wanted}, because {cause}. "
-        f"Train on more text{ways}, or ask for {name}={got}.",
-        stacklevel=5,
+        f"Train on more text{ways}, or ask for {name}={got}."
     )
 
 

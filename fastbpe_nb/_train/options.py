@@ -1,13 +1,12 @@
 """The options of `train`, checked before any text is read."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
 
-from .._errors import TokenizerError, require_choice, require_int, require_unicode
-from .._presets import Preset, is_byte_level
+from .._errors import TokenizerError, require_choice, require_int, require_unicode, warn
+from .._presets import Preset, is_byte_level, traits_of
 from .._spec import MAX_VOCAB_SIZE
 
 DEFAULT_PRESETS = {"bpe": "bytes", "wordpiece": "bert-cased", "unigram": "sentencepiece"}
@@ -49,7 +48,7 @@ class TrainOptions:
         if self.model != "bpe":
             self.refuse("Only BPE can be searched", "use model='bpe'", "search")
         if self.search != "beam" and self.beam_width != TrainOptions.beam_width:
-            warnings.warn(f"beam_width={self.beam_width} has no effect without search='beam'.", stacklevel=4)
+            warn(f"beam_width={self.beam_width} has no effect without search='beam'.")
         if self.search != "greedy":
             self.refuse("A search counts the tokens that merges really save", "use search='greedy'", "overlap")
         if self.criterion == "likelihood":
@@ -65,9 +64,9 @@ class TrainOptions:
         if is_byte_level(preset):
             reason, way_out = f"The {preset.base} preset has a token for every byte", "use preset='sentencepiece'"
             self.refuse(reason, way_out, "character_coverage", *["byte_fallback"] * bool(self.byte_fallback))
-        if preset.base == "end-of-word" and self.model != "bpe":
+        if traits_of(preset).end_of_word_symbol and self.model != "bpe":
             raise TokenizerError("Only BPE has an end-of-word symbol. Use model='bpe', or preset='words'.")
-        if preset.base in ("bert", "bert-cased") and (self.model == "unigram" or self.byte_fallback):
+        if traits_of(preset).subword_prefix and (self.model == "unigram" or self.byte_fallback):
             lacking = "Unigram" if self.model == "unigram" else "byte fallback"
             raise TokenizerError(
                 f"The {preset.base} preset marks tokens with ##, which {lacking} cannot. Use preset='sentencepiece'."

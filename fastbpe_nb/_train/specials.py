@@ -4,19 +4,9 @@ from typing import NamedTuple
 
 from .._chat_templates import resolve_template
 from .._errors import TokenizerError
-from .._presets import Preset, is_byte_level
+from .._presets import Preset, is_byte_level, traits_of
 from .._spec import BYTE_PIECES, BYTE_SPELLINGS, AddedToken
 from .options import TrainOptions
-
-WORD_MARKS = {"end-of-word": "</w>", "sentencepiece": "▁"}
-"""What these presets put at the edge of each word, and so into every alphabet."""
-
-_BERT = {"pad_token": "[PAD]", "unk_token": "[UNK]", "cls_token": "[CLS]", "sep_token": "[SEP]", "mask_token": "[MASK]"}
-_DEFAULTS = {
-    "bert": _BERT,
-    "bert-cased": _BERT,
-    "sentencepiece": {"unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"},
-}
 
 
 class Specials(NamedTuple):
@@ -31,7 +21,7 @@ class Specials(NamedTuple):
 
 def choose_specials(preset: Preset, options: TrainOptions) -> Specials:
     byte_level, given = is_byte_level(preset), options.special_tokens
-    defaults = {"eos_token": "<|endoftext|>"} if byte_level else _DEFAULTS.get(preset.base, {"unk_token": "<unk>"})
+    defaults = traits_of(preset).roles
     special = [*defaults.values(), *options.roles.values()] if given is None else list(given)
     if not byte_level:
         unknown = defaults["unk_token"]
@@ -58,14 +48,14 @@ def template_tokens(options: TrainOptions) -> tuple[str | None, tuple[str, ...]]
 
 
 def uses_byte_fallback(preset: Preset, options: TrainOptions) -> bool:
-    default = preset.base == "sentencepiece" and options.model != "wordpiece"
+    default = traits_of(preset).byte_fallback and options.model != "wordpiece"
     return default if options.byte_fallback is None else bool(options.byte_fallback)
 
 
 def _refuse_units(preset: Preset, options: TrainOptions, special: list[str]) -> None:
     """Text must never encode to a special token, and these are tokens that text cannot do without."""
     needed = {*(BYTE_PIECES if uses_byte_fallback(preset, options) else ())}
-    needed |= {WORD_MARKS.get(preset.base, "")}
+    needed |= {traits_of(preset).word_mark}
     if is_byte_level(preset):
         needed |= {mark + unit for unit in BYTE_SPELLINGS for mark in {"", "##" * (options.model == "wordpiece")}}
     if clash := next((token for token in special if token in needed), None):

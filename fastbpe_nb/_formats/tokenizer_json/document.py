@@ -1,13 +1,12 @@
 """Hugging Face's `tokenizer.json`, which is also our own format."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ... import _spec as spec
-from ..._errors import TokenizerError, shown
+from ..._errors import TokenizerError, shown, warn
 from ..reading import Json, expect, member, read_json
 from .indenting import layout
 from .models import OWN, read_model, write_model
@@ -39,10 +38,9 @@ def from_document(document: Json) -> spec.TokenizerSpec:
     added_tokens = number_added_tokens(model, listed)
     stated = {token.content: token.id for token in listed}
     if moved := next((token for token in added_tokens if token.id != stated[token.content]), None):
-        warnings.warn(
+        warn(
             f"The file gives the added token {shown(moved.content)} the id {stated[moved.content]}, but it gets "
-            f"{moved.id}, as in tokenizers: added tokens that the model lacks are numbered in order after it.",
-            stacklevel=2,
+            f"{moved.id}, as in tokenizers: added tokens that the model lacks are numbered in order after it."
         )
     return spec.TokenizerSpec(
         model,
@@ -67,7 +65,7 @@ def write_added_token(token: spec.AddedToken) -> Json:
 def number_added_tokens(model: spec.Model, tokens: Iterable[spec.AddedToken]) -> tuple[spec.AddedToken, ...]:
     """Give each token the id that tokenizers gives it, whatever the file says: the model's, or else the next."""
     base = spec.plain_model(model)
-    next_id = len(base.pieces if isinstance(base, spec.Unigram) else base.vocab)
+    next_id = base.token_count
     numbered: dict[str, spec.AddedToken] = {}
     for token in tokens:
         if earlier := numbered.get(token.content):

@@ -1,13 +1,12 @@
 """The "model" of `tokenizer.json`."""
 
-import warnings
 from dataclasses import fields
 from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
 from ... import _spec as spec
-from ..._errors import TokenizerError, shown
+from ..._errors import TokenizerError, shown, warn
 from ..reading import Json, expect, member, pair_of
 
 OWN = "fastbpe_nb."
@@ -50,10 +49,9 @@ def _read_bpe(model: Json, vocab: dict[str, int], unk_token: str | None) -> spec
     if dropout := model.get("dropout"):
         if type(dropout) not in (int, float) or not 0 < dropout <= 1:
             raise TokenizerError(f'"dropout" must lie between 0 and 1, not {shown(dropout)}.')
-        warnings.warn(
+        warn(
             f"The file stores a BPE dropout of {dropout}, which is not applied by itself. "
-            f"To sample with it, pass sampling=Dropout({dropout}).",
-            stacklevel=2,
+            f"To sample with it, pass sampling=Dropout({dropout})."
         )
     merges = _read_merges(member(model, "merges", list))
     ranks = None if model.get("ranks") is None else tuple(member(model, "ranks", list))

@@ -1,14 +1,13 @@
 """The files that transformers keeps beside a tokenizer: roles, added tokens, chat templates and settings."""
 
 import json
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ... import _spec as spec
-from ..._errors import TokenizerError, require_unicode, shown
+from ..._errors import TokenizerError, require_unicode, shown, warn
 from ..._roles import ROLES
 from ..reading import Json, expect, member, naming, read_json, read_text
 from ..tokenizer_json import document as tokenizer_json
@@ -39,9 +38,7 @@ def with_config(tokenizer: spec.TokenizerSpec, folder: Path, config: Json) -> sp
             if token in added or token in tokenizer.model.vocab:
                 roles[role] = token
             else:
-                warnings.warn(
-                    f"{folder / CONFIG}: the {role} {shown(token)} has no id, so it is not set.", stacklevel=2
-                )
+                warn(f"{folder / CONFIG}: the {role} {shown(token)} has no id, so it is not set.")
         templates = _chat_templates(folder, config)
         default = templates.pop("default", None) or None
         carried = {key: _flat(config[key], key) for key in _CARRIED if key in config}

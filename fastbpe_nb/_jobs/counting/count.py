@@ -3,7 +3,6 @@
 import logging
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import pyarrow as pa
 
 from ..._arrow.parts import BadRow, require_text
 from ..._arrow.sources import open_source
-from ..._errors import TokenizerError, require_int
+from ..._errors import TokenizerError, require_int, warn
 from ..._kernels.corpus.sorted_counts import Counts
 from ..._kernels.jit import Int64s
 from ..._presets import Preset, as_preset
@@ -224,10 +223,9 @@ def _bounded(batches: Batches, min_count: int, max_words: int | None) -> Batches
     if not kept_words:
         raise TokenizerError(f"No word occurs min_word_count={min_count} times. Lower it.")
     if kept_words < all_words:
-        warnings.warn(
+        warn(
             f"Left out {all_words - kept_words:,} of {all_words:,} distinct words, which make "
-            f"{1 - kept_bytes / all_bytes:.2%} of the text. Lower min_word_count or raise max_words to keep more.",
-            stacklevel=2,
+            f"{1 - kept_bytes / all_bytes:.2%} of the text. Lower min_word_count or raise max_words to keep more."
         )
 
 

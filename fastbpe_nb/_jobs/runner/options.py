@@ -2,11 +2,10 @@
 
 import logging
 import re
-import warnings
 from typing import Any
 
 from ..._arrow.parts import READ_BYTES, BadRow, Reading
-from ..._errors import RowError, TokenizerError, require_int
+from ..._errors import RowError, TokenizerError, require_int, warn
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _LISTED = 10
@@ -35,4 +34,4 @@ def warn_of(bad_rows: list[BadRow], rest: str = "The logger fastbpe_nb lists the
     if bad_rows:
         listed = "".join(f"\n  {RowError(bad.row, bad.problem, bad.file)}" for bad in bad_rows[:_LISTED])
         more = f"\n  {rest}" if len(bad_rows) > _LISTED else ""
-        warnings.warn(f"Skipped {len(bad_rows):,} bad row{'s' * (len(bad_rows) > 1)}:{listed}{more}", stacklevel=4)
+        warn(f"Skipped {len(bad_rows):,} bad row{'s' * (len(bad_rows) > 1)}:{listed}{more}")
