@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 import fastbpe_nb
-from fastbpe_nb._kernels import compile_cache
+from fastbpe_nb._kernels import compile_cache, jit
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(fastbpe_nb.__file__).parent
@@ -146,6 +146,34 @@ def test_code_for_another_processor_is_not_loaded(installed, tmp_path):
     code = "from tiny_kernels.outer import up; assert up(10) == 11"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=os.environ | variables, check=True)
     assert installed.run() == (11, True) and len(list(installed.cache.iterdir())) == 2
+
+
+PRIVATE_HOOKS = {
+    "compiling": "numba.core.compiler.DefaultPassBuilder",
+    "caching": "numba.core.codegen.CPUCodegen.magic_tuple",
+}
+
+
+@pytest.mark.parametrize("hook", PRIVATE_HOOKS.values(), ids=PRIVATE_HOOKS)
+def test_a_numba_without_a_private_hook_compiles_and_caches_the_stock_way(installed, tmp_path, hook):
+    """The hook is gone while we look for it. Then it comes back, since today's Numba needs it itself."""
+    code = f"""
+import numba
+hook = {hook}
+del {hook}
+from tiny_kernels.outer import up
+{hook} = hook
+print(up(10), len(up.stats.cache_hits))
+"""
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(ROOT)}, "text": True}
+    said = [subprocess.check_output([sys.executable, "-c", code], **options) for _ in range(2)]
+    assert said == ["11 0\n", "11 1\n"]
+    assert list((tmp_path / "cache").rglob("*.nbi")) and not installed.cache.exists()
+
+
+def test_this_numba_has_every_private_hook():
+    """Without one everything still works, but more slowly. Then lowering.py or compile_cache.py needs an update."""
+    assert jit._PRIVATE_OPTIONS and isinstance(jit.kernel(lambda: 0)._cache, compile_cache.CompileCache)
 
 
 def test_kernel_files_import_only_in_the_way_that_the_digest_follows():

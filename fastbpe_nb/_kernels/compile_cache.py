@@ -2,6 +2,7 @@
 
 Numba's own cache misses a change in an inlined function of another file, ignores bounds checking,
 raises when no folder is writable, and keeps an index that processes can overwrite for each other.
+It serves only where a Numba lacks one of the private hooks that this cache needs.
 """
 
 import hashlib
@@ -16,12 +17,12 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
-from numba.core import caching, compiler, serialize
 
 from .._storage.atomic import write_atomically
 
@@ -30,6 +31,17 @@ LAYOUT = 1
 DAY = 86_400
 KEEP_UNUSED = 30 * DAY
 _OUR_NAMES = re.compile(r"\w+-[0-9a-f]{32}|\.[0-9a-f]{32}\.partial")
+_RELATIVE_IMPORT = re.compile(r"^from (\.+)([a-z][\w.]*) import", re.MULTILINE)
+_NUMBA_HOOKS = (
+    "core.compiler.CompileResult._rebuild",
+    "core.compiler.CompileResult._reduce",
+    "core.serialize.dumps",
+    "core.codegen.CPUCodegen.magic_tuple",
+)
+_NO_PLACE = (
+    "There is no place to keep compiled kernels. "
+    "Set NUMBA_CACHE_DIR to a writable folder, or every run will compile them again."
+)
 
 log = logging.getLogger("fastbpe_nb")
 
@@ -64,11 +76,12 @@ def _private_temporary_folder() -> tuple[Path, ...]:
 def _source_digest(path: Path) -> str:
     """Digest a kernel file and, through their digests, the kernel files that it imports."""
     source = path.read_bytes()
-    imported = [
-        path.parents[len(dots) - 1].joinpath(*name.split(".")).with_suffix(".py")
-        for dots, name in re.findall(r"^from (\.+)([a-z][\w.]*) import", source.decode(), re.MULTILINE)
-    ]
-    digests = [_source_digest(file) for file in imported if file.stem != "compile_cache"]
+    digests = []
+    for dots, module in _RELATIVE_IMPORT.findall(source.decode()):
+        package = path.parents[len(dots) - 1]
+        imported = package.joinpath(*module.split(".")).with_suffix(".py")
+        if imported.stem != "compile_cache":
+            digests.append(_source_digest(imported))
     return hashlib.sha256(source + "".join(digests).encode()).hexdigest()
 
 
@@ -104,14 +117,39 @@ def _remove_unused(folder: Path) -> None:
                 path.unlink()
 
 
-class CompileCache(caching.NullCache):
+def keep_on_disk(dispatcher: Any, *, needs_runtime: bool) -> None:
+    """Give a kernel its cache. Only Numba's own cache starts Numba's runtime for the code that it loads."""
+    if not needs_runtime and _has_hooks(dispatcher):
+        dispatcher._cache = CompileCache(dispatcher.py_func)
+    elif not numba.config.BOUNDSCHECK:  # Numba's cache would mix checked and unchecked code.
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:
+            _say_once(logging.WARNING, _NO_PLACE)
+
+
+def _has_hooks(dispatcher: Any) -> bool:
+    try:
+        attrgetter(*_NUMBA_HOOKS)(numba)
+        stock_methods = {name for name in dir(dispatcher._cache) if not name.startswith("_")}
+    except AttributeError:
+        return False
+    return stock_methods <= set(dir(CompileCache))
+
+
+class CompileCache:
+    """Stands in for the cache of one Numba dispatcher, and has the methods that it calls."""
+
+    cache_path = None
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = function.__name__
         # Read now: by the first call an upgrade may have replaced the source that this process runs.
         self._digest = _source_digest(Path(function.__code__.co_filename))
 
     def _file_name(self, signature: Any, context: Any) -> str:
-        tools = (numba.__version__, llvmlite.__version__, sys.implementation.cache_tag, context.codegen().magic_tuple())
+        processor = context.codegen().magic_tuple()
+        tools = (numba.__version__, llvmlite.__version__, sys.implementation.cache_tag, processor)
         key = (LAYOUT, self._digest, str(signature), tools, bool(numba.config.BOUNDSCHECK))
         return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
 
@@ -119,18 +157,25 @@ class CompileCache(caching.NullCache):
         name = self._file_name(signature, context)
         for folder in cache_folders():
             if payload := _read(folder / name):
-                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+                return numba.core.compiler.CompileResult._rebuild(context, *pickle.loads(payload))
         _say_once(logging.INFO, "Compiling kernels for this machine. Later runs load them from a cache.")
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        payload = serialize.dumps(result._reduce())
+        payload = numba.core.serialize.dumps(result._reduce())
+        name = self._file_name(signature, result.target_context)
         for folder in cache_folders()[-1:]:
             with suppress(OSError):
-                write_atomically(
-                    folder / self._file_name(signature, result.target_context), _checksum(payload) + payload
-                )
+                write_atomically(folder / name, _checksum(payload) + payload)
                 _remove_unused(folder)
                 return
-        advice = "Set NUMBA_CACHE_DIR to a writable folder, or every run will compile them again."
-        _say_once(logging.WARNING, f"There is no place to keep compiled kernels. {advice}")
+        _say_once(logging.WARNING, _NO_PLACE)
+
+    def enable(self) -> None:
+        """It is always on."""
+
+    def disable(self) -> None:
+        """It is always on."""
+
+    def flush(self) -> None:
+        """A file's name holds all that its code depends on, so none goes stale."""

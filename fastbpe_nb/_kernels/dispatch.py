@@ -7,4 +7,5 @@ from numba import typeof
 
 def specialized(kernel: Any, *arguments: Any) -> Any:
     """Return the kernel's code for arguments of just these types. It does not check the types that it is given."""
-    return kernel.compile(tuple(map(typeof, arguments)))
+    entry_point = kernel.compile(tuple(map(typeof, arguments)))
+    return entry_point if callable(entry_point) else kernel  # Numba does not promise to return it.
