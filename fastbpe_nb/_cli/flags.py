@@ -94,7 +94,7 @@ def add_preset(parser: Parser, help: str) -> None:
 
 
 def _form(text: str) -> str | bool:
-    return text.lower() != "none" and text
+    return False if text.lower() == "none" else text
 
 
 def preset_from(args: argparse.Namespace, default: str = "bytes") -> dict[str, Any]:

@@ -45,8 +45,12 @@ def run(args: argparse.Namespace) -> None:
     if args.corpus is None and (idle := sorted(flags.keywords(args).keys() - {"seed"})):
         raise TokenizerError(f"--{idle[0].replace('_', '-')} is for reading a corpus. Name one with --corpus.")
     tokenizer = flags.load_tokenizer(args, args.path)
-    show = _show_word if args.word is not None else _show_text if args.text is not None else _show_audit
-    show(tokenizer, args)
+    if args.word is not None:
+        _show_word(tokenizer, args)
+    elif args.text is not None:
+        _show_text(tokenizer, args)
+    else:
+        _show_audit(tokenizer, args)
 
 
 def _show_audit(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:

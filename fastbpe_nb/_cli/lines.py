@@ -64,7 +64,8 @@ def line_batches(stream: Any) -> Iterator[bytes]:
         held += block
         if len(held) - whole > MAX_LINE_BYTES:
             raise TokenizerError("A line is over the limit of 1 GiB. Cut it into several.")
-        if whole and (len(held) >= BATCH_BYTES or not _has_more(stream, _MOMENT * (len(block) >= _BLOCK_BYTES))):
+        patience = _MOMENT if len(block) >= _BLOCK_BYTES else 0
+        if whole and (len(held) >= BATCH_BYTES or not _has_more(stream, patience)):
             yield bytes(memoryview(held)[:whole])
             held, whole = held[whole:], 0
     if held:

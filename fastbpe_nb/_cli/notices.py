@@ -64,9 +64,11 @@ class Notices(logging.Handler):
     def _with_flags(self, message: str) -> str:
         def as_flag(match: re.Match[str]) -> str:
             name, assigned, value = match.groups()
-            flag = f"--{'no-' * (value == 'False')}{name.replace('_', '-')}"
+            flag = ("--no-" if value == "False" else "--") + name.replace("_", "-")
             if flag not in self._flags or not (assigned or "_" in name):
                 return match[0]
-            return flag if value in (None, "True", "False") else f"{flag} {value.strip(chr(34) + chr(39))}"
+            if value in (None, "True", "False"):
+                return flag
+            return flag + " " + value.strip("\"'")
 
         return _KEYWORD.sub(as_flag, message)

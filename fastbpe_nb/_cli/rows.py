@@ -69,8 +69,9 @@ def id_rows(lines: bytes) -> Any:
         return [record["ids"] if record else [] for record in json_records(lines, "ids", "input_ids")]
     ids, offsets = np.empty(len(lines) // 2, np.int32), np.zeros(lines.count(b"\n") + 1, np.int64)
     if (at := read_decimals(np.frombuffer(lines, np.uint8), ids, offsets)) >= 0:
-        before, after = (re.split(rb"[\s,]", part) for part in (lines[max(at - 20, 0) : at], lines[at : at + 20]))
-        word = (before[-1] + after[0] or lines[at : at + 1]).decode(errors="replace")
+        word_start = re.split(rb"[\s,]", lines[max(at - 20, 0) : at])[-1]
+        word_end = re.split(rb"[\s,]", lines[at : at + 20])[0]
+        word = (word_start + word_end or lines[at : at + 1]).decode(errors="replace")
         raise RowError(lines.count(b"\n", 0, at), f"{word!r} is not an id. Give the numbers that encode prints.")
     return id_lists(ids[: offsets[-1]], offsets)
 

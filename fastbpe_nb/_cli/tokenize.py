@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     if result.resumed:  # Their text was not read in this run, so there is no speed to give.
         speed["mb_per_second"], in_words = None, f"{result.resumed:,} of the shards were already done"
     facts = {name: getattr(result, name) for name in ("rows", "tokens", "documents", "skipped", "resumed", "files")}
-    skipped = f", {result.skipped:,} skipped" * bool(result.skipped)
+    skipped = f", {result.skipped:,} skipped" if result.skipped else ""
     print_summary(
         {"output": args.output, **facts, **speed},
         f"{args.output}: {result.rows:,} rows, {result.tokens:,} tokens{skipped}; {in_words}",

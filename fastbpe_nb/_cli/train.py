@@ -72,9 +72,10 @@ def run(args: argparse.Namespace) -> None:
         with atomic_path(args.history) as partial:
             pq.write_table(tokenizer.history, partial)
     seconds, merges = time.perf_counter() - started, len(tokenizer.merges)
+    merges_in_words = f", {merges:,} merges" if merges else ""
     print_summary(
         {"output": args.output, "vocab_size": tokenizer.vocab_size, "merges": merges, "seconds": round(seconds, 3)},
-        f"{args.output}: {tokenizer.vocab_size:,} tokens{f', {merges:,} merges' * bool(merges)}, in {seconds:,.2f} s",
+        f"{args.output}: {tokenizer.vocab_size:,} tokens{merges_in_words}, in {seconds:,.2f} s",
         as_json=args.json,
     )
 

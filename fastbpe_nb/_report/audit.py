@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from .._arrow.buffers import pack
-from .._encoding.encoder import EncodeOptions
+from .._encoding.encoder import EncodeOptions, Encoder
 from .._errors import RowError
 from .._kernels.jit import Int64s
 from .._models.vocabulary import fallback_ids
 from .._spec import BYTE_SPELLINGS, Regex, TokenizerSpec
 from .._text.segments import Segments
-from .._tokenizer import Tokenizer, encoder_of, spec_of
+from .._tokenizer import Tokenizer, encoder_of
 from .reach import unreachable_ids, whole_characters
 from .token_texts import duplicates, token_texts
 
@@ -28,7 +28,8 @@ _DIGIT = re.compile(rb"[0-9]")
 
 def audit(tokenizer: Tokenizer, used: Int64s | None = None) -> dict[str, Any]:
     """`used` lists the ids that a corpus holds. Tokens are spelled as in `vocab`."""
-    spec, texts = spec_of(tokenizer), token_texts(spec_of(tokenizer))
+    encoder = encoder_of(tokenizer)
+    spec, texts = encoder.spec, token_texts(encoder.spec)
     tokens = {number: token for number, token in enumerate(spec.spellings) if token is not None}
 
     def listed(ids: Any) -> list[dict[str, Any]]:
@@ -47,7 +48,7 @@ def audit(tokenizer: Tokenizer, used: Int64s | None = None) -> dict[str, Any]:
         f"longer_than_{LONG_TOKEN}": long,
         "longest": longest,
         "digit_tokens": listed(number for number in tokens if _NUMBER.fullmatch(texts[number])),
-        **_numbers(tokenizer, texts),
+        **_numbers(encoder, texts),
         "unreachable": [{**entry, "reason": reasons[entry["id"]]} for entry in listed(reasons)],
         "partial_utf8": listed(number for number in tokens if whole_characters(texts[number]) != texts[number]),
         "missing_bytes": _missing_bytes(spec),
@@ -88,13 +89,13 @@ def _missing_bytes(spec: TokenizerSpec) -> list[int] | None:
     return missing if len(missing) < 256 or spec.model.byte_fallback else None
 
 
-def _numbers(tokenizer: Tokenizer, texts: list[bytes]) -> dict[str, Any]:
+def _numbers(encoder: Encoder, texts: list[bytes]) -> dict[str, Any]:
     """How all numbers of two to four digits split when each stands alone. The shape of `19 61` is 2+2."""
     numbers = range(10, 10_000)
     try:
         with_digits = all(any(digit in text for text in texts) for digit in b"0123456789")
         rows = Segments(*pack(b"%d" % number for number in numbers))
-        encoded = encoder_of(tokenizer).encode_text(rows, EncodeOptions(), 0) if with_digits else None
+        encoded = encoder.encode_text(rows, EncodeOptions(), 0) if with_digits else None
     except RowError:
         encoded = None
     if encoded is None:

@@ -21,7 +21,8 @@ def label(name: str) -> str:
 
 def _bar_text(value: float | None, unknown_rate: float | None) -> str:
     """Unknown tokens make a group look cheap."""
-    text = "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.2f}"
+    decimals = 0 if value and value >= 100 else 2
+    text = "" if value is None else f"{value:,.{decimals}f}"
     return f"{text}  ({unknown_rate:.0%} unknown)" if unknown_rate and unknown_rate >= 0.01 else text
 
 

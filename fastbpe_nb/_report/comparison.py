@@ -76,8 +76,10 @@ def reference_group(measured: Measured, reference: Any) -> int:
     # Values match by their spelling, since a command line knows only strings.
     labels = list(map(str, measured.groups.to_pylist()))
     if reference is None:
-        sizes = measured.sizes
-        merits = [(size.words > 0, bool(_ENGLISH.fullmatch(labels[g])), size.documents) for g, size in enumerate(sizes)]
+        merits = [
+            (size.words > 0, bool(_ENGLISH.fullmatch(label)), size.documents)
+            for label, size in zip(labels, measured.sizes, strict=True)
+        ]
         return merits.index(max(merits)) if merits else 0
     if str(reference) not in labels:
         listed = ", ".join(f"{label!r:.40}" for label in labels[:20]) + (", ..." if len(labels) > 20 else "")
@@ -97,7 +99,7 @@ def comparison_table(measured: Measured, *, power: float, reference: int, parity
             if len(histogram.ids):
                 row |= _costs(sizes, histogram, tokenizer.vocab_size, unknown) | _evenness(histogram, lowest, power)
                 row["parity"] = _ratio(cost, costs[reference])
-            rows.append({column: None if value != value else value for column, value in row.items()})
+            rows.append({column: None if value != value else value for column, value in row.items()})  # NaN is null.
     kinds = {"tokenizer": pa.string(), **COLUMNS}
     table = pa.table({name: arrow_column([row.get(name) for row in rows], kind) for name, kind in kinds.items()})
     if measured.by is None:

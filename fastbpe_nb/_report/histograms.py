@@ -8,6 +8,8 @@ import numpy as np
 from .._kernels.corpus.histograms import ID_BITS, add_counts, count_ids
 from .._kernels.jit import Int32s, Int64s
 
+_ID_MASK = (1 << ID_BITS) - 1
+
 
 class Histogram(NamedTuple):
     """The ids that occur, in rising order, and how often."""
@@ -42,22 +44,25 @@ class Histograms:
     def absorb(self, other: "Histograms", renumbered: Int64s) -> None:
         """Add another's counts. Its group g is our group renumbered[g]."""
         keys, counts = other._entries()
-        self._add(renumbered[keys >> ID_BITS] << ID_BITS | keys & (1 << ID_BITS) - 1, counts)
+        groups, ids = renumbered[keys >> ID_BITS], keys & _ID_MASK
+        self._add((groups << ID_BITS) | ids, counts)
 
     def by_group(self, groups: int) -> list[Histogram]:
         keys, counts = self._entries()
         order = np.argsort(keys)
         keys, counts = keys[order], counts[order]
         bounds = keys.searchsorted(np.arange(groups + 1) << ID_BITS)
-        return [Histogram(keys[low:high] & (1 << ID_BITS) - 1, counts[low:high]) for low, high in pairwise(bounds)]
+        return [Histogram(keys[low:high] & _ID_MASK, counts[low:high]) for low, high in pairwise(bounds)]
 
     def _entries(self) -> tuple[Int64s, Int64s]:
         taken = np.flatnonzero(self._slots[:, 1] > 0)
         return self._slots[taken, 0], self._slots[taken, 1]
 
     def _add(self, keys: Int64s, counts: Int64s) -> None:
-        if (needed := 3 * (self._filled + len(keys)) // 2) >= len(self._slots):
+        needed = 3 * (self._filled + len(keys)) // 2  # A third of the slots stay free.
+        if needed >= len(self._slots):
             held = self._entries()
             self._slots, self._filled = np.zeros((1 << needed.bit_length(), 2), np.int64), 0
             self._add(*held)
-        self._filled += add_counts(self._slots, 65 - len(self._slots).bit_length(), keys, counts)
+        slot_bits = len(self._slots).bit_length() - 1
+        self._filled += add_counts(self._slots, 64 - slot_bits, keys, counts)

@@ -93,8 +93,7 @@ def _table(rows: Sequence[dict[str, Any]], names: Iterable[str], labels: int, ki
             return f'<th scope="row">{_text(_group_name(value))}</th>'
         if value is None or value != value:
             return "<td>–</td>"
-        decimals = 0 if isinstance(value, int) else 1 if value >= 100 else 6 if 0 < value < 0.01 else 3
-        return f"<td>{value:,.{decimals}f}</td>"
+        return f"<td>{value:,.{_decimals(value)}f}</td>"
 
     names = list(names)
     kinds = ["label"] * labels + ["number"] * len(names)
@@ -102,6 +101,14 @@ def _table(rows: Sequence[dict[str, Any]], names: Iterable[str], labels: int, ki
     head = "".join(f'<th class="{each}">{title}</th>' for each, title in zip(kinds, titles, strict=False))
     body = "".join(f"<tr>{''.join(cell(row[name], k) for k, name in enumerate(names))}</tr>\n" for row in rows)
     return f'<div class="scroll {kind}"><table><thead><tr>{head}</tr></thead>\n<tbody>{body}</tbody></table></div>\n'
+
+
+def _decimals(value: float) -> int:
+    if isinstance(value, int):
+        return 0
+    if value >= 100:
+        return 1
+    return 6 if 0 < value < 0.01 else 3
 
 
 def _group_name(value: Any) -> str:
@@ -134,7 +141,8 @@ def _costs(measured: Measured, table: pa.Table, settings: Settings) -> Iterator[
     }
     note = f"Parity is a group's tokens a {unit} against those of “{table.schema.metadata[b'reference'].decode()}”. "
     note += "It is a fair price only where the groups say the same things."
-    note += f" These are the {len(shown)} largest groups with text." * (len(shown) < count)
+    if len(shown) < count:
+        note += f" These are the {len(shown)} largest groups with text."
     yield _heading(f"Cost by {measured.by}", note)
     names = [_group_name(measured.groups[g].as_py()) for g in shown]
     unknown = {name: [own[g]["unknown_rate"] for g in shown] for name, own in rows.items()}

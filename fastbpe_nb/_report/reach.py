@@ -54,7 +54,9 @@ def unreachable_ids(spec: TokenizerSpec) -> dict[int, str]:
         elif number >= 0 and byte < 0x80 and not (prefix or suffix) and chr(byte) in spec.model.vocab:
             reasons[number] = SHADOWED
     for number, body in zip(tokens, bodies, strict=True):
-        if cores[number] is None or ((body or not tokens[number]) and not texts[number]):
+        only_a_mark = tokens[number] and not body
+        matches_nothing = not texts[number] and not only_a_mark
+        if cores[number] is None or matches_nothing:
             reasons[number] = NOT_TEXT
     reasons |= dict.fromkeys(_never_in_a_word(spec, {n: core for n, core in cores.items() if core}, tokens), SPLIT)
     rest = {number: text for number, text in texts.items() if text and number not in reasons}

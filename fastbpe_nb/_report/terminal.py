@@ -72,8 +72,12 @@ def _numbers(found: Found) -> Iterator[str]:
 
 
 def _ranges(numbers: Iterable[int]) -> str:
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+    """1, 2, 3, 7 becomes "1-3, 7". Consecutive numbers are all equally far from their places in the list."""
+    spelled = []
+    for _, members in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
+        consecutive = [str(number) for _, number in members]
+        spelled += [f"{consecutive[0]}-{consecutive[-1]}"] if len(consecutive) > 2 else consecutive
+    return ", ".join(spelled)
 
 
 def _unreachable(found: Found) -> Iterator[str]:

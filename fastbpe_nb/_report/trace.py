@@ -3,11 +3,12 @@
 import unicodedata
 from typing import Any, NamedTuple
 
+from .._encoding.encoder import Encoder
 from .._encoding.strings import model_words
 from .._errors import TokenizerError
 from .._models.sampling import Sampling
 from .._models.word_views import merge_steps
-from .._tokenizer import Tokenizer, encoder_of, spec_of
+from .._tokenizer import Tokenizer, encoder_of
 
 MAX_TRACED_WORD = 1000
 """In bytes. Listing a word's merges is quadratic, and the number of its splits has a digit for every few bytes."""
@@ -26,14 +27,14 @@ def pieces(tokenizer: Tokenizer, text: str) -> list[Piece]:
     spans: list[tuple[int, int, list[int]]] = []
     for token, (begin, end) in zip(ids, tokenizer.offsets(text), strict=True):
         # A combining mark stays with a letter that has several ids: their number is shown after the piece.
-        clings = (
-            bool(spans) and len(spans[-1][2]) > 1 and unicodedata.category(text[begin : begin + 1] or " ")[0] == "M"
-        )
-        if spans and (begin < spans[-1][1] or spans[-1][0] == spans[-1][1] or clings):
-            spans[-1] = (spans[-1][0], max(end, spans[-1][1]), spans[-1][2])
-        else:
-            spans.append((begin, end, []))
-        spans[-1][2].append(token)
+        if spans:
+            last_begin, last_end, last_ids = spans[-1]
+            is_mark = unicodedata.category(text[begin : begin + 1] or " ").startswith("M")
+            if begin < last_end or last_begin == last_end or (is_mark and len(last_ids) > 1):
+                last_ids.append(token)
+                spans[-1] = (last_begin, max(end, last_end), last_ids)
+                continue
+        spans.append((begin, end, [token]))
     found, done = [], 0
     for begin, end, tokens in spans:
         found += [Piece(text[done:begin], ()), Piece(text[begin:end], tuple(tokens))]
@@ -43,15 +44,15 @@ def pieces(tokenizer: Tokenizer, text: str) -> list[Piece]:
 
 def trace(tokenizer: Tokenizer, text: str, *, sampling: Sampling | None = None, seed: int | None = None) -> Any:
     """Return a text's tokens and, for BPE without sampling, the merges of each distinct word in the order applied."""
-    spec = spec_of(tokenizer)
+    encoder = encoder_of(tokenizer)
+    spec = encoder.spec
     ids = tokenizer.encode(text, add_special_tokens=False, sampling=sampling, seed=seed)
-    words = (
-        dict.fromkeys(model_words(encoder_of(tokenizer), text)) if spec.model.has_merges and sampling is None else {}
-    )
+    shows_merges = spec.model.has_merges and sampling is None
+    words = dict.fromkeys(model_words(encoder, text)) if shows_merges else {}
     return {
         "ids": ids,
         "tokens": [spec.spellings[token] for token in ids],
-        "words": [_merges(tokenizer, word) for word in words],
+        "words": [_merges(encoder, word) for word in words],
     }
 
 
@@ -66,10 +67,10 @@ def _require_short(size: int) -> None:
         raise TokenizerError(f"A word of {size:,} bytes is past the limit of {MAX_TRACED_WORD:,}. Give a shorter one.")
 
 
-def _merges(tokenizer: Tokenizer, word: bytes) -> dict[str, Any]:
+def _merges(encoder: Encoder, word: bytes) -> dict[str, Any]:
     _require_short(len(word))
-    spelled = spec_of(tokenizer).spellings
-    units, steps = merge_steps(encoder_of(tokenizer).words.model, word)
+    spelled = encoder.spec.spellings
+    units, steps = merge_steps(encoder.words.model, word)
     ids, merges = units, []
     for step in steps:
         left, right = ids[step.place : step.place + 2]

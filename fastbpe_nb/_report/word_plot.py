@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._encoding.encoder import Encoder
 from .._encoding.strings import model_words
 from .._errors import TokenizerError
 from .._models.sampling import Dropout, Sampling, Uniform, UnigramSampling
@@ -23,12 +24,13 @@ def plot_word(
     path: str | os.PathLike[str], tokenizer: Tokenizer, word: str, sampling: Sampling | None, seed: int
 ) -> None:
     canvas.picture_format(path)
-    words = model_words(encoder_of(tokenizer), word)
+    encoder = encoder_of(tokenizer)
+    words = model_words(encoder, word)
     if not 0 < sum(map(len, words)) <= MAX_PLOTTED_BYTES:
         raise TokenizerError(f"A lattice is drawn for 1 to {MAX_PLOTTED_BYTES} bytes of text. Give such a word.")
-    if not spec_of(tokenizer).model.splits_words:
+    if not encoder.spec.model.splits_words:
         raise TokenizerError("A WordLevel model never splits a word, so there is no lattice. Leave out --plot.")
-    arcs = list(_arcs(tokenizer, words))
+    arcs = list(_arcs(encoder, words))
     nodes = sorted({node for start, edge, _ in arcs for node in (start, edge.stop)})
     levels = _levels([(start, edge.stop) for start, edge, _ in arcs])
     lattice_height = 0.75 + 0.27 * max(levels)
@@ -37,7 +39,7 @@ def plot_word(
         panel = lattice.subplots()
         panel.set_title(f"Lattice of “{shortened(visible(word), 40)}”, with the usual split in blue")
         for (start, edge, usual), level in zip(arcs, levels, strict=True):
-            token = visible(spec_of(tokenizer).spellings[edge.token] or "")
+            token = visible(encoder.spec.spellings[edge.token] or "")
             _draw_edge(panel, nodes.index(start), nodes.index(edge.stop), level, token, usual)
         panel.plot(range(len(nodes)), [0] * len(nodes), "o", color=canvas.INK, zorder=5)
         panel.set(xlim=(-0.3, len(nodes) - 0.7), ylim=(-0.6, max(levels) + 0.6))
@@ -46,11 +48,11 @@ def plot_word(
         canvas.save(figure, path)
 
 
-def _arcs(tokenizer: Tokenizer, words: list[bytes]) -> Iterator[tuple[int, Edge, bool]]:
+def _arcs(encoder: Encoder, words: list[bytes]) -> Iterator[tuple[int, Edge, bool]]:
     """Yield each edge of the words' lattices, laid end to end, with its start and whether plain encoding takes it."""
-    model, first = encoder_of(tokenizer).words.model, 0
+    model, first = encoder.words.model, 0
     for word in words:
-        edges, usual = lattice_edges(spec_of(tokenizer), model, word), iter(plain_ids(model, word))
+        edges, usual = lattice_edges(encoder.spec, model, word), iter(plain_ids(model, word))
         reached, usual_at = {0}, 0
         for node, leaving in enumerate(edges):
             taken = next(usual) if node == usual_at else None
@@ -86,7 +88,8 @@ def distinct_splits(tokenizer: Tokenizer, word: str, sampling: Sampling, seed: i
     """Return how many distinct splits have come after each of SAMPLES samples."""
     samples = tokenizer.encode_batch([word] * SAMPLES, add_special_tokens=False, sampling=sampling, seed=seed)
     numbers: dict[tuple[int, ...], int] = {}
-    return list(accumulate((numbers.setdefault(tuple(ids), len(numbers) + 1) for ids in samples.to_pylist()), max))
+    order_found = [numbers.setdefault(tuple(ids), len(numbers) + 1) for ids in samples.to_pylist()]
+    return list(accumulate(order_found, max))
 
 
 def _draw_growth(panel: Any, tokenizer: Tokenizer, word: str, sampling: Sampling | None, seed: int) -> None:
