@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ from .._decoding.ids import checked_ids
 from .._errors import RowError, TokenizerError, require_int
 from .._kernels.jit import Int32s
 from .._tokenizer import Tokenizer, spec_of
+from .._types import ArrayLike, Ids
 from .choice import renderer_for
 from .encoding import RenderedParts, cut_into_parts, cut_to, encode_parts
 from .messages import Request, checked_request
@@ -20,11 +21,30 @@ from .replies import END_TOKENS, Reply, parse_reply
 if TYPE_CHECKING:
     from .renderer import Renderer
 
-Messages = Sequence[Mapping[str, Any]]
+
+class _Dataclass(Protocol):
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+
+class _PydanticModel(Protocol):
+    def model_dump(self) -> object: ...
+
+
+Messages: TypeAlias = Sequence[Mapping[str, object] | _Dataclass | _PydanticModel] | ArrayLike
 
 
 @dataclass(frozen=True)
 class EncodedChat:
+    """A conversation as ids, from `Chat.encode`.
+
+    Attributes
+    ----------
+    ids
+        The conversation's token ids.
+    assistant_mask
+        1 for each id that the assistant would generate, else 0.
+    """
+
     ids: list[int]
     _mask: list[int] | str = field(repr=False)  # or why there is none
 
@@ -37,10 +57,21 @@ class EncodedChat:
 
 
 class Chat:
-    """Conversations to ids and ids to replies, for one tokenizer. Picklable, and safe across threads.
+    r"""Conversations to ids and ids to replies, for one tokenizer. Picklable, and safe across threads.
 
-    `template` is Jinja source, "chatml", "chatml-think" or the name of a stored template. By default it is the
-    tokenizer's own.
+    Parameters
+    ----------
+    tokenizer
+        The model's tokenizer, from `load` or `train`.
+    template
+        Jinja source, "chatml", "chatml-think", or the name of a template that is stored with the tokenizer.
+        By default it is the tokenizer's own.
+
+    Examples
+    --------
+    >>> tokenizer = fastbpe_nb.train(texts=["red fox"], merges=0, chat_template="chatml")
+    >>> fastbpe_nb.Chat(tokenizer).render([{"role": "user", "content": "Hi"}])
+    '<|im_start|>user\nHi<|im_end|>\n'
     """
 
     def __init__(self, tokenizer: Tokenizer, template: str | None = None) -> None:
@@ -58,11 +89,30 @@ class Chat:
         *,
         add_generation_prompt: bool = False,
         continue_final_message: bool = False,
-        **variables: Any,
+        **variables: object,
     ) -> str:
-        """Return the conversation's text. Other keywords, such as `tools`, go to the template.
+        r"""Return a conversation's text, as the chat template writes it.
 
         In text, a message can imitate a control token. For a model, use `encode`.
+
+        Parameters
+        ----------
+        messages
+            Dicts, dataclasses or Pydantic models. Each has a `role`, and a `content` unless it has `tool_calls` or
+            `reasoning_content`.
+        add_generation_prompt
+            End with the start of a new turn of the assistant.
+        continue_final_message
+            End right after the last message's text, so that a model goes on with it.
+        **variables
+            Go to the template: `tools` (a list of JSON schemas), `documents`, `enable_thinking` and so on.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["red fox"], merges=0, chat_template="chatml")
+        >>> chat = fastbpe_nb.Chat(tokenizer)
+        >>> chat.render([{"role": "user", "content": "Hi"}], add_generation_prompt=True)
+        '<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n'
         """
         request = checked_request(messages, variables, add_generation_prompt, continue_final_message)
         return self._renderer(variables).text(request)
@@ -74,9 +124,29 @@ class Chat:
         add_generation_prompt: bool = False,
         continue_final_message: bool = False,
         max_length: int | None = None,
-        **variables: Any,
+        **variables: object,
     ) -> EncodedChat:
-        """Return `ids` and `assistant_mask`, cut to the first `max_length`. Only the template makes control tokens."""
+        """Return a conversation's ids, and a mask of those that the assistant generates.
+
+        Only the template makes control tokens. Their spelling in a message stays text.
+
+        Parameters
+        ----------
+        messages, add_generation_prompt, continue_final_message
+            As in `render`.
+        max_length
+            Keep only so many ids from the start.
+        **variables
+            Go to the template, as in `render`.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["red fox"], merges=0, chat_template="chatml")
+        >>> chat = fastbpe_nb.Chat(tokenizer)
+        >>> encoded = chat.encode([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}])
+        >>> tokenizer.decode([id for id, said in zip(encoded.ids, encoded.assistant_mask) if said])
+        'Hello<|im_end|>'
+        """
         request = checked_request(messages, variables, add_generation_prompt, continue_final_message)
         max_length = None if max_length is None else require_int("max_length", max_length, 1)
         return self._encode(request, max_length)[0]
@@ -93,11 +163,24 @@ class Chat:
         assert mask is not None
         return EncodedChat(ids.tolist(), rendering.no_mask or mask.tolist()), rendering.text
 
-    def parse(self, ids: Any, *, prompt: Any = None) -> Reply:
+    def parse(self, ids: Ids, *, prompt: Ids | None = None) -> Reply:
         """Split generated ids into `reasoning`, `content` and `tool_calls`.
 
-        `prompt` holds the ids that came before them. It tells whether a reply that was cut off is still reasoning.
-        By default the template's generation prompt is assumed.
+        Parameters
+        ----------
+        ids
+            What the model generated, without the prompt. They are read up to the first token that ends a turn.
+        prompt
+            The ids that came before. They tell whether a reply that was cut off is still reasoning.
+            By default the template's generation prompt is assumed.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["red fox"], merges=0, chat_template="chatml")
+        >>> chat = fastbpe_nb.Chat(tokenizer)
+        >>> reply = chat.parse(tokenizer.encode("<think>Easy.</think>15<|im_end|>", parse_special=True))
+        >>> reply.reasoning, reply.content, reply.finished
+        ('Easy.', '15', True)
         """
         if prompt is not None:
             opening = self._tokenizer.decode(prompt)
@@ -120,15 +203,36 @@ class Chat:
     def reply(
         self,
         messages: Messages,
-        sampler: Callable[[list[int]], Any],
+        sampler: Callable[[list[int]], Ids],
         *,
         continue_final_message: bool = False,
-        **variables: Any,
+        **variables: object,
     ) -> Reply:
-        """Encode a prompt, have `sampler` turn its ids into generated ids, and parse those."""
+        """Encode a prompt, have a model generate from it, and parse what it generated.
+
+        Parameters
+        ----------
+        messages
+            The conversation so far, as in `render`.
+        sampler
+            A function from the prompt's ids to generated ids, with or without the prompt in front.
+        continue_final_message
+            Go on with the last message, and start no new turn. The reply holds only what is new.
+        **variables
+            Go to the template, as in `render`.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["red fox"], merges=0, chat_template="chatml")
+        >>> chat = fastbpe_nb.Chat(tokenizer)
+        >>> def model(prompt):
+        ...     return tokenizer.encode("Hello<|im_end|>", parse_special=True)
+        >>> chat.reply([{"role": "user", "content": "Hi"}], model).message
+        {'role': 'assistant', 'content': 'Hello'}
+        """
         if not callable(sampler):
             raise TokenizerError(f"sampler must be a function from prompt ids to generated ids, not {sampler!r:.60}.")
-        prompted = variables.pop("add_generation_prompt", not continue_final_message)
+        prompted = bool(variables.pop("add_generation_prompt", not continue_final_message))
         request = checked_request(messages, variables, prompted, continue_final_message)
         prompt, text = self._encode(request, None)
         ids = checked_ids(spec_of(self._tokenizer), sampler(list(prompt.ids)))

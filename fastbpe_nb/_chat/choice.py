@@ -24,7 +24,8 @@ def renderer_for(tokenizer: Tokenizer, template: str | None, *, has_tools: bool 
     from .renderer import Renderer
 
     renderer = Renderer(source, spec_of(tokenizer), encoder_of(tokenizer))
-    _RENDERERS[tokenizer] = dict([(source, renderer), *kept.items()][:_KEPT_TEMPLATES])
+    newest_first = [(source, renderer), *kept.items()]
+    _RENDERERS[tokenizer] = dict(newest_first[:_KEPT_TEMPLATES])  # A new dict, since other threads read the old one.
     return renderer
 
 
@@ -39,4 +40,7 @@ def _source(tokenizer: Tokenizer, template: str | None, has_tools: bool) -> str:
             f"The tokenizer has no chat template. Give one as template= to Chat, or as chat_template= to load or "
             f"train: {choices}, or the text of a Jinja template."
         )
-    return named[template] if isinstance(template, str) and template in named else resolve_template(template)[0]
+    if isinstance(template, str) and template in named:
+        return named[template]
+    source, _ = resolve_template(template)
+    return source

@@ -84,11 +84,17 @@ class ControlTokens:
         marked = list(dict.fromkeys([*spelled, *(match[side] for match in built for side in (1, 3))]))
         if len(marked) > _MOST_MARKS:
             raise TokenizerError(f"The chat template spells over {_MOST_MARKS:,} different special tokens.")
-        self._marked = {text: chr(_FIRST_MARK + n) + text[1:] for n, text in enumerate(marked)}
-        self._firsts = {chr(_FIRST_MARK + n): text[0] for n, text in enumerate(marked)}
-        self._markable, self._marks, self._markers = any_of(marked), any_of(self._firsts), any_of(self.markers)
-        forms = [self._marked[match[1]] + match[2] + self._marked[match[3]] for match in built]
-        self._written = any_of([*forms, *map(self._marked.__getitem__, spelled)])
+        # A mark takes the place of the first character, so the marked text is as long as the plain one.
+        marks = {text: chr(_FIRST_MARK + n) for n, text in enumerate(marked)}
+        self._marked = {text: mark + text[1:] for text, mark in marks.items()}
+        self._firsts = {mark: text[0] for text, mark in marks.items()}
+        self._markable = any_of(marked)
+        self._marks = any_of(self._firsts)
+        self._markers = any_of(self.markers)
+        written = [self._marked[token] for token in spelled]
+        for opening, name, closing in (match.groups() for match in built):
+            written.append(self._marked[opening] + name + self._marked[closing])
+        self._written = any_of(written)
 
     def mark(self, text: str) -> str:
         return self._markable.sub(lambda match: self._marked[match[0]], text)

@@ -60,7 +60,9 @@ class Draft:
         return False
 
     def __eq__(self, other: object) -> bool:
-        return False if other is None or (type(other) is str and not other) else other in self
+        if other is None or (type(other) is str and not other):
+            return False
+        return other in self  # A content that does not hold a string is not that string.
 
     def startswith(self, part: Any) -> bool:
         return part in self
@@ -111,9 +113,10 @@ def joined(values: Iterable[Any]) -> Any:
     values = [value.draft if type(value) is Printed else value for value in values]
     drafts = [value for value in values if type(value) is Draft]
     text = "".join([value._text if type(value) is Draft else str(value) for value in values])
-    return (
-        Draft(text, tuple(blank for draft in drafts for blank in draft._blanks), drafts[0]._absent) if drafts else text
-    )
+    if not drafts:
+        return text
+    blanks = tuple(blank for draft in drafts for blank in draft._blanks)
+    return Draft(text, blanks, drafts[0]._absent)
 
 
 def blanks_in(chunks: Iterable[str]) -> list[Blank]:

@@ -114,7 +114,7 @@ def _is_normalized(encoder: Encoder, rows: pa.LargeStringArray) -> bool:
 
 
 def _ranges(bounds: Int64s, chosen: NDArray[np.bool_]) -> tuple[Int64s, Int64s]:
-    """The bytes of each run of chosen parts."""
+    """The bytes of each stretch of chosen parts."""
     edges = bounds[np.flatnonzero(np.diff(chosen, prepend=False, append=False))]
     return edges[::2], edges[1::2]
 

@@ -124,10 +124,13 @@ def with_ending(messages: list[Message], ending: str) -> list[Message]:
     if isinstance(content, str):
         last["content"] += ending
     elif texts:
-        last["content"] = parts = list(parts)
-        parts[texts[-1]] = {**parts[texts[-1]], "text": parts[texts[-1]]["text"] + ending}
+        at = texts[-1]
+        longer = {**parts[at], "text": parts[at]["text"] + ending}
+        last["content"] = [*parts[:at], longer, *parts[at + 1 :]]
     elif content is None and isinstance(last.get("reasoning_content"), str):
-        last |= {key: last["reasoning_content"] + ending for key in _REASONING_KEYS if key in last} | {"content": ""}
+        reasoning = last["reasoning_content"] + ending
+        last |= {key: reasoning for key in _REASONING_KEYS if key in last}
+        last["content"] = ""
     else:
         raise TokenizerError(f"Message {len(messages) - 1} (counting from 0) has no text to continue.")
     return [*messages[:-1], last]

@@ -30,10 +30,26 @@ _CALL_BLOCK = re.compile(f"[{_CALL}{_CALLS}{_PYTHON}]([^{_CALL}{_END_CALL}{_CALL
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model generated, from `Chat.parse` and `Chat.reply`.
+
+    Attributes
+    ----------
+    reasoning
+        What the model thought before it answered, or None.
+    content
+        The answer. A tool call that is cut off, or that cannot be read, stays here.
+    tool_calls
+        Dicts of "name" and "arguments", and of "id" if the model gave one.
+    finished
+        Whether a token came that ends the turn.
+    message
+        The reply as a message, to append to the conversation.
+    """
+
     reasoning: str | None
     content: str
-    tool_calls: list[dict[str, Any]] = field(default_factory=list)  # each with "name" and "arguments"
-    finished: bool = True  # False if no end token came
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    finished: bool = True
 
     @property
     def message(self) -> dict[str, Any]:

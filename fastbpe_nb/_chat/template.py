@@ -44,16 +44,16 @@ class ChatTemplate:
             )
 
     def render(self, messages: list[Message], variables: Mapping[str, Any]) -> Output:
-        return _run(self._plain, messages, {**self.roles, **variables})
+        return _render(self._plain, messages, {**self.roles, **variables})
 
     def render_marked(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
         """The same text, but for marks on the template's own control tokens. It gets some of these as variables."""
         tokens = {role: variables.get(role, token) for role, token in self.roles.items()}
         marked = {role: self.control.mark(token) for role, token in tokens.items() if isinstance(token, str)}
-        return _run(self._marked, messages, {**variables, **marked}).text
+        return _render(self._marked, messages, {**variables, **marked}).text
 
 
-def _run(template: jinja2.Template, messages: list[Message], variables: dict[str, Any]) -> Output:
+def _render(template: jinja2.Template, messages: list[Message], variables: dict[str, Any]) -> Output:
     watch, chunks = RenderWatch(messages), []
     names = {**template.environment.globals, "tools": None, "documents": None, **variables, "messages": messages}
     with _explained(watch):

@@ -31,7 +31,11 @@ class RenderWatch:
         self.turns: list[Turn] = []
         self.generated: list[Span] = []
         self.message: int | None = None  # whose turn is being printed
-        self._loop = self._begin = self._block_begin = self._block_depth = self._printed = 0
+        self._loop = 0  # the number of the loop that prints this turn
+        self._begin = 0  # where the turn begins
+        self._block_begin = 0
+        self._block_depth = 0
+        self._printed = 0
         self._indexes = {id(message): index for index, message in enumerate(messages)}
         self._seconds = BASE_SECONDS + SECONDS_A_MESSAGE * len(messages)
         # The limit is on processor time, so a busy machine fails nothing. That clock is slow to read, and starts late.
