@@ -4,7 +4,7 @@ DEV := .venv/dev/bin
 # Packages are installed without bytecode. The first process writes it, or every later one would start slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-install lint bench bench-ratios bench-compare bench-site bench-quick clean
+.PHONY: demo test test-fast test-install lint bench bench-ratios bench-compare bench-site bench-quick clean
 
 demo: .venv/demo/installed
 	.venv/demo/bin/python scripts/demo.py
@@ -15,7 +15,11 @@ test: lint
 	beside=$$!; $(DEV)/pytest -q -n 2 --dist loadfile --durations=10; plain=$$?; wait $$beside; checked=$$?; \
 	echo "With bounds checking, and then the benchmarks:"; cat .venv/beside.log; test $$plain$$checked = 00
 
-# Installs the last commit in many ways. CI leaves it out.
+# The loop for everyday work: no network, and about a minute once the kernels are compiled.
+test-fast: .venv/dev/installed
+	HF_HUB_OFFLINE=1 $(DEV)/pytest -q -n 2 --dist loadfile -m "not network and not slow"
+
+# Installs the last commit in many ways, with the lowest versions of its dependencies and with the newest. CI leaves it out.
 test-install: .venv/dev/installed
 	$(DEV)/pytest -v tests/install_matrix.py
 

@@ -20,6 +20,25 @@ MODELS = {
     "xlm-roberta-base": "FacebookAI/xlm-roberta-base",
 }
 
+SLOW_FILES = {
+    "test_cli_process.py",
+    "test_cluster.py",
+    "test_demo.py",
+    "test_docs.py",
+    "test_fuzz.py",
+    "test_install.py",
+    "test_job_fuzz.py",
+    "test_object_store.py",
+    "test_resume.py",
+}
+
+
+def pytest_itemcollected(item):
+    if "pretrained" in item.fixturenames:
+        item.add_marker("network")
+    if item.path.name in SLOW_FILES:
+        item.add_marker("slow")
+
 
 @pytest.fixture(scope="session")
 def pretrained():

@@ -135,6 +135,16 @@ def test_the_extras_work(place, python, lowest, tmp_path, expected_ids):
     assert not {extra: done.stderr[-2000:] for extra, done in outcomes.items() if done.returncode}
 
 
+def test_the_tests_pass_on_the_lowest_numba_and_arrow(place):
+    """The peers need later versions of the other dependencies. The tests that are left out start other programs."""
+    folder, clone = place / "lowest-tests", place / "clone"
+    pins = [pin for pin in lowest_versions() if pin.startswith(("numba=", "numpy=", "pyarrow="))]
+    call(OLDEST, "-m", "venv", folder)
+    call(folder / "bin/pip", "install", "--no-compile", "pip>=25")
+    call(folder / "bin/pip", "install", "--no-compile", "--editable", f"{clone}[dev]", *pins)
+    call(folder / "bin/pytest", "-q", "-n", "2", "--dist", "loadfile", "-m", "not slow", cwd=clone)
+
+
 def test_workers_fork_and_spawn(place, plain, expected_ids):
     done = shell(plain, 'python -c "$CODE"', place / "first", CODE=WORKERS)
     assert done.returncode == 0, done.stderr
