@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 import fastbpe_nb
-from fastbpe_nb._arrow.parts import BadRow, Reading
+from fastbpe_nb._arrow.parts import BadRow
+from fastbpe_nb._arrow.reading import Reading
 from fastbpe_nb._chat.chat import EncodedChat
 from fastbpe_nb._chat.replies import Reply
 from fastbpe_nb._cli.main import COMMANDS, command_parser

@@ -8,7 +8,8 @@ import pyarrow as pa
 from .._errors import TokenizerError
 from .._spec import MAX_DOCUMENT_BYTES
 from .._storage.locations import File
-from .parts import Reading, reading_errors
+from .parts import reading_errors
+from .reading import Reading
 
 _EXPANSION = 3  # about what compression saves on text
 

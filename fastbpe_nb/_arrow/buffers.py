@@ -1,7 +1,8 @@
 """Arrow arrays to and from the flat NumPy arrays that kernels take."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._spec import MAX_DOCUMENT_BYTES
 
 CHUNK_BYTES = 1 << 20
 """Text is worked on in chunks of about this size: in smaller ones the Python between the kernels shows."""
+MAX_CHUNK_ROWS = 1 << 15
 
 _NARROW = (pa.string(), pa.binary())
 _WIDE = (pa.large_string(), pa.large_binary())
@@ -52,6 +54,23 @@ def text_array(texts: Sequence[str | None]) -> pa.Array:
         return pa.array([text if text is None else utf8(text) for text in texts], pa.large_binary())
 
 
+def text_batches(texts: Iterable[Any], size: int, *, first: int, growth: int, source: str = "") -> Iterator[pa.Array]:
+    """Turn Python strings into arrays of about `size` bytes, one at a time, so that converting overlaps with the work.
+
+    The first array has `first` rows. Each has at most `growth` times those of the last: later strings may be longer.
+    """
+    texts, row, wanted = iter(texts), 0, first
+    while some := list(islice(texts, wanted)):
+        try:
+            array = text_array(some)
+        except RowError as error:
+            raise error.located(row, source) from None
+        yield array
+        row += len(some)
+        rows_that_fit = max(size * len(some) // array.nbytes, 1)
+        wanted = min(rows_that_fit, growth * wanted, MAX_CHUNK_ROWS)
+
+
 def value_offsets(array: pa.Array) -> Any:
     """View the offsets of a text or list array, as they stand in its buffer."""
     if not len(array):
@@ -66,7 +85,8 @@ def text_buffers(array: pa.Array) -> tuple[Bytes, Int64s]:
     The bytes are Arrow's own, unless they lie too near the end of their buffer.
     """
     offsets = value_offsets(array)
-    if offsets[0] < 0 or offsets[-1] > len(array.buffers()[2] or b"") or (offsets[1:] < offsets[:-1]).any():
+    inside = offsets[0] >= 0 and offsets[-1] <= len(array.buffers()[2] or b"")
+    if not inside or (offsets[1:] < offsets[:-1]).any():
         raise TokenizerError("The Arrow data is damaged: its offsets lie outside its text. Write it again.")
     if array.null_count:
         array = array.fill_null("")  # A null's slot may hold any bytes.
@@ -125,16 +145,16 @@ def valid_rows(array: pa.Array | pa.ChunkedArray) -> Any:
 
 
 def cut_rows(offsets: Any, size: int) -> list[tuple[int, int]]:
-    """Group rows into runs of about `size` units. A larger row stands alone; a row counts for at least one unit."""
+    """Group rows into slices of about `size` units. A larger row stands alone; a row counts for at least one unit."""
     reach = offsets.astype(np.int64) + np.arange(len(offsets))
     crossing = np.searchsorted(reach, np.arange(reach[0] + size, reach[-1], size))
     large = np.flatnonzero(np.diff(reach) > size)
     cuts = sorted({0, len(offsets) - 1, *crossing.tolist(), *large.tolist()})
-    return list(zip(cuts[:-1], cuts[1:], strict=True))  # noqa: RUF007
+    return list(pairwise(cuts))
 
 
 def text_chunks(array: pa.Array) -> list[tuple[int, pa.Array]]:
-    """Slice an `as_text` array into runs of about CHUNK_BYTES, each with the number of its first row."""
+    """Slice an `as_text` array into chunks of about CHUNK_BYTES, each with the number of its first row."""
     offsets = value_offsets(array)
     if int(offsets[-1] - offsets[0]) + len(array) <= CHUNK_BYTES * 5 // 4:
         return [(0, array)]

@@ -15,9 +15,12 @@ from .._errors import TokenizerError
 from .._storage.locations import File
 from . import thrift
 from .blocks import text_size
+from .buffers import MAX_CHUNK_ROWS
 from .columns import find_column
 from .memory import regroup
-from .parts import MAX_CHUNK_ROWS, TOOLS, Chunk, Part, Reading, part_bytes, reading_errors
+from .parquet_fields import DictionaryPageHeader, PageHeader
+from .parts import Chunk, Part, part_bytes, reading_errors
+from .reading import Reading
 
 _ARROW_FILE_MAGIC = b"ARROW1"
 _READ_BUFFER = 1 << 20
@@ -62,8 +65,10 @@ def _repetition(handle: pa.NativeFile, column: Any) -> int:
         # Whatever is wrong with the page, Arrow will say so when it reads it.
         with suppress(LookupError, TypeError, ArithmeticError, RecursionError):
             header = thrift.read(io.BytesIO(handle.read_at(64, column.dictionary_page_offset)))
-            dictionary_bytes, entries = header[2][1], header[7][1][1][1]
-            factor = column.num_values * dictionary_bytes // entries // column.total_uncompressed_size
+            page_bytes = thrift.value(header, PageHeader.SIZE)
+            entries = thrift.value(header, PageHeader.DICTIONARY_PAGE, DictionaryPageHeader.ENTRIES)
+            written_out = column.num_values * page_bytes // entries
+            factor = written_out // column.total_uncompressed_size
             return factor if factor > 3 else 1
     return 1
 
@@ -94,9 +99,7 @@ class ParquetPart(Part):
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
         if not self.rows:
             return
-        tools = [TOOLS] if reading.conversations else []
-        wanted = None if reading.others is None else dict.fromkeys((reading.column, *tools, *reading.others))
-        columns = wanted and [name for name in wanted if find_column(self.schema, name)]
+        columns = self._columns(reading)
         with reading_errors(self.file, "Parquet"), self.file.open() as handle:
             footer, groups, size = _footer(self.file), range(self.start, self.stop), self.size
             if reading.others != ():  # They may dwarf the text, as images do.
@@ -114,6 +117,14 @@ class ParquetPart(Part):
             for batch in reader.iter_batches(batch_rows, groups, columns, use_threads=False):
                 yield self.chunk_of(batch, reading, partial(add, row), self.size * len(batch) // self.rows)
                 row += len(batch)
+
+    def _columns(self, reading: Reading) -> list[str] | None:
+        """Those to read; None means all."""
+        if reading.others is None:
+            return None
+        companions = [reading.object_lists.companion] if reading.object_lists else []
+        wanted = dict.fromkeys((reading.column, *companions, *reading.others))
+        return [name for name in wanted if find_column(self.schema, name)]
 
 
 def arrow_parts(file: File, reading: Reading) -> list[Part]:

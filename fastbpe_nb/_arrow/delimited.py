@@ -21,8 +21,9 @@ from .._spec import MAX_DOCUMENT_BYTES
 from .._storage.locations import File
 from .blocks import read_blocks, text_size
 from .buffers import number_array
-from .parts import COUNT, WORD, Chunk, Part, Reading, Rows, bad_row
+from .parts import Chunk, Part, Rows, bad_row
 from .plain import TextFilePart
+from .reading import Reading
 
 _DELIMITERS = ",;\t|"
 _HEADER_BYTES, _TITLE_ROWS = 1 << 17, 20
@@ -61,7 +62,7 @@ def _find_header(file: File, head: bytes, reading: Reading) -> tuple[str, int, l
             widest = max(widest, cells, key=len) if number == 1 else widest
             # Only a row narrower than the header can be a title: any other may be data.
             names = _column_names(cells, reading)
-            column = WORD if reading.holds_counts(names) else reading.column
+            column = reading.text_column(names)
             if column in names and sum(map(bool, cells)) > title_cells:
                 if not reading.delimiter and raw[names.index(column)].startswith(" "):
                     raise TokenizerError(
@@ -76,7 +77,7 @@ def _find_header(file: File, head: bytes, reading: Reading) -> tuple[str, int, l
 
 def _column_names(cells: list[str], reading: Reading) -> list[str]:
     """Return the names in a header, with those that the job looks for spelled as it spells them."""
-    wanted = (WORD, COUNT, reading.column) if reading.counts else (reading.column,)
+    wanted = [*(reading.stand_in.schema.names if reading.stand_in else ()), reading.column]
     spellings = {name.strip().casefold(): name for name in wanted if name not in cells}
     return [spellings.get(cell.casefold(), cell) or f"column_{number}" for number, cell in enumerate(cells)]
 

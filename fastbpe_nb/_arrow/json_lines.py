@@ -16,19 +16,18 @@ from .._storage.locations import File
 from .blocks import cut_blocks, read_blocks
 from .buffers import text_array, utf8
 from .columns import column_path, column_type
-from .parts import COUNT, TOOLS, WORD, Part, Reading, Rows, bad_row
+from .parts import Part, Rows, bad_row
 from .plain import LinesPart, after_last_line, ends_lines_with_cr, line_parts
+from .reading import ObjectLists, Reading
 
 _FIRST_BYTES, _FIRST_LINES = 1 << 16, 1000
-_PLAIN_MESSAGES = pa.list_(pa.struct({"role": pa.string(), "content": pa.string()}))
 _KINDS = {dict: "an object", list: "a list", bool: "true or false", int: "a number", float: "a number", str: "a string"}
-_COUNTS = pa.schema({WORD: pa.large_string(), COUNT: pa.int64()})
 _MISSING = object()
 _EXACT_FLOATS = 2**53
 
 
 def json_parts(file: File, reading: Reading) -> list[Part]:
-    """The first rows tell where the column is, and whether it holds text, conversations or counted words."""
+    """The first rows tell where the column is, and whether it holds text, lists of objects or the job's stand-in."""
     blocks = cut_blocks(file, read_blocks(file, reading, _FIRST_BYTES), after_last_line)
     lines = (line for block in blocks for line in block.split(b"\n") if line.strip())
     first = next(lines, b"").strip()
@@ -48,7 +47,7 @@ def _schema(path: tuple[str, ...], kind: pa.DataType) -> pa.Schema:
 
 def _first_schema(file: File, lines: Iterable[bytes], reading: Reading) -> pa.Schema:
     """Its first field leads to the text. Only that field's type is settled."""
-    name = reading.column
+    name, stand_in = reading.column, reading.stand_in
     keys: dict[str, None] = {}
     found = wrong = None
     for record in map(_record, lines):
@@ -58,13 +57,15 @@ def _first_schema(file: File, lines: Iterable[bytes], reading: Reading) -> pa.Sc
         for path in ((name,), tuple(name.split("."))):
             value = _value(record, path)
             if isinstance(value, str):
-                return _COUNTS if reading.holds_counts(keys) and name == WORD else _schema(path, pa.large_string())
-            if reading.conversations and isinstance(value, list) and value and isinstance(value[0], dict):
-                return _schema(path, _PLAIN_MESSAGES)
+                if stand_in and name == stand_in.text and reading.takes_stand_in(keys):
+                    return stand_in.schema
+                return _schema(path, pa.large_string())
+            if reading.object_lists and isinstance(value, list) and value and isinstance(value[0], dict):
+                return _schema(path, reading.object_lists.usual_type)
             if value is not _MISSING:
                 found, wrong = path, wrong if value is None else _KINDS[type(value)]
-    if reading.holds_counts(keys):
-        return _COUNTS
+    if stand_in and reading.takes_stand_in(keys):
+        return stand_in.schema
     if wrong:
         raise TokenizerError(f"{file.name}: the column {name!r} holds {wrong}, not text. Name another with column=.")
     if not found and keys:
@@ -96,7 +97,7 @@ def _value(record: Any, path: tuple[str, ...]) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class JsonPart(LinesPart):
-    """Messages with more than a role and a content come as JSON text: Arrow would reorder and fill in their keys."""
+    """Objects with more than their usual fields come as JSON text: Arrow would reorder and fill in their keys."""
 
     def parse(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
         rows = self._rows(block, reading, place)
@@ -108,32 +109,37 @@ class JsonPart(LinesPart):
     def _rows(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
         data = np.frombuffer(block, np.uint8)
         first_bytes = np.append(data[0], data[np.flatnonzero(data[:-1] == ord("\n")) + 1])
-        chat = column_type(self.schema, reading.column, self.name) == _PLAIN_MESSAGES
+        kind = column_type(self.schema, reading.column, self.name)
+        lists = reading.object_lists if pa.types.is_list(kind) else None
         if (first_bytes == ord("{")).all():
             with suppress(pa.ArrowException):
-                batch = _parsed(block, self.schema, chat or reading.others != ())
+                batch = _parsed(block, self.schema, lists is not None or reading.others != ())
                 if len(batch) == len(first_bytes):
                     rows = self.select(batch, reading, place)
-                    if not chat or rows.text.type == _PLAIN_MESSAGES:
+                    if lists is None or rows.text.type == kind:
                         return rows
-        return self._line_by_line(block, reading, place, chat)
+        return self._line_by_line(block, reading, place, lists)
 
-    def _line_by_line(self, block: bytes, reading: Reading, place: Callable[[int], int], chat: bool) -> Rows:
+    def _line_by_line(
+        self, block: bytes, reading: Reading, place: Callable[[int], int], lists: ObjectLists | None
+    ) -> Rows:
         path = column_path(self.schema, reading.column, self.name)
         keys = [path[0], *(key for name in reading.others or () for key in (name, name.partition(".")[0]))]
-        lines, conversations, refused, bad = [], [], [], []
+        stand_in = reading.stand_in
+        number = stand_in.number if stand_in and self.schema == stand_in.schema else None
+        lines, as_json, refused, bad = [], [], [], []
         for row, line in enumerate(block.removesuffix(b"\n").split(b"\n")):
-            record = _checked(_record(line), path, list if chat else str) if line.strip() else ""
+            record = _checked(_record(line), path, list if lists else str) if line.strip() else ""
             if isinstance(record, str):
                 refused.append(row)
                 bad += [bad_row(self.name, place(row), record, reading)] if record else []
                 record = {}
-            if chat:
-                conversations.append(_conversation(record, path))
+            if lists:
+                as_json.append(_objects_as_json(record, path, lists))
                 if reading.column not in (reading.others or ()):
                     record.pop(reading.column, None)
-            if self.schema == _COUNTS and record.get(COUNT) is not None:
-                record[COUNT] = str(record[COUNT])  # so that a bad count is refused with its row
+            if number and record.get(number) is not None:
+                record[number] = str(record[number])  # so that a bad one is refused with its row
             wanted = record if reading.others is None else {key: record[key] for key in keys if key in record}
             lines.append(utf8(json.dumps(wanted, ensure_ascii=False)))
         try:
@@ -145,7 +151,7 @@ class JsonPart(LinesPart):
                 f"{self.name}, rows {place(0)} to {place(len(lines) - 1)}: a column cannot be read ({reason}). "
                 "Name the columns to carry with keep=; keep=[] carries none."
             ) from None
-        return replace(rows, text=text_array(conversations) if chat else rows.text, bad=bad, refused=refused)
+        return replace(rows, text=text_array(as_json) if lists else rows.text, bad=bad, refused=refused)
 
 
 def _has_large_floats(values: pa.Array) -> bool:
@@ -186,14 +192,14 @@ def _checked(record: dict[str, Any] | str, path: tuple[str, ...], kind: type) ->
     return record
 
 
-def _conversation(record: dict[str, Any], path: tuple[str, ...]) -> str | None:
-    messages, tools = _value(record, path), record.get(TOOLS)
-    if messages is None or messages is _MISSING:
+def _objects_as_json(record: dict[str, Any], path: tuple[str, ...], lists: ObjectLists) -> str | None:
+    objects, companion = _value(record, path), record.get(lists.companion)
+    if objects is None or objects is _MISSING:
         return None
-    if isinstance(tools, str):
+    if isinstance(companion, str):
         with suppress(ValueError):
-            tools = json.loads(tools)
-    return json.dumps(messages if tools is None else {"messages": messages, TOOLS: tools})
+            companion = json.loads(companion)
+    return json.dumps(objects if companion is None else {lists.name: objects, lists.companion: companion})
 
 
 def _parsed(block: bytes, schema: pa.Schema, with_others: bool) -> pa.RecordBatch:

@@ -1,6 +1,5 @@
-"""Sources that are already in this process: Arrow data, data frames, Python strings and mappings of counts."""
+"""Sources that are already in this process: Arrow data, data frames, Python strings and mappings."""
 
-import numbers
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,10 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from .._errors import RowError, TokenizerError
-from .buffers import as_text, is_text, text_array, value_offsets
+from .._errors import TokenizerError
+from .buffers import as_text, is_text, text_batches, value_offsets
 from .columns import decoded, find_column, nested_column, without_views
-from .parts import COUNT, MAX_CHUNK_ROWS, WORD, Chunk, Part, Reading
+from .parts import Chunk, Part
+from .reading import Reading
 
 _SMALL_DICTIONARY = 1024
 
@@ -58,7 +58,7 @@ class Stream:
 
     def parts(self, reading: Reading) -> Iterator[Part]:
         row = 0
-        column = reading.column if find_column(self.schema, reading.column) else WORD
+        column = reading.column if find_column(self.schema, reading.column) else reading.text_column(self.schema.names)
         for batch in regroup(self.batches, column, reading.chunk_bytes):
             size = int(_row_sizes(batch, column).sum())
             place: Any = {"first_row": row, "rows": len(batch), "origin": self.origin}
@@ -67,8 +67,9 @@ class Stream:
 
 
 def open_data(data: Any, reading: Reading) -> Stream:
-    if isinstance(data, Mapping):
-        return _word_counts(data)
+    if isinstance(data, Mapping) and reading.from_mapping:
+        table = reading.from_mapping(data)
+        return Stream(table.schema, table.to_batches(), table.nbytes)
     package = type(data).__module__.partition(".")[0]
     if package == "datasets":  # Its table alone would ignore `select`, `filter` and `shuffle`.
         tables = data.with_format("arrow").iter(batch_size=1000)
@@ -116,21 +117,6 @@ def _peeked(batches: Iterator[pa.RecordBatch], if_empty: pa.Schema) -> Stream:
     return Stream(first[0].schema if first else if_empty, (batch for some in (first, batches) for batch in some))
 
 
-def _word_counts(counts: Mapping[Any, Any]) -> Stream:
-    kinds = set(map(type, counts.values()))
-    if not all(issubclass(kind, numbers.Integral) and kind is not bool for kind in kinds):
-        word = next(w for w, count in counts.items() if type(count) is bool or not isinstance(count, numbers.Integral))
-        raise TokenizerError(
-            f"A mapping gives each word a whole number as its count, but {word!r:.60} has {counts[word]!r:.60}. "
-            "For columns of text, give a table; for a dictionary of datasets, pick one."
-        )
-    try:
-        table = pa.table({WORD: text_array(list(counts)), COUNT: pa.array(counts.values(), pa.int64())})
-    except (OverflowError, pa.ArrowInvalid):
-        raise TokenizerError("A count is 2**63 or more. Scale the counts down.") from None
-    return Stream(table.schema, table.to_batches(), table.nbytes)
-
-
 def open_texts(texts: Any, reading: Reading) -> Stream:
     if hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__"):
         return open_data(texts, reading)
@@ -138,20 +124,10 @@ def open_texts(texts: Any, reading: Reading) -> Stream:
         raise TokenizerError("texts= takes strings. Give a {word: count} mapping as the source instead.")
     if isinstance(texts, str | bytes) or not isinstance(texts, Iterable):
         raise TokenizerError(f"texts must be an iterable of strings, such as [text], not a {type(texts).__name__}.")
-    return Stream(pa.schema([(reading.column, pa.large_binary())]), _string_batches(iter(texts), reading))
-
-
-def _string_batches(texts: Iterator[Any], reading: Reading) -> Iterator[pa.RecordBatch]:
-    row, wanted = 0, 1
-    while some := list(islice(texts, wanted)):
-        try:
-            array = text_array(some).view(pa.large_binary())
-        except RowError as error:
-            raise error.located(row, "texts") from None
-        yield pa.record_batch([array], [reading.column])
-        row += len(some)
-        # Grow towards a chunk's worth, slowly: the next strings may be far longer.
-        wanted = min(max(reading.chunk_bytes * len(some) // array.nbytes, 1), 4 * wanted, MAX_CHUNK_ROWS)
+    # A stored job's checksums cover the bytes between the rows too, and so depend on where these arrays end.
+    arrays = text_batches(texts, reading.chunk_bytes, first=1, growth=4, source="texts")
+    batches = (pa.record_batch([array.view(pa.large_binary())], [reading.column]) for array in arrays)
+    return Stream(pa.schema([(reading.column, pa.large_binary())]), batches)
 
 
 def _row_sizes(batch: pa.RecordBatch, column: str) -> Any:

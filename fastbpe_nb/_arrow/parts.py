@@ -5,83 +5,41 @@ chunks. Getting the next chunk is the work that must be done in order, such as d
 chunk does the rest, such as parsing, on any thread, and gives `Rows`.
 """
 
-import codecs
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from .._errors import RowError, TokenizerError, require_choice
-from .._storage.locations import FORMATS, File
+from .._errors import RowError, TokenizerError
+from .._storage.locations import File
 from .buffers import as_text, is_text, number_array, value_offsets
-from .columns import column_names, column_path, column_type, find_column, missing_column, nested_column, without_views
+from .columns import column_names, column_path, column_type, find_column, nested_column, without_views
+from .reading import ObjectLists, Reading
 
-READ_BYTES = 2 << 20
-MAX_CHUNK_ROWS = 1 << 15
 MAX_PARTS_PER_FILE = 1024
-WORD, COUNT = "word", "count"  # the columns of a count table
-TOOLS = "tools"  # the column beside conversations that holds their tools
 _FIRST_STRETCH = 32
 _SKIP_HINT = ' on_error="skip" leaves such rows out and lists them.'
-_COUNTS_HINT = f" Word counts need the columns {WORD!r} and {COUNT!r}."
 
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Reading:
-    """How to read a source: the user's options, then those that a job sets."""
-
-    column: str = "text"
-    lines: bool = False
-    encoding: str | None = None
-    delimiter: str | None = None
-    quoting: bool = True
-    input_format: str | None = None
-    on_error: str = "stop"
-
-    others: tuple[str, ...] | None = ()  # further columns to read; None means all
-    conversations: bool = False  # the column may hold lists of messages
-    counts: bool = False  # a count table may stand in for text
-    chunk_bytes: int = READ_BYTES
-    cut: Callable[[Any, int], tuple[int, int] | None] | None = None  # lets a text file come in pieces
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.column, str):
-            raise TokenizerError(f"column must be a column's name, not {self.column!r}.")
-        require_choice("on_error", self.on_error, ("stop", "skip"))
-        if self.input_format is not None:
-            require_choice("input_format", self.input_format, tuple(FORMATS))
-        if self.delimiter in ("\\t", "tab"):
-            object.__setattr__(self, "delimiter", "\t")
-        if self.delimiter is not None and self.delimiter not in set(map(chr, range(1, 128))) - set('"\r\n'):
-            raise TokenizerError(f"delimiter must be one ASCII character, such as ';', not {self.delimiter!r}.")
-        if self.encoding is not None:
-            try:
-                "a".encode(self.encoding)
-            except (LookupError, TypeError):
-                raise TokenizerError(f"encoding={self.encoding!r} is not a text encoding that Python knows.") from None
-            name = codecs.lookup(self.encoding).name
-            object.__setattr__(self, "encoding", None if name.startswith("utf-8") else name)
-
-    def user_options(self) -> dict[str, Any]:
-        names = [option.name for option in fields(self)]
-        return {name: getattr(self, name) for name in names[: names.index("others")]}
-
-    def holds_counts(self, names: Collection[str]) -> bool:
-        """A count table loses its mark in a data frame or a CSV file, so its two columns are enough."""
-        return self.counts and WORD in names and COUNT in names and (self.column == WORD or self.column not in names)
-
-    def missing_text(self, names: Sequence[str], source: str, hint: str = "") -> TokenizerError:
-        error = missing_column(self.column, names, source, hint)
-        return TokenizerError(f"{error}{_COUNTS_HINT * self.counts}")
-
-
 class BadRow(NamedTuple):
+    """A row that a job left out, because of `on_error="skip"`.
+
+    Attributes
+    ----------
+    file
+        The file that holds the row. It is empty for data in memory.
+    row
+        The row's number in that file, counting from 0.
+    problem
+        What is wrong with the row, and how to correct it.
+    """
+
     file: str
     row: int
     problem: str
@@ -172,8 +130,9 @@ class Part:
         partition = dict(self.file.partition if self.file else ())
         path = column_path(batch.schema, reading.column, self.name)
         text = nested_column(batch, path)
-        if reading.conversations and TOOLS in batch.schema.names and hasattr(text.type, "value_field"):
-            text = _with_tools(text, batch.column(TOOLS))
+        lists = reading.object_lists
+        if lists and lists.companion in batch.schema.names and hasattr(text.type, "value_field"):
+            text = _with_companion(text, batch.column(lists.companion), lists)
         others = {}
         names = [name for name in (*batch.schema.names, *partition) if name != reading.column]
         for name in names if reading.others is None else reading.others:
@@ -196,10 +155,10 @@ def part_bytes(file_bytes: int, reading: Reading) -> int:
     return max(reading.chunk_bytes, min(file_bytes // MAX_PARTS_PER_FILE, 32 * reading.chunk_bytes))
 
 
-def _with_tools(messages: pa.Array, tools: pa.Array) -> pa.Array:
-    if is_text(tools.type):  # Tools differ too much for one Arrow type, so datasets often hold them as JSON.
-        tools = pa.ExtensionArray.from_storage(pa.json_(pa.large_string()), tools.cast(pa.large_string()))
-    return pa.StructArray.from_arrays([messages, tools], ["messages", TOOLS], mask=messages.is_null())
+def _with_companion(objects: pa.Array, companion: pa.Array, lists: ObjectLists) -> pa.Array:
+    if is_text(companion.type):  # Values that differ too much for one Arrow type are often stored as JSON.
+        companion = pa.ExtensionArray.from_storage(pa.json_(pa.large_string()), companion.cast(pa.large_string()))
+    return pa.StructArray.from_arrays([objects, companion], [lists.name, lists.companion], mask=objects.is_null())
 
 
 def require_text(schema: pa.Schema, reading: Reading, source: str) -> None:

@@ -16,7 +16,8 @@ from .._spec import MAX_DOCUMENT_BYTES
 from .._storage.locations import File
 from .blocks import cut_blocks, read_blocks, text_size, too_long
 from .buffers import pack, string_array
-from .parts import Chunk, Part, Reading, Rows, part_bytes
+from .parts import Chunk, Part, Rows, part_bytes
+from .reading import Reading
 
 _NEWLINE, _RETURN = ord("\n"), ord("\r")
 _SCAN_BYTES = 1 << 24

@@ -11,8 +11,9 @@ from .._errors import TokenizerError
 from .._storage.locations import File, Location, find_files
 from .._threads import ordered_map
 from .memory import Stream, open_data, open_texts
-from .parts import Part, Reading, require_text
+from .parts import Part, require_text
 from .plain import bundled, text_parts
+from .reading import Reading
 
 _REMOTE_THREADS = 16
 _PACKED = (".xz", ".zip", ".7z", ".tar", ".tgz", ".xlsx")

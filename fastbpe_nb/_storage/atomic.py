@@ -1,27 +1,55 @@
-"""Atomic writes to the local disk."""
+"""The one way in which we write: under a hidden name first, and under the final name only when all is there.
+
+This is the part for the local disk, which needs no pyarrow. `store.py` extends it to object stores.
+"""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .._types import StrPath
+
+_DRAFT_SUFFIX = ".partial"
+
 
 @contextmanager
-def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a hidden sibling to write. It takes the final name only if the block ends well."""
-    final = Path(path)
-    final.parent.mkdir(parents=True, exist_ok=True)
-    partial = final.with_name(f".{uuid.uuid4().hex}.partial")
+def local_draft(folder: StrPath) -> Iterator[Path]:
+    """Yield a hidden path in `folder`, to make a file or a folder at. What is still there afterwards is removed."""
+    os.makedirs(folder, exist_ok=True)
+    path = Path(folder, f".{uuid.uuid4().hex}{_DRAFT_SUFFIX}")
     try:
-        yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(final)
+        yield path
     finally:
-        partial.unlink(missing_ok=True)
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
 
 
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    with atomic_path(path) as partial:
-        partial.write_bytes(data)
+def is_draft(name: str) -> bool:
+    """Whether a file's name is that of a draft, such as a killed process leaves."""
+    return name.startswith(".") and name.endswith(_DRAFT_SUFFIX)
+
+
+def give_name(draft: Path, final: StrPath, *, durable: bool = True) -> None:
+    """Rename a finished draft. A `durable` file is whole even after a power cut."""
+    if durable and not draft.is_dir():
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+    draft.replace(final)
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Yield a draft beside `path`. It takes that name only if the block ends well."""
+    with local_draft(Path(path).parent) as draft:
+        yield draft
+        give_name(draft, path)
+
+
+def write_atomically(path: StrPath, data: bytes) -> None:
+    with atomic_path(path) as draft:
+        draft.write_bytes(data)

@@ -8,13 +8,14 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from pyarrow import fs
 
 from .._errors import TokenizerError
+from .atomic import give_name, local_draft
 from .locations import Location
 
 LEASE = ".lease"
@@ -22,25 +23,15 @@ LEASE_SECONDS = 60
 _BLOCK = 1 << 23
 
 
-@contextmanager
-def draft(folder: Location) -> Iterator[Path]:
-    """Yield a local path to write, for `publish` to move into `folder`. What is not published is removed."""
-    if not folder.scheme:
-        os.makedirs(folder.path, exist_ok=True)
-    path = Path(tempfile.gettempdir() if folder.scheme else folder.path, f".{uuid.uuid4().hex}.partial")
-    try:
-        yield path
-    finally:
-        path.unlink(missing_ok=True)
+def draft(folder: Location) -> AbstractContextManager[Path]:
+    """Give a local path to write, for `publish` to move into `folder`. What is not published is removed."""
+    return local_draft(tempfile.gettempdir() if folder.scheme else folder.path)
 
 
 def publish(written: Path, target: Location, *, durable: bool = True) -> None:
     """Give a finished draft its final name. A `durable` file is whole even after a power cut."""
     if not target.scheme:
-        if durable:
-            with written.open("rb+") as file:
-                os.fsync(file.fileno())
-        written.replace(target.path)
+        give_name(written, target.path, durable=durable)
         return
     # An upload that fails midway is closed, and so committed, all the same: it must not have the final name.
     hidden = f"{target.path.rpartition('/')[0]}/{written.name}"

@@ -8,7 +8,7 @@ import pytest
 
 import fastbpe_nb
 from fastbpe_nb import Preset, Tokenizer
-from fastbpe_nb._arrow.parts import Reading
+from fastbpe_nb._arrow.reading import Reading
 from fastbpe_nb._cli.main import COMMANDS, command_parser
 
 # A string in `source` is a path, a sampler has a flag of its own, and a preset has several.

@@ -22,6 +22,7 @@ from ..._storage.locations import File, locate
 from ..._threads import thread_count
 from ..runner.options import byte_count, reading_from, warn_of
 from ..runner.sharing import TaskMonitor
+from .count_columns import COUNT_TABLE
 from .count_lists import refuse_count_lists
 from .count_table import Steps, marked, recorded_preset, settle_preset, steps_of, write_counts
 from .sorted_counts import SCHEMA, Batches, added_in_passes, joined, read_run, taken, to_arrow
@@ -149,14 +150,14 @@ def counted_words(
     max_words = None if max_words is None else require_int("max_words", max_words, 1)
     budget = MEMORY_PER_THREAD if memory is None else byte_count("memory", memory) // (1 if cluster else threads)
     asked = None if preset is None else as_preset(preset)
-    how = reading_from(column, reading, counts=True)
+    how = reading_from(column, reading, stand_in=COUNT_TABLE)
     opened = open_source(source, texts, how, None if work_dir is None else locate(work_dir))
     if any(file.name == output for file in opened.files):
         raise TokenizerError(f"{output} is one of the inputs. Write the counts to another file.")
     refuse_count_lists(opened)
     recorded: dict[Preset, str] = {}
     for schema, name in opened.schemas():
-        if not how.holds_counts(schema.names):
+        if not how.takes_stand_in(schema.names):
             require_text(schema, how, name)
         elif found := recorded_preset(schema, name):
             recorded.setdefault(found, name)

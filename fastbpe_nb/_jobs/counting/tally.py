@@ -7,13 +7,15 @@ from functools import partial
 import numpy as np
 
 from ..._arrow.buffers import number_array, text_buffers
-from ..._arrow.parts import COUNT, WORD, BadRow, Chunk, Part, Reading, Rows, text_bytes
+from ..._arrow.parts import BadRow, Chunk, Part, Rows, text_bytes
+from ..._arrow.reading import Reading
 from ..._errors import TokenizerError
 from ..._kernels.corpus.sorted_counts import Counts
 from ..._storage.locations import Location
 from ..._text.counter import WordCounter
 from ..._text.cuts import safe_cut
 from ..runner.sharing import TaskMonitor, on_threads
+from .count_columns import COUNT, WORD
 from .count_table import Steps, checked_counts
 from .sorted_counts import Run, read_run, sorted_run, spill
 from .weights import MAX_GROUPS, GroupWeights
@@ -80,7 +82,7 @@ class Counting:
         return total(on_threads(partial(self._count, scratch), map(self._marked, parts), reading, threads, watch))
 
     def _marked(self, part: Part) -> Part:
-        if not self.reading.holds_counts(part.schema.names):
+        if not self.reading.takes_stand_in(part.schema.names):
             return part
         return _CountTablePart(
             file=part.file, size=part.size, schema=part.schema, typed=part.typed, origin=part.origin, inner=part

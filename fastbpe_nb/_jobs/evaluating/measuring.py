@@ -12,7 +12,8 @@ import pyarrow as pa
 from ..._arrow.buffers import CHUNK_BYTES, text_buffers, text_chunks, valid_rows
 from ..._arrow.columns import coded, column_names, missing_column
 from ..._arrow.id_rows import IdRows
-from ..._arrow.parts import BadRow, Part, Reading, Rows, require_text
+from ..._arrow.parts import BadRow, Part, Rows, require_text
+from ..._arrow.reading import Reading
 from ..._arrow.sources import Source
 from ..._encoding import batch
 from ..._errors import RowError, TokenizerError

@@ -4,8 +4,10 @@ import logging
 import re
 from typing import Any
 
-from ..._arrow.parts import READ_BYTES, BadRow, Reading
+from ..._arrow.parts import BadRow
+from ..._arrow.reading import READ_BYTES, Reading
 from ..._errors import RowError, TokenizerError, require_int, warn
+from ..counting.count_columns import table_of_counts
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 _LISTED = 10
@@ -16,7 +18,13 @@ def reading_from(column: str, options: dict[str, Any], chunk_bytes: int | None =
     known = Reading().user_options()
     if unknown := sorted(set(options) - set(known)):
         raise TypeError(f"Unexpected keyword argument {unknown[0]!r}. The options for reading are {', '.join(known)}.")
-    return Reading(column=column, chunk_bytes=min(chunk_bytes or READ_BYTES, READ_BYTES), **options, **fixed)
+    return Reading(
+        column=column,
+        chunk_bytes=min(chunk_bytes or READ_BYTES, READ_BYTES),
+        from_mapping=table_of_counts,
+        **options,
+        **fixed,
+    )
 
 
 def byte_count(name: str, value: int | str) -> int:

@@ -10,7 +10,8 @@ from itertools import count
 from queue import Empty, Full, Queue
 from typing import Any, TypeVar
 
-from ..._arrow.parts import Chunk, Part, Reading, Rows
+from ..._arrow.parts import Chunk, Part, Rows
+from ..._arrow.reading import Reading
 from ..._progress import Advance
 
 Item = TypeVar("Item")

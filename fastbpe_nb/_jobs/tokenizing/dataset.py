@@ -16,9 +16,10 @@ from ..runner.fingerprints import describe_inputs, describe_tokenizer, fingerpri
 from ..runner.folder import MANIFEST, JobFolder, Receipt, claimed
 from ..runner.options import byte_count, reading_from, warn_of
 from ..runner.tasks import Runner, default_task_size, plan_tasks, runner
+from .conversations import CONVERSATIONS, holds_conversations
 from .layout import Layout, plan_layout
 from .shards import Tokenizing
-from .survey import Survey, holds_conversations, kept_names, kept_schema, numbered, unified
+from .survey import Survey, kept_names, kept_schema, numbered, unified
 
 _KIND = "fastbpe_nb token dataset"
 _TOTALS = ("rows", "tokens", "documents", "skipped", "text_bytes")
@@ -76,7 +77,7 @@ def tokenize_dataset(
     size = None if shard_size is None else byte_count("shard_size", shard_size)
     others = kept_names(keep, format in TABLE_FORMATS and pack is None)
     chunk_bytes = size and max(size // 2, 16)
-    how = reading_from(column, reading, others=others, conversations=True, chunk_bytes=chunk_bytes)
+    how = reading_from(column, reading, others=others, object_lists=CONVERSATIONS, chunk_bytes=chunk_bytes)
     opened = open_source(source, texts, how, place)
     layout = plan_layout(
         tokenizer,

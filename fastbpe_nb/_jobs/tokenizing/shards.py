@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from ..._arrow.buffers import id_lists, is_text, number_array, text_buffers, valid_rows
 from ..._arrow.id_rows import IdRows
-from ..._arrow.parts import BadRow, Chunk, Reading, Rows, text_bytes
+from ..._arrow.parts import BadRow, Chunk, Rows, text_bytes
+from ..._arrow.reading import Reading
 from ..._arrow.sinks import SUFFIXES, TABLE_FORMATS, write_binary, write_table
 from ..._encoding import batch
 from ..._errors import RowError, TokenizerError

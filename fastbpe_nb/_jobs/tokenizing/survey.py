@@ -6,10 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..._arrow.buffers import is_text
 from ..._arrow.columns import column_names, column_type, find_column, missing_column, unviewed
 from ..._arrow.parquet_ids import written_by_arrow
-from ..._arrow.parts import Part, Reading, require_text
+from ..._arrow.parts import Part
+from ..._arrow.reading import Reading
 from ..._arrow.sources import Source
 from ..._errors import TokenizerError
 from ..runner.sharing import TaskMonitor
@@ -25,26 +25,6 @@ def kept_names(keep: Any, carries_columns: bool) -> tuple[str, ...] | None:
     if names and not carries_columns:
         raise TokenizerError("Packed rows and binary formats have no place for other columns. Leave keep out.")
     return tuple(dict.fromkeys(names))
-
-
-def _is_chat(kind: pa.DataType) -> bool:
-    """Lists of messages, or structs that have them as `messages` beside variables for the template."""
-    if pa.types.is_struct(kind):
-        return "messages" in kind.names and _is_chat(kind.field("messages").type)
-    return hasattr(kind, "value_field") and isinstance(kind.value_type, pa.StructType | pa.JsonType)
-
-
-def holds_conversations(source: Source) -> bool:
-    """Check the column to tokenize in every input."""
-    column, kinds = source.reading.column, {}
-    for schema, name in source.schemas():
-        kind = column_type(schema, column, name)
-        if not _is_chat(kind):
-            require_text(schema, source.reading, name)
-        kinds[not is_text(kind)] = name or "the data"
-    if len(kinds) > 1:
-        raise TokenizerError(f"{column!r} holds conversations in {kinds[True]} but text in {kinds[False]}.")
-    return True in kinds
 
 
 @dataclass(frozen=True)
