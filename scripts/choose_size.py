@@ -1,4 +1,4 @@
-"""Repeat the tables and pictures of docs/choosing-a-size.md: python scripts/choose_size.py multi.parquet docs/images
+"""Repeat the figures of docs/guides/choosing-a-size.md: python scripts/choose_size.py multi.parquet docs/images
 
 The corpus needs the columns `text` and `source`.
 """

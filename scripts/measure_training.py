@@ -1,4 +1,4 @@
-"""Repeat the figures of docs/training.md and docs/unigram.md.
+"""Repeat the figures of docs/guides/training.md and docs/reference/training.md.
 
     python scripts/measure_training.py criteria corpus.parquet
     python scripts/measure_training.py bpe corpus.parquet
