@@ -50,7 +50,7 @@ def test_flags_mirror_keywords(command, call, function):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_docs_name_every_flag(command):
-    pages = (Path(__file__).parents[2] / "docs").glob("*.md")
+    pages = (Path(__file__).parents[2] / "docs").rglob("*.md")
     named = {flag for page in pages for flag in re.findall(r"(?<![\w-])--[a-z-]+", page.read_text(encoding="utf-8"))}
     flags = {flag for action in command_parser(command)._actions for flag in action.option_strings}
     assert {flag for flag in flags if flag.startswith("--") and not flag.startswith("--no-")} <= named
