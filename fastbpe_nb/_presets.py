@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from . import _spec as spec
 from ._errors import TokenizerError, require_choice
+from ._types import NormalForm, PresetName
 
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -29,7 +30,7 @@ class PresetTraits:
 
     pattern: str | None = None  # A preset with a pattern is byte-level.
     splitter: spec.PreTokenizer | None = None  # of the others; without either, a document is one word
-    form: str | None = None
+    form: NormalForm | None = None
     normalizer: spec.BertNormalizer | None = None
     single_digits: bool = False  # The pattern always splits numbers into digits.
     drops_spaces: bool = False  # Nothing records the spaces between words, so decoding guesses them.
@@ -60,7 +61,7 @@ def _bert(*, lowercase: bool) -> PresetTraits:
     )
 
 
-PRESETS = {
+PRESETS: dict[PresetName, PresetTraits] = {
     "bytes": _byte_level("bytes", single_digits=True),
     "gpt2": _byte_level("gpt2"),
     "cl100k": _byte_level("cl100k"),
@@ -81,19 +82,40 @@ PRESETS = {
     ),
 }
 BASES = tuple(PRESETS)
-_FORMS = ("NFC", "NFD", "NFKC", "NFKD")
 
 
 @dataclass(frozen=True)
 class Preset:
-    """A named preset, changed. An option left at None keeps the base's choice.
+    """A named way to normalize and split text, with changes. Give it as `preset=` to `train` or `load`.
 
-    `pattern` replaces the base's way of splitting. `normalize` is a Unicode form, or False for none.
+    An option that is left at None keeps the base's choice.
+
+    Parameters
+    ----------
+    base
+        The preset to start from. "bytes", "gpt2", "cl100k", "o200k" and "qwen" work on bytes, each with its own
+        pattern. "words" and "end-of-word" split at whitespace, and "whole" does not split. "bert", "bert-cased" and
+        "sentencepiece" do as those tokenizers do.
+    pattern
+        A regular expression whose matches are the words, in place of the base's way of splitting. It is in the
+        dialect of tokenizers (Oniguruma). No token spans two words.
+    normalize
+        The Unicode form to bring text into, or False for none.
+    lowercase
+        Whether to lowercase text.
+    single_digits
+        Whether each digit is a word of its own.
+
+    Examples
+    --------
+    >>> preset = fastbpe_nb.Preset("words", lowercase=True)
+    >>> fastbpe_nb.train(texts=["Low low LOW"], merges=2, preset=preset).tokenize("LOW")
+    ['low']
     """
 
-    base: str = "bytes"
+    base: PresetName = "bytes"
     pattern: str | None = field(default=None, kw_only=True)
-    normalize: str | Literal[False] | None = field(default=None, kw_only=True)
+    normalize: NormalForm | Literal[False] | None = field(default=None, kw_only=True)
     lowercase: bool | None = field(default=None, kw_only=True)
     single_digits: bool | None = field(default=None, kw_only=True)
 
@@ -102,7 +124,7 @@ class Preset:
         if self.pattern is not None and not (isinstance(self.pattern, str) and self.pattern):
             raise TokenizerError(f"pattern must be a regular expression in a string, not {self.pattern!r}.")
         if self.normalize not in (None, False):
-            form = require_choice("normalize", str(self.normalize).upper(), _FORMS)
+            form = require_choice("normalize", str(self.normalize).upper(), get_args(NormalForm))
             object.__setattr__(self, "normalize", form)
         if self.lowercase not in (None, True, False) or self.single_digits not in (None, True, False):
             raise TokenizerError("lowercase and single_digits must each be True, False or None.")
@@ -111,7 +133,7 @@ class Preset:
 
 
 def as_preset(preset: str | Preset) -> Preset:
-    return preset if isinstance(preset, Preset) else Preset(preset)
+    return preset if isinstance(preset, Preset) else Preset(cast(PresetName, preset))  # which checks the name
 
 
 def traits_of(preset: Preset) -> PresetTraits:
@@ -125,7 +147,7 @@ def is_byte_level(preset: Preset) -> bool:
 def normalizers(preset: Preset) -> tuple[spec.Normalizer, ...]:
     traits = traits_of(preset)
     form = traits.form if preset.normalize is None else preset.normalize
-    steps: list[spec.Normalizer] = [spec.UnicodeForm(form)] if form else []  # type: ignore[arg-type]
+    steps: list[spec.Normalizer] = [spec.UnicodeForm(form)] if form else []
     if traits.normalizer:
         lowercase = traits.normalizer.lowercase if preset.lowercase is None else preset.lowercase
         steps.append(replace(traits.normalizer, lowercase=lowercase))
@@ -176,8 +198,5 @@ def assemble(preset: Preset, model: spec.Model, added_tokens: tuple[spec.AddedTo
     roles = traits_of(preset).roles
     first, separator = roles.get("cls_token"), roles.get("sep_token")
     if first in ids and separator in ids:
-        part = spec.TemplatePart
-        single = (part((ids[first],)), part("A"), part((ids[separator],)))
-        pair = (*single, part("B", 1), part((ids[separator],), 1))
-        return replace(whole, post_processors=(spec.Template(single, pair),))
+        return replace(whole, post_processors=(spec.bert_template((ids[first],), (ids[separator],)),))
     return whole

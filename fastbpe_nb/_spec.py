@@ -190,7 +190,10 @@ PreTokenizer = (
 
 def after_byte_level(steps: tuple[PreTokenizer, ...]) -> tuple[PreTokenizer, ...]:
     """The steps that see the spelling of bytes, as Falcon's last two do."""
-    return next((steps[at + 1 :] for at, step in enumerate(steps) if isinstance(step, ByteLevel)), ())
+    for at, step in enumerate(steps):
+        if isinstance(step, ByteLevel):
+            return steps[at + 1 :]
+    return ()
 
 
 # Models
@@ -248,9 +251,11 @@ class Bpe(ModelTraits):
     @cached_property
     def merge_ids(self) -> "tuple[array[int], ...]":
         """The left, the right and the merged id of each merge. A token that the vocabulary lacks is a KeyError."""
-        lefts, rights = (list(map(itemgetter(side), self.merges)) for side in (0, 1))
-        mark = len(self.continuing_subword_prefix)
-        merged = map(add, lefts, map(itemgetter(slice(mark, None)), rights) if mark else rights)
+        lefts = list(map(itemgetter(0), self.merges))
+        rights = list(map(itemgetter(1), self.merges))
+        prefix_length = len(self.continuing_subword_prefix)
+        tails = [right[prefix_length:] for right in rights] if prefix_length else rights
+        merged = map(add, lefts, tails)
         return tuple(array("i", list(map(self.vocab.__getitem__, tokens))) for tokens in (lefts, rights, merged))
 
 
@@ -343,6 +348,29 @@ class Template:
 
     single: tuple[TemplatePart, ...] = (TemplatePart("A"),)
     pair: tuple[TemplatePart, ...] = (TemplatePart("A"), TemplatePart("B", 1))
+
+
+def bert_template(cls_ids: tuple[int, ...], sep_ids: tuple[int, ...]) -> Template:
+    """`[CLS] A [SEP]`, and for a pair also `B [SEP]`, of type 1."""
+    single = (TemplatePart(cls_ids), TemplatePart("A"), TemplatePart(sep_ids))
+    return Template(single, (*single, TemplatePart("B", 1), TemplatePart(sep_ids, 1)))
+
+
+def roberta_template(cls_ids: tuple[int, ...], sep_ids: tuple[int, ...]) -> Template:
+    """`<s> A </s>`, and for a pair also `</s> B </s>`, all of type 0."""
+    separator = TemplatePart(sep_ids)
+    single = (TemplatePart(cls_ids), TemplatePart("A"), separator)
+    return Template(single, (*single, separator, TemplatePart("B"), separator))
+
+
+def enclosing_template(before: tuple[int, ...], after: tuple[int, ...]) -> Template:
+    """The same ids around each text, as in Llama's `<s> A <s> B`. Either side may be empty."""
+
+    def enclosed(text: Literal["A", "B"], type_id: int) -> tuple[TemplatePart, ...]:
+        parts = (TemplatePart(before, type_id), TemplatePart(text, type_id), TemplatePart(after, type_id))
+        return tuple(part for part in parts if part.content)
+
+    return Template(enclosed("A", 0), enclosed("A", 0) + enclosed("B", 1))
 
 
 PostProcessor = Template | ByteLevel

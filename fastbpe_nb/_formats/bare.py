@@ -5,17 +5,26 @@ from collections.abc import Iterable, Mapping
 from dataclasses import fields, replace
 from itertools import product, takewhile
 from operator import attrgetter, itemgetter
+from typing import Literal, NamedTuple
 
 from .. import _presets as presets
 from .. import _spec as spec
 from .._errors import TokenizerError, shown, warn
 from .._presets import Preset
+from .._types import NormalForm
 
 UNKNOWN, END_OF_WORD = "<unk>", "</w>"
 USUAL_SPECIAL_TOKENS = (
     *("<|endoftext|>", UNKNOWN, "<s>", "</s>", "<pad>", "<mask>"),
     *("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"),
 )
+
+
+class Export(NamedTuple):
+    """What a writer makes of a tokenizer."""
+
+    files: dict[str, bytes]  # by name
+    reloaded: spec.TokenizerSpec | None = None  # what they are read back as, if a config beside them may hold more
 
 
 def require_preset(preset: Preset | None, lacking: str, choices: str) -> Preset:
@@ -42,13 +51,14 @@ def preset_of(tokenizer: spec.TokenizerSpec) -> Preset:
     """The plainest preset that normalizes and splits as the tokenizer does."""
     splits = [step.pattern for step in tokenizer.pre_tokenizers if isinstance(step, spec.Split)]
     patterns = [None, *(pattern.source for pattern in splits if isinstance(pattern, spec.Regex))]
-    forms = [None, False, *(step.form for step in tokenizer.normalizers if isinstance(step, spec.UnicodeForm))]
+    forms: list[NormalForm | Literal[False] | None] = [None, False]
+    forms += [step.form for step in tokenizer.normalizers if isinstance(step, spec.UnicodeForm)]
     model = tokenizer.model
     marks_ends = bool(model.end_of_word_symbol or model.end_of_word_suffix)
     bases = sorted(presets.BASES, key=lambda base: bool(presets.PRESETS[base].end_of_word_symbol) != marks_ends)
     wanted = _pipeline(tokenizer.normalizers, tokenizer.pre_tokenizers)
     for pattern, digits, lowercase, form, base in product(patterns, (None, True), (None, True), forms, bases):
-        preset = Preset(base, pattern=pattern, normalize=form, lowercase=lowercase, single_digits=digits)  # type: ignore[arg-type]
+        preset = Preset(base, pattern=pattern, normalize=form, lowercase=lowercase, single_digits=digits)
         if _pipeline(presets.normalizers(preset), presets.pre_tokenizers(preset)) == wanted:
             return preset
     steps = ", ".join(type(step).__name__ for step in wanted) or "none"

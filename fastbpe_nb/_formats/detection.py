@@ -2,55 +2,33 @@
 
 import codecs
 import fnmatch
-import re
 from collections.abc import Collection
 from pathlib import Path
 
 from .._errors import TokenizerError
 from .reading import read_bytes
+from .table import FOLDER_FILES, FORMATS, Format
 
-FORMATS = ("json", "transformers", "merges", "tiktoken", "sentencepiece", "bert", "subword-nmt")
-
-_BY_ENDING = {
-    "merges": ("vocab.json", "merges.txt", "encoder.json", "vocab.bpe"),
-    "json": (".json",),
-    "tiktoken": (".tiktoken",),
-    "sentencepiece": (".model", ".spm"),
-    "bert": ("vocab.txt",),
-    "subword-nmt": (".bpe", "codes", "codes.txt"),
-}
-SUFFIXES = (".json", ".txt", ".tiktoken", ".model", ".spm", ".bpe", ".codes")
-
-# A folder's tokenizer is the first of these that it has.
-FOLDER_FILES = ("tokenizer.json", "merges.txt", "vocab.bpe", "vocab.txt", "*.model", "*.tiktoken", "codes.bpe")
-
-_RANK_LINE = re.compile(rb"\s*[A-Za-z0-9+/]+=* [0-9]+\s*\n[A-Za-z0-9+/]+=+ [0-9]")
-_FIRST_PIECE = re.compile(rb"\n[\x80-\xff]*[\x00-\x7f]\n[\x00-\x09\x0b-\x1f]")
-_MERGE_LINE = re.compile(rb"\s*(#version:|[^ \n]+ [^ \n]+ *\r?\n)")
+_BY_ENDING = {ending: format for format in FORMATS.values() for ending in format.endings}
+SUFFIXES = frozenset(Path(f"name{ending}").suffix for ending in _BY_ENDING) - {""}
 
 
-def named_format(path: Path) -> str | None:
-    return next((name for name, endings in _BY_ENDING.items() if path.name.lower().endswith(endings)), None)
+def named_format(path: Path) -> Format | None:
+    endings = filter(path.name.lower().endswith, _BY_ENDING)
+    return _BY_ENDING.get(max(endings, key=len, default=""))
 
 
-def stored_format(path: Path) -> str:
+def stored_format(path: Path) -> Format:
     """Content decides before the name: Llama 3's `tokenizer.model` is a rank file."""
     head = read_bytes(path, head=4096).removeprefix(codecs.BOM_UTF8)
-    named = named_format(path)
-    if _RANK_LINE.match(head):
-        return "tiktoken"
-    if re.match(rb'\s*\{\s*"version": ?"', head):
-        return "json"
-    if named:
+    for format in FORMATS.values():
+        if format.signature and format.signature.match(head):
+            return format
+    if named := named_format(path):
         return named
-    if re.match(rb'\s*\{\s*"', head):
-        return "json"
-    if _FIRST_PIECE.match(head):
-        return "sentencepiece"
-    if re.search(rb"^\[(PAD|UNK)\]\s*$", head, re.MULTILINE):
-        return "bert"
-    if _MERGE_LINE.match(head) and (b"</w>" in head or head.startswith(b"#version:")):
-        return "subword-nmt"
+    for format in FORMATS.values():
+        if format.resemblance and format.resemblance.match(head):
+            return format
     raise TokenizerError(
         "this is no tokenizer that we know by its content or name: tokenizer.json, vocab.json with merges.txt, "
         "vocab.txt, *.tiktoken, *.model or *.codes."

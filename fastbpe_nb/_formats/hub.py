@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import TokenizerError, import_extra
-from . import detection
+from .table import FOLDER_FILES, FORMATS, JSON
 from .transformers_folder import config as folder
 
 _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_OLDER_FILES = [*detection.FOLDER_FILES[1:], "vocab.json", "encoder.json", "codes.bpe.ids.json"]
+_OLDER_FILES = [
+    pattern for format in FORMATS.values() if format is not JSON for pattern in format.folder_files + format.companions
+]
 
 
 def could_be_name(text: str) -> bool:
@@ -24,15 +26,16 @@ def download(name: str, revision: str | None) -> Path:
             found = _fetch(name, revision, _OLDER_FILES)
     except Exception as error:  # The client raises its HTTP library's errors too, and they share no other base.
         # It gives the status and the cause on a line each, and then general advice.
-        reason = " ".join([*filter(None, str(error).splitlines())][:2]) or type(error).__name__
+        lines = [line for line in str(error).splitlines() if line]
+        reason = " ".join(lines[:2]) or type(error).__name__
         kind = TokenizerError if isinstance(error, TokenizerError) else FileNotFoundError
         raise kind(
             f"{name} is no local file or folder, and loading it from the Hugging Face Hub failed: {reason}"
         ) from error
-    if not any(any(found.glob(pattern)) for pattern in detection.FOLDER_FILES):
+    if not any(any(found.glob(pattern)) for pattern in FOLDER_FILES):
         raise FileNotFoundError(
             f"{name} is no local file or folder, and on the Hugging Face Hub it holds no tokenizer: "
-            f"none of {', '.join(detection.FOLDER_FILES)}."
+            f"none of {', '.join(FOLDER_FILES)}."
         )
     return found
 

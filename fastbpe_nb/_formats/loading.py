@@ -9,28 +9,20 @@ from pathlib import Path
 from .. import _spec as spec
 from .._errors import TokenizerError, require_int, shown, warn
 from .._presets import Preset, as_preset
-from . import detection, hub, subword_nmt, tiktoken_ranks, vocab_merges, vocab_txt
+from .._types import StrPath
+from . import detection, hub
 from .reading import Json, collector_paused, naming
-from .sentencepiece import read as sentencepiece_model
-from .tokenizer_json import document as tokenizer_json
+from .table import JSON, SENTENCEPIECE, Format
 from .transformers_folder import config as folder
 from .transformers_folder import stated
 from .validation import validate
 
-_WHOLE = {"json": tokenizer_json.read, "sentencepiece": sentencepiece_model.read}
-_BARE = {
-    "merges": vocab_merges.read,
-    "tiktoken": tiktoken_ranks.read,
-    "bert": vocab_txt.read,
-    "subword-nmt": subword_nmt.read,
-}
-_STATED_PRESETS = {"merges": stated.byte_level_preset, "bert": stated.bert_preset}
 # A config speaks of these files, and of no other that happens to lie beside it.
 _CONFIGURED = ("tokenizer.json", "vocab.json", "merges.txt", "vocab.txt")
 
 
 def load_spec(
-    path_or_name: str | os.PathLike[str],
+    path_or_name: StrPath,
     *,
     preset: str | Preset | None = None,
     revision: str | None = None,
@@ -44,14 +36,9 @@ def load_spec(
     with naming(file), collector_paused():
         format = detection.stored_format(file)
         config = folder.read_config(file.parent) if path.is_dir() or file.name in _CONFIGURED else {}
-        if format in _WHOLE:
-            if preset is not None:
-                raise TokenizerError("the file says how it splits text, so leave out preset=.")
-            tokenizer = _WHOLE[format](file)
-        else:
-            if preset is None and path.is_dir() and format in _STATED_PRESETS:
-                preset = _STATED_PRESETS[format](config)
-            tokenizer = _BARE[format](file, preset)
+        if preset is None and path.is_dir() and format.stated_preset:
+            preset = format.stated_preset(config)
+        tokenizer = format.read(file, preset)
         if path.is_dir():
             tokenizer = _as_folder(tokenizer, path, config, format)
         elif file.name in _CONFIGURED:
@@ -62,7 +49,7 @@ def load_spec(
     return tokenizer
 
 
-def _locate(path_or_name: str | os.PathLike[str], revision: str | None) -> Path:
+def _locate(path_or_name: StrPath, revision: str | None) -> Path:
     if not isinstance(path_or_name, str | os.PathLike) or path_or_name == "":
         raise TokenizerError(f"Give the path of a tokenizer or its name on the Hub, not {shown(path_or_name)}.")
     path = Path(os.path.expanduser(path_or_name))
@@ -70,20 +57,18 @@ def _locate(path_or_name: str | os.PathLike[str], revision: str | None) -> Path:
         if revision is not None:
             warn(f"{path} is a local path, so revision={revision!r} does not apply.")
         return path
-    if path.suffix.lower() in detection.SUFFIXES or not (
-        isinstance(path_or_name, str) and hub.could_be_name(path_or_name)
-    ):
+    looks_like_file = path.suffix.lower() in detection.SUFFIXES
+    if looks_like_file or not isinstance(path_or_name, str) or not hub.could_be_name(path_or_name):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
     return hub.download(path_or_name, revision)
 
 
-def _as_folder(tokenizer: spec.TokenizerSpec, path: Path, config: Json, format: str) -> spec.TokenizerSpec:
-    tokenizer = folder.with_config(
-        folder.with_added_tokens(tokenizer, path, config, config_wins=format in _BARE), path, config
-    )
-    if format == "json":
+def _as_folder(tokenizer: spec.TokenizerSpec, path: Path, config: Json, format: Format) -> spec.TokenizerSpec:
+    tokenizer = folder.with_added_tokens(tokenizer, path, config, config_wins=format.model_only)
+    tokenizer = folder.with_config(tokenizer, path, config)
+    if format is JSON:
         return tokenizer
-    if format == "sentencepiece" and "tokenizer_class" in config:
+    if format is SENTENCEPIECE and "tokenizer_class" in config:
         warn(
             f"{path} has no tokenizer.json, so these are sentencepiece's own ids. transformers' "
             f"{shown(config['tokenizer_class'])} may renumber them or add tokens: to get its ids, load the folder "

@@ -19,12 +19,17 @@ def read_merges(path: Path) -> tuple[str | None, Merges]:
         version, lines[first] = lines[first][len(_HEADER) :].strip(), ""
     merges = [tuple(line.split(" ")) for line in lines if line]
     if set(map(len, merges)) - {2} or any(merge[0] == _HEADER for merge in merges):
-        at = next(at for at, line in enumerate(lines) if line and (line.count(" ") != 1 or line.startswith(_HEADER)))
-        raise TokenizerError(
-            f"line {at + 1} must be two tokens with one space between them, not {shown(lines[at])}. "
-            f"Only the first line may be a {_HEADER} header."
-        )
+        _refuse_first_bad_line(lines)
     return version, tuple(merges)  # type: ignore[arg-type]
+
+
+def _refuse_first_bad_line(lines: list[str]) -> None:
+    for number, line in enumerate(lines, 1):
+        if line and (line.count(" ") != 1 or line.startswith(_HEADER)):
+            raise TokenizerError(
+                f"line {number} must be two tokens with one space between them, not {shown(line)}. "
+                f"Only the first line may be a {_HEADER} header."
+            )
 
 
 def dump_merges(version: str, merges: Merges) -> bytes:

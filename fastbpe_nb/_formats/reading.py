@@ -88,7 +88,7 @@ def read_lines(path: Path, limit: int = MAX_VOCAB_SIZE) -> list[str]:
 def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> Json:
     with naming(path):
         data = read_bytes(path)
-        if len(data) > MAX_ENTRIES and max(data.count(b",") // 2, data.count(b"[") + data.count(b"{")) > MAX_ENTRIES:
+        if len(data) > MAX_ENTRIES and _json_entries(data) > MAX_ENTRIES:
             raise TokenizerError(f"the file has more than {MAX_ENTRIES:,} entries, the limit for a tokenizer.")
         try:
             document = json.loads(data, parse_float=parse_float)
@@ -97,6 +97,12 @@ def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> 
         except ValueError as error:
             raise TokenizerError(f"this is not valid JSON ({error}). Correct it, or download it again.") from None
         return expect(document, dict, "the file's content")
+
+
+def _json_entries(data: bytes) -> int:
+    """About how many entries parsing would make. A merge or a scored piece has two commas."""
+    containers = data.count(b"[") + data.count(b"{")
+    return max(data.count(b",") // 2, containers)
 
 
 def expect(value: Any, kind: type[T], what: str) -> T:

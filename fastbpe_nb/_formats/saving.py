@@ -7,27 +7,22 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from .. import _spec as spec
 from .._errors import TokenizerError, require_choice
 from .._storage.atomic import atomic_path
-from . import bare, detection, subword_nmt, tiktoken_ranks, vocab_merges, vocab_txt
-from .detection import FORMATS
-from .sentencepiece import write as sentencepiece_export
-from .tokenizer_json import document as tokenizer_json
+from .._types import StrPath, TokenizerFormat
+from . import bare, detection
+from .table import FORMATS, JSON, Format
 from .transformers_folder import config as folder
 from .transformers_folder import stated
 
-_SINGLE = {
-    "json": ("tokenizer.json", tokenizer_json.dumps),
-    "tiktoken": ("tokenizer.tiktoken", tiktoken_ranks.dumps),
-    "sentencepiece": (sentencepiece_export.NAME, sentencepiece_export.dumps),
-}
-# These give their files and what those are read back as, since a config beside them may hold the rest.
-_EXPORTS = {"merges": vocab_merges.export, "bert": vocab_txt.export, "subword-nmt": subword_nmt.export}
+TRANSFORMERS = "transformers"  # a folder: tokenizer.json with a config beside it
+SAVED_FORMATS: tuple[str, ...] = get_args(TokenizerFormat)
 
 
-def save_spec(tokenizer: spec.TokenizerSpec, path: str | os.PathLike[str], *, format: str | None = None) -> None:
+def save_spec(tokenizer: spec.TokenizerSpec, path: StrPath, *, format: str | None = None) -> None:
     """`path` is a folder if it is one, or if its name has no suffix and names no format."""
     if not isinstance(path, str | os.PathLike) or path == "":
         raise TokenizerError(f"Give the path to save to, not {path!r}.")
@@ -38,44 +33,44 @@ def save_spec(tokenizer: spec.TokenizerSpec, path: str | os.PathLike[str], *, fo
     if format is None and not (named or is_folder):
         raise TokenizerError(
             f"{path}: the name tells no format. End it in .json, leave out the suffix to get a folder for "
-            f"transformers, or give format=, one of {', '.join(FORMATS)}."
+            f"transformers, or give format=, one of {', '.join(SAVED_FORMATS)}."
         )
-    format = require_choice("format", format or named or "transformers", FORMATS)
-    is_folder |= format == "transformers"
+    format = require_choice("format", format or (named.name if named else TRANSFORMERS), SAVED_FORMATS)
     try:
-        files = _folder_files(tokenizer, path, format) if is_folder else _plain_files(tokenizer, path, format)
+        if format == TRANSFORMERS:
+            files = _transformers_files(tokenizer, path)
+        elif is_folder:
+            files = _folder_files(tokenizer, path, FORMATS[format])
+        else:
+            files = _plain_files(tokenizer, path, FORMATS[format])
     except TokenizerError as error:
-        way_out = "" if format in ("json", "transformers") else " tokenizer.json holds any tokenizer."
+        way_out = "" if format in (JSON.name, TRANSFORMERS) else " tokenizer.json holds any tokenizer."
         raise TokenizerError(f"{path} is not written as {format}: {error}{way_out}") from error.__cause__
-    if is_folder:
+    if is_folder or format == TRANSFORMERS:
         _write_folder(path, files)
     else:
         _write_together({path.with_name(name): data for name, data in files.items()})
 
 
-def _plain_files(tokenizer: spec.TokenizerSpec, path: Path, format: str) -> dict[str, bytes]:
-    if format in _SINGLE:
-        return {path.name: _SINGLE[format][1](tokenizer)}
-    files, reloaded = _EXPORTS[format](tokenizer)
-    if format == "merges" and tokenizer.template != reloaded.template:
-        raise TokenizerError("the two files hold no template. Save to a folder, whose config can state RoBERTa's.")
-    bare.require_same_additions(tokenizer, reloaded)
-    if format == "merges":
-        return {file.name: data for file, data in zip(vocab_merges.paths(path), files.values(), strict=True)}
-    main = list(files)[-1]
-    return {path.name + name.removeprefix(main): data for name, data in files.items()}
+def _plain_files(tokenizer: spec.TokenizerSpec, path: Path, format: Format) -> dict[str, bytes]:
+    files, reloaded = format.write(tokenizer, path)
+    if reloaded is not None:
+        if format.stated_preset and tokenizer.template != reloaded.template:
+            raise TokenizerError("the format holds no template. Save to a folder, whose config can state RoBERTa's.")
+        bare.require_same_additions(tokenizer, reloaded)
+    return files
 
 
-def _folder_files(tokenizer: spec.TokenizerSpec, path: Path, format: str) -> dict[str, bytes]:
-    if path.exists() and not path.is_dir():
-        raise TokenizerError("the path is a file, and this needs a folder.")
-    if format == "transformers":
-        return {"tokenizer.json": tokenizer_json.dumps(tokenizer)} | folder.side_files(tokenizer, folder.GENERIC_CLASS)
-    if format in _SINGLE:
-        name, dumps = _SINGLE[format]
-        files = {name: dumps(tokenizer)}
-    else:
-        files, reloaded = _EXPORTS[format](tokenizer)
+def _transformers_files(tokenizer: spec.TokenizerSpec, path: Path) -> dict[str, bytes]:
+    _require_folder(path)
+    files = JSON.write(tokenizer, path / JSON.file_name).files
+    return files | folder.side_files(tokenizer, folder.GENERIC_CLASS)
+
+
+def _folder_files(tokenizer: spec.TokenizerSpec, path: Path, format: Format) -> dict[str, bytes]:
+    _require_folder(path)
+    files, reloaded = format.write(tokenizer, path / format.file_name)
+    if reloaded is not None:  # A config holds what these files do not.
         pipeline = stated.describe(tokenizer)
         reloaded = replace(reloaded, added_tokens=tokenizer.added_tokens, roles=tokenizer.roles)
         bare.require_same_additions(tokenizer, stated.with_options(reloaded, pipeline))
@@ -83,6 +78,11 @@ def _folder_files(tokenizer: spec.TokenizerSpec, path: Path, format: str) -> dic
     if rival := detection.loaded_instead(path, files):
         raise TokenizerError(f"the folder holds {rival}, which would be loaded instead. Choose another folder.")
     return files
+
+
+def _require_folder(path: Path) -> None:
+    if path.exists() and not path.is_dir():
+        raise TokenizerError("the path is a file, and this needs a folder.")
 
 
 def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:

@@ -17,7 +17,6 @@ from .merge_lines import dump_merges, read_merges
 from .reading import naming, read_json
 from .validation import check_vocab
 
-NAME = "codes.bpe"
 IDS_SUFFIX = ".ids.json"
 
 # subword-nmt cuts lines at spaces alone: a tab or a no-break space is part of its word.
@@ -67,7 +66,8 @@ def _check_symbols(merges: spec.Merges, glued: bool) -> None:
 
 def _numbered(merges: spec.Merges, glued: bool) -> dict[str, int]:
     parts = set(chain.from_iterable(merges))
-    characters = {unit for part in parts if len(unit := part.removesuffix(bare.END_OF_WORD)) == 1}
+    unmarked = {part.removesuffix(bare.END_OF_WORD) for part in parts}
+    characters = {part for part in unmarked if len(part) == 1}
     ends = {character + bare.END_OF_WORD for character in characters} if glued else {bare.END_OF_WORD}
     tokens = dict.fromkeys([bare.UNKNOWN, *sorted(characters | ends), *map("".join, merges)])
     return dict(zip(tokens, range(len(tokens)), strict=True))
@@ -84,8 +84,7 @@ def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: spec.Mer
     return presets.assemble(preset, model, bare.usual_special_tokens(vocab, map("".join, merges)))
 
 
-def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.TokenizerSpec]:
-    """Return the files, and what they give when they are read again."""
+def export(tokenizer: spec.TokenizerSpec, path: Path) -> bare.Export:
     model = tokenizer.model
     if not (isinstance(model, spec.Bpe) and bare.END_OF_WORD in (model.end_of_word_symbol, model.end_of_word_suffix)):
         raise TokenizerError("the format holds BPE with </w> at the end of a word: train with preset='end-of-word'.")
@@ -99,4 +98,5 @@ def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.Tokeni
     if tokenizer.pre_tokenizers != _SPLITTER:
         bare.announce(_PRESET)
     codes = dump_merges("0.2" if glued else "0.1", model.merges)
-    return {NAME + IDS_SUFFIX: json.dumps(vocab, ensure_ascii=False).encode(), NAME: codes}, reloaded
+    ids = json.dumps(vocab, ensure_ascii=False).encode()
+    return bare.Export({path.name + IDS_SUFFIX: ids, path.name: codes}, reloaded)

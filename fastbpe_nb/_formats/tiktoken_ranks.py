@@ -43,8 +43,9 @@ def _model(vocab: dict[str, int]) -> spec.Bpe:
     if missing := [byte for byte, token in enumerate(spec.BYTE_SPELLINGS) if token not in vocab]:
         raise TokenizerError(f"a rank file needs a token for each byte, and 0x{missing[0]:02X} has none.")
     merges = merges_of(vocab)
+    reachable = 256 + len(merges) + ("" in vocab)
     # tiktoken takes a word that is a token as it is. That matters only if merging cannot reach some token.
-    return spec.Bpe(vocab, merges, ignore_merges=256 + len(merges) + ("" in vocab) < len(vocab))
+    return spec.Bpe(vocab, merges, ignore_merges=reachable < len(vocab))
 
 
 def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
@@ -54,7 +55,8 @@ def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
     preset = bare.preset_of(tokenizer)
     if tokenizer.normalizers or preset.single_digits:
         raise TokenizerError("tiktoken splits text with one pattern, and has no normalizer or other step.")
-    vocab = {token: n for token, n in sorted(model.vocab.items(), key=itemgetter(1)) if n not in tokenizer.special_ids}
+    by_id = sorted(model.vocab.items(), key=itemgetter(1))
+    vocab = {token: token_id for token, token_id in by_id if token_id not in tokenizer.special_ids}
     reloaded = _model(vocab)
     bare.require_same_options(model, reloaded, free=("ignore_merges", "unk_token", "fuse_unk", "byte_fallback"))
     require_same_merges(model.merges, reloaded.merges)

@@ -101,7 +101,7 @@ def _check_added_tokens(tokenizer: spec.TokenizerSpec, model: spec.Model) -> Non
         return
     check_vocab(added)
     new = {token_id: content for content, token_id in added.items() if model.vocab.get(content) != token_id}
-    taken = range(len(model.pieces)) if isinstance(model, spec.Unigram) else set(model.vocab.values() if new else ())
+    taken = model.tokens_by_id() if new else {}
     for token_id, content in new.items():
         if token_id in taken or content in model.vocab:
             raise TokenizerError(

@@ -23,7 +23,8 @@ def paths(path: Path) -> tuple[Path, Path]:
     for names in _NAMES:
         for name in names:
             if path.name.lower().endswith(name):
-                vocab, merges = (path if n == name else path.with_name(path.name[: -len(name)] + n) for n in names)
+                start = path.name[: -len(name)]
+                vocab, merges = (path if other == name else path.with_name(start + other) for other in names)
                 return vocab, merges
     raise TokenizerError(f"a vocabulary and its merges are found by name. Call the two files {VOCAB} and {MERGES}.")
 
@@ -52,10 +53,11 @@ def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: spec.Mer
     byte_level = presets.is_byte_level(preset)
     if byte_level and spec.BYTE_SPELLINGS[ord(" ")] not in vocab:
         raise TokenizerError(f"the preset {preset.base} works on bytes, but the vocabulary lacks Ġ, the space byte.")
+    unknown = next((token for token in (bare.UNKNOWN, "[UNK]") if token in vocab), None)
     model = spec.Bpe(
         vocab,
         merges,
-        unk_token=None if byte_level else next((token for token in (bare.UNKNOWN, "[UNK]") if token in vocab), None),
+        unk_token=None if byte_level else unknown,
         continuing_subword_prefix=prefix,
         end_of_word_suffix=suffix,
         end_of_word_symbol="" if suffix else presets.traits_of(preset).end_of_word_symbol,
@@ -84,8 +86,7 @@ def _joins_two(token: str, vocab: Collection[str]) -> bool:
     return any(token[:cut] in vocab and token[cut:] in vocab for cut in cuts)
 
 
-def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.TokenizerSpec]:
-    """Return the files, and what they give when they are read again."""
+def export(tokenizer: spec.TokenizerSpec, path: Path) -> bare.Export:
     model = tokenizer.model
     if not isinstance(model, spec.Bpe):
         raise TokenizerError(f"the format holds BPE, not {type(model).__name__}.")
@@ -93,7 +94,10 @@ def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.Tokeni
     preset = bare.preset_of(tokenizer)
     vocab = bare.stored_vocab(tokenizer)
     reloaded = _assemble(preset, vocab, model.merges)
-    never_unknown = model.byte_fallback or (tokenizer.byte_level and all(map(vocab.__contains__, spec.BYTE_SPELLINGS)))
+    has_every_byte = tokenizer.byte_level and all(map(vocab.__contains__, spec.BYTE_SPELLINGS))
+    never_unknown = model.byte_fallback or has_every_byte
     bare.require_same_options(model, reloaded.model, free=("unk_token", "fuse_unk") if never_unknown else ())
     bare.announce(preset)
-    return {VOCAB: json.dumps(vocab, ensure_ascii=False).encode(), MERGES: merges}, reloaded
+    vocab_path, merges_path = paths(path)
+    files = {vocab_path.name: json.dumps(vocab, ensure_ascii=False).encode(), merges_path.name: merges}
+    return bare.Export(files, reloaded)

@@ -9,7 +9,6 @@ from .._errors import TokenizerError, shown, warn
 from . import bare
 from .reading import read_lines
 
-NAME = "vocab.txt"
 # What tokenizers trims from the end of a line. Python's own idea of a space takes in U+001C to U+001F too.
 _SPACES = "".join(filter(str.isspace, map(chr, [*range(0x1C), *range(0x20, 0x3001)])))
 
@@ -24,12 +23,14 @@ def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
         raise TokenizerError("no line is [UNK]. A BERT vocabulary has one token a line and nothing else.")
     preset = bare.require_preset(preset, "whether to lowercase text", "'bert' (uncased) or 'bert-cased'")
     # Published vocabularies have such lines, so they count. But one that slipped in moves every later id.
-    odd = (at for at, token in enumerate(tokens) if vocab[token] != at or " " in token or not lines[at].strip(" \t"))
-    if (at := next(odd, None)) is not None:
-        warn(
-            f"{path}: line {at + 1}, {shown(lines[at])}, is empty, has a space or is repeated later. It takes an id "
-            "that no text gets, as in tokenizers. Remove the line if the model was not trained with it."
-        )
+    for at, token in enumerate(tokens):
+        is_repeated, is_empty = vocab[token] != at, not lines[at].strip(" \t")
+        if is_repeated or is_empty or " " in token:
+            warn(
+                f"{path}: line {at + 1}, {shown(lines[at])}, is empty, has a space or is repeated later. It takes an "
+                "id that no text gets, as in tokenizers. Remove the line if the model was not trained with it."
+            )
+            break
     return _assemble(preset, vocab)
 
 
@@ -37,8 +38,7 @@ def _assemble(preset: presets.Preset, vocab: Mapping[str, int]) -> spec.Tokenize
     return presets.assemble(preset, spec.WordPiece(vocab), bare.usual_special_tokens(vocab))
 
 
-def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.TokenizerSpec]:
-    """Return the file, and what it gives when it is read again."""
+def export(tokenizer: spec.TokenizerSpec, path: Path) -> bare.Export:
     bare.require_same_options(tokenizer.model, spec.WordPiece({}))
     preset = bare.preset_of(tokenizer)
     vocab = bare.stored_vocab(tokenizer)
@@ -48,4 +48,5 @@ def export(tokenizer: spec.TokenizerSpec) -> tuple[dict[str, bytes], spec.Tokeni
         if "\n" in token or token != token.rstrip(_SPACES) or (line == 0 and token.startswith("\ufeff")):
             raise TokenizerError(f"the token {shown(token)} does not fit on a line.")
     bare.announce(preset)
-    return {NAME: "".join(f"{token}\n" for token in vocab).encode()}, _assemble(preset, vocab)
+    lines = "".join(f"{token}\n" for token in vocab)
+    return bare.Export({path.name: lines.encode()}, _assemble(preset, vocab))

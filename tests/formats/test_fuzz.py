@@ -18,7 +18,7 @@ from formats import random_tokenizers
 from formats.format_helpers import ids_of, oracle_at, oracle_ids
 
 from fastbpe_nb import Dropout, TokenizerError, Uniform, UnigramSampling, load
-from fastbpe_nb._formats.detection import FORMATS
+from fastbpe_nb._formats.saving import SAVED_FORMATS
 from fastbpe_nb._formats.sentencepiece.schema import parse
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore")]
@@ -30,27 +30,41 @@ VALUES = [None, True, False, 0, 1, -1, 7, 300, 70_000, 2**22, 2**31, 2**64, 0.5,
 VALUES += ["", " ", "a", "▁", "##", "</w>", "<0x41>", "\0", "\ud800", "🦊", "a" * 300, "(", "a*", r"\b", "Sequence"]
 
 
-def exercise(path, scratch, **options):
-    try:
-        tokenizer = load(path, **options)
-    except (TokenizerError, FileNotFoundError):
-        return False
-    for use in (
+def uses_of(tokenizer):
+    """Calls that any sound tokenizer answers."""
+    sampling = Dropout(0.5) if tokenizer.merges else Uniform()
+    return (
         lambda: tokenizer.decode_batch(tokenizer.encode_batch(ROWS, parse_special=True, threads=1), threads=1),
         lambda: tokenizer.decode(tokenizer.encode(ROWS[2], pair=ROWS[3]), skip_special_tokens=True),
         lambda: tokenizer.decode(sorted(tokenizer.vocab.values())),
         lambda: tokenizer.tokenize(ROWS[2]),
         lambda: tokenizer.offsets(ROWS[2], parse_special=True),
-        lambda: tokenizer(ROWS, padding=True),
-        lambda: tokenizer.encode(ROWS[2], sampling=Dropout(0.5), seed=0),
-        lambda: tokenizer.encode(ROWS[2], sampling=Uniform(), seed=0),
-        lambda: tokenizer.encode(ROWS[2], sampling=UnigramSampling(0.5), seed=0),
+        lambda: tokenizer(ROWS, padding=tokenizer.pad_token is not None),
+        lambda: tokenizer.encode(ROWS[2], sampling=sampling, seed=0),
         lambda: list(map(tokenizer.decode_stream().step, tokenizer.encode(ROWS[2]))),
         lambda: tokenizer.max_match().encode(ROWS[2]),
-    ):
+    )
+
+
+def exercise_unmutated(path, **options):
+    """The control: nothing may be refused, so that a refusal of a mutated file is the mutation's doing."""
+    for use in uses_of(load(path, **options)):
+        use()
+
+
+def exercise(path, scratch, **options):
+    """Return whether the file loads. A TokenizerError is the only failure allowed."""
+    try:
+        tokenizer = load(path, **options)
+    except (TokenizerError, FileNotFoundError):
+        return False
+    for use in uses_of(tokenizer):
         with suppress(TokenizerError):
             use()
-    for format in FORMATS[1:] if tokenizer.vocab_size < 1000 else ():
+    for sampling in (Dropout(0.5), Uniform(), UnigramSampling(0.5)):
+        with suppress(TokenizerError):
+            tokenizer.encode(ROWS[2], sampling=sampling, seed=0)
+    for format in SAVED_FORMATS[1:] if tokenizer.vocab_size < 1000 else ():
         shutil.rmtree(scratch, ignore_errors=True)
         if format != "sentencepiece" or path.suffix == ".model":  # Others may need a character map, which is slow.
             with suppress(TokenizerError):
@@ -112,7 +126,7 @@ def mutated_bytes(data, rng):
 def test_a_mutated_file_works_or_is_refused(tmp_path, name, victim, preset):
     shutil.copytree(FIXTURES, tmp_path / "files")
     path = tmp_path / "files" / name
-    assert exercise(path, tmp_path / "out", preset=preset)
+    exercise_unmutated(path, preset=preset)
     original, others = (
         (path / victim).read_bytes(),
         [json.loads(p.read_bytes()) for p in sorted(FIXTURES.glob("*.json"))],

@@ -38,14 +38,17 @@ def check_charsmap(charsmap: bytes) -> None:
         raise _broken("a replacement is not UTF-8") from None
     units = np.frombuffer(charsmap, "<u4", size // 4, offset=4).astype(np.int64)
     starts = units[_leaves(units)] & (IS_VALUE - 1)
-    if (starts >= len(replacements)).any() or (np.frombuffer(replacements, np.uint8)[starts] & 0xC0 == 0x80).any():
+    continues_character = np.frombuffer(replacements, np.uint8) & 0xC0 == 0x80
+    if (starts >= len(replacements)).any() or continues_character[starts].any():
         raise _broken("a key points at no replacement")
 
 
 def _leaves(units: NDArray[np.int64]) -> NDArray[np.bool_]:
     """Walk the trie a level at a time, and mark the units that hold the values of its keys."""
     places = np.arange(len(units))
-    targets = places ^ (units >> 10 << ((units & LONG_OFFSET) >> 6))
+    offset_shifts = (units & LONG_OFFSET) >> 6  # 8 where the offset is long, else 0
+    offsets = (units >> 10) << offset_shifts
+    targets = places ^ offsets
     edges = places[units < IS_VALUE]
     labels = units[edges] & 0xFF
     # Valid text continues a character exactly when bytes are owed, so each base has two groups of edges.

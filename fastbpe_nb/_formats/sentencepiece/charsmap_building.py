@@ -32,18 +32,18 @@ def charsmap_of(steps: tuple[spec.Normalizer, ...]) -> bytes:
     changed = _changes(steps, characters)
     forms = [step.form for step in steps if isinstance(step, spec.UnicodeForm)]
     parts_of = _changes([spec.UnicodeForm("NFKD" if "K" in form else "NFD") for form in forms], characters)
-    runs = _changes(steps, sorted(set(_runs(parts_of.values(), characters)))) if forms else {}
-    results = runs | {parts_of.get(old, old): new for old, new in changed.items()}
+    sequences = _changes(steps, sorted(set(_sequences(parts_of.values(), characters)))) if forms else {}
+    results = sequences | {parts_of.get(old, old): new for old, new in changed.items()}
 
     spelled_by = defaultdict(list)
     for character, parts in parts_of.items():
         spelled_by[parts].append(character)
     onward: dict[str, dict[str, str]] = defaultdict(dict)  # from a decomposition, by a character, to a longer one
     onward[""] = {character: parts_of.get(character, character) for character in changed}
-    for run in runs:
-        for begin, end in combinations(range(len(run) + 1), 2):
-            onward[run[:begin]] |= dict.fromkeys(spelled_by.get(run[begin:end], ()), run[:end])
-            onward[run[:begin]][run[begin]] = run[: begin + 1]
+    for sequence in sequences:
+        for begin, end in combinations(range(len(sequence) + 1), 2):
+            onward[sequence[:begin]] |= dict.fromkeys(spelled_by.get(sequence[begin:end], ()), sequence[:end])
+            onward[sequence[:begin]][sequence[begin]] = sequence[: begin + 1]
 
     array, places, replacements = _DoubleArray(), {}, bytearray()
     for result in sorted(set(results.values())):
@@ -69,8 +69,8 @@ def _changes(steps: Iterable[spec.Normalizer], texts: list[str]) -> dict[str, st
     return {old: new for old, new in zip(texts, normalized, strict=True) if old != new}
 
 
-def _runs(decompositions: Iterable[str], characters: list[str]) -> Iterator[str]:
-    """Runs of decomposed characters that may compose or change order. Python's Unicode data only proposes them."""
+def _sequences(decompositions: Iterable[str], characters: list[str]) -> Iterator[str]:
+    """Sequences of decomposed characters that may compose or reorder. Python's Unicode data only proposes them."""
     composed = {parts for parts in decompositions if len(parts) > 1 and len(unicodedata.normalize("NFC", parts)) == 1}
     for parts in composed:
         orders = permutations(parts[1:]) if all(map(unicodedata.combining, parts[1:])) else [parts[1:]]

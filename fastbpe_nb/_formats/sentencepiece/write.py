@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 from ... import _spec as spec
@@ -10,11 +11,11 @@ from .. import bare
 from ..ranked import merges_of, require_same_merges
 from .schema import ROLE_FIELDS, SPACE, Algorithm, Kind, model_class
 
-NAME = "tokenizer.model"
-
 _MAX_PIECE_BYTES = 7999
 # sentencepiece adds a whole line's scores in float32 and starts afresh at 100,000. Multiples of this stay exact.
 _SCORE_STEP = 1 / 128
+# The normalizers that a character map can stand for.
+_MAPPABLE = ((), (spec.UnicodeForm,), (spec.Lowercase,), (spec.UnicodeForm, spec.Lowercase))
 
 
 def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
@@ -54,12 +55,7 @@ def _normalizer(steps: tuple[spec.Normalizer, ...]) -> spec.SentencePieceNormali
         case (*mapped, spec.Replace(" ", "▁")):
             prefix = mapped[-1:] == [spec.Prepend(SPACE)]
             mapped = mapped[:-1] if prefix else mapped
-            if list(map(type, mapped)) in (
-                [],
-                [spec.UnicodeForm],
-                [spec.Lowercase],
-                [spec.UnicodeForm, spec.Lowercase],
-            ):
+            if tuple(map(type, mapped)) in _MAPPABLE:
                 from .charsmap_building import charsmap_of
 
                 charsmap = charsmap_of(tuple(mapped)) if mapped else b""
@@ -114,11 +110,10 @@ def _is_digit(character: str) -> bool:
 
 def _bpe_scores(model: spec.Bpe, pieces: list[str]) -> dict[str, float]:
     plain = replace(model, continuing_subword_prefix="", end_of_word_suffix="", end_of_word_symbol="")
-    bare.require_same_options(
-        model, replace(plain, ignore_merges=False, fuse_unk=model.fuse_unk or not model.byte_fallback)
-    )
-    listed = zip(map("".join, model.merges), model.ranks or range(len(model.merges)), strict=True)
-    first_rank = dict(sorted(listed, key=lambda entry: entry[1], reverse=True))
+    fuses = model.fuse_unk or not model.byte_fallback  # With byte fallback nothing is unknown, so either will do.
+    bare.require_same_options(model, replace(plain, ignore_merges=False, fuse_unk=fuses))
+    made = zip(map("".join, model.merges), model.ranks or range(len(model.merges)), strict=True)
+    first_rank = dict(sorted(made, key=itemgetter(1), reverse=True))  # The lowest rank comes last, and so stays.
     last = max(first_rank.values(), default=-1) + 1
     ranks = {piece: first_rank.get(piece, last + n) for n, piece in enumerate(pieces)}
     implied = merges_of(ranks)

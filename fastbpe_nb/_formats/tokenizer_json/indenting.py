@@ -23,7 +23,8 @@ def layout(value: Any, indent: str = "") -> str:
     if isinstance(value[0], dict):
         body = between.join(layout(item, inner) for item in value)
     elif isinstance(value[0], tuple):
-        body = "[" + f"]{between}[".join(map(", ".join, zip(_column(value, 0), _column(value, 1), strict=True))) + "]"
+        pairs = map(", ".join, zip(_column(value, 0), _column(value, 1), strict=True))
+        body = "[" + f"]{between}[".join(pairs) + "]"
     else:
         return json.dumps(value, ensure_ascii=False)
     return f"[\n{inner}{body}\n{indent}]"
@@ -31,4 +32,5 @@ def layout(value: Any, indent: str = "") -> str:
 
 def _column(pairs: Any, side: int) -> Iterable[str]:
     """Tokens, or scores spelled for tokenizers' parser."""
-    return map(encode_basestring if isinstance(pairs[0][side], str) else format_score, map(itemgetter(side), pairs))
+    spell = encode_basestring if isinstance(pairs[0][side], str) else format_score
+    return map(spell, map(itemgetter(side), pairs))

@@ -36,7 +36,7 @@ def _read_plain_model(name: str, model: Json) -> spec.PlainModel:
         raise TokenizerError(f"the model {shown(name)} is not supported.")
     vocab = member(model, "vocab", dict)
     # tokenizers loads a file whose unknown token has no id, and fails only on text that needs it.
-    unk_token = model["unk_token"] if member(model, "unk_token", str, "") in vocab and "unk_token" in model else None
+    unk_token = model.get("unk_token") if member(model, "unk_token", str, "") in vocab else None
     if name == "BPE":
         return _read_bpe(model, vocab, unk_token)
     if name == "WordLevel":
@@ -74,7 +74,10 @@ def _read_merges(listed: list[Any]) -> spec.Merges:
 
 def last_of_repeats(merges: spec.Merges) -> spec.Merges:
     """Where a merge is listed twice, tokenizers ranks it by its last place."""
-    return merges if len(set(merges)) == len(merges) else tuple(dict.fromkeys(reversed(merges)))[::-1]
+    if len(set(merges)) == len(merges):
+        return merges
+    last_first = tuple(dict.fromkeys(reversed(merges)))
+    return last_first[::-1]
 
 
 def _require_pairs(listed: list[Any], first: type, second: type, what: str) -> None:

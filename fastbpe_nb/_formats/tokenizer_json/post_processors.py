@@ -21,11 +21,13 @@ def _read_template(step: Json) -> tuple[spec.PostProcessor, ...]:
         if not is_text and name not in special_tokens:
             raise TokenizerError(f"the template uses {shown(name)}, which its special_tokens do not list.")
         content: Any = name if is_text else tuple(member(member(special_tokens, name, dict), "ids", list))
-        if (room := room - (0 if is_text else max(len(content), 1))) < 0:
+        room -= 0 if is_text else max(len(content), 1)
+        if room < 0:
             raise TokenizerError(f"the template adds too many tokens. The limit is {MAX_TEMPLATE_IDS:,}.")
         return spec.TemplatePart(content, member(body, "type_id", int))
 
-    return (spec.Template(*(tuple(map(read_part, member(step, key, list))) for key in ("single", "pair"))),)
+    single, pair = (tuple(map(read_part, member(step, key, list))) for key in ("single", "pair"))
+    return (spec.Template(single, pair),)
 
 
 def _cls_and_sep(step: Json) -> list[tuple[int, ...]]:
@@ -33,20 +35,12 @@ def _cls_and_sep(step: Json) -> list[tuple[int, ...]]:
 
 
 def _read_bert(step: Json) -> tuple[spec.PostProcessor, ...]:
-    cls, sep = map(spec.TemplatePart, _cls_and_sep(step))
-    single = (cls, spec.TemplatePart("A"), sep)
-    return (spec.Template(single, (*single, spec.TemplatePart("B", 1), spec.TemplatePart(sep.content, 1))),)
+    return (spec.bert_template(*_cls_and_sep(step)),)
 
 
 def _read_roberta(step: Json) -> tuple[spec.PostProcessor, ...]:
     offsets = spec.ByteLevel(member(step, "add_prefix_space", bool), member(step, "trim_offsets", bool))
-    return offsets, roberta_template(*_cls_and_sep(step))
-
-
-def roberta_template(cls_ids: tuple[int, ...], sep_ids: tuple[int, ...]) -> spec.Template:
-    cls, sep = spec.TemplatePart(cls_ids), spec.TemplatePart(sep_ids)
-    single = (cls, spec.TemplatePart("A"), sep)
-    return spec.Template(single, (*single, sep, spec.TemplatePart("B"), sep))
+    return offsets, spec.roberta_template(*_cls_and_sep(step))
 
 
 TEMPLATE_READERS: dict[str, Callable[[Json], tuple[spec.PostProcessor, ...]]] = {

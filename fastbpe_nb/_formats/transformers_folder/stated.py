@@ -8,7 +8,6 @@ from dataclasses import replace
 from ... import _spec as spec
 from ..._presets import Preset
 from ..reading import Json, member
-from ..tokenizer_json.post_processors import roberta_template
 
 _ROBERTA = ("Roberta", "Bart", "Longformer", "LED")
 _BERT = ("", "Bert", "DistilBert", "Electra", "MobileBert", "ConvBert", "SqueezeBert")
@@ -56,15 +55,11 @@ def _post_processors(tokenizer: spec.TokenizerSpec, config: Json, spaced: bool) 
         return () if found is None else (found,)
 
     if _family(config) in _ROBERTA:
-        template = roberta_template(token("cls_token", "<s>"), token("sep_token", "</s>"))
+        template = spec.roberta_template(token("cls_token", "<s>"), token("sep_token", "</s>"))
         return spec.ByteLevel(spaced, member(config, "trim_offsets", bool, True)), template
     before = token("bos_token", "<s>") if config.get("add_bos_token") else ()
     after = token("eos_token", "</s>") if config.get("add_eos_token") else ()
-    first, second = (
-        tuple(spec.TemplatePart(content, type_id) for content in (before, text, after) if content)  # type: ignore[arg-type]
-        for type_id, text in enumerate("AB")
-    )
-    return (spec.Template(first, first + second),) if before or after else ()
+    return (spec.enclosing_template(before, after),) if before or after else ()
 
 
 def describe(tokenizer: spec.TokenizerSpec) -> Json:

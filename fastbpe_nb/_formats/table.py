@@ -1,0 +1,116 @@
+"""The table of formats. Loading, saving, telling formats apart and the Hub download all go by it."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._errors import TokenizerError
+from .._presets import Preset
+from .._spec import TokenizerSpec
+from . import subword_nmt, tiktoken_ranks, vocab_merges, vocab_txt
+from .bare import Export
+from .reading import Json
+from .sentencepiece import read as sentencepiece_reader
+from .sentencepiece import write as sentencepiece_writer
+from .tokenizer_json import document as tokenizer_json
+from .transformers_folder import stated
+
+Reader = Callable[[Path, Preset | None], TokenizerSpec]
+Writer = Callable[[TokenizerSpec, Path], Export]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format:
+    name: str  # as `format=` takes it
+    read: Reader
+    write: Writer  # refuses, with the reason, a tokenizer whose ids would change
+    file_name: str  # that a save to a folder gives the main file
+    endings: tuple[str, ...]  # of the names that select this format; the longest ending wins
+    folder_files: tuple[str, ...]  # patterns for the main file in a folder
+    companions: tuple[str, ...] = ()  # other files that the reader needs
+    signature: re.Pattern[bytes] | None = None  # the start of a file that has this format, whatever its name
+    resemblance: re.Pattern[bytes] | None = None  # decides only where the name tells nothing
+    model_only: bool = False  # The file leaves its normalizer and pre-tokenizer to a preset.
+    stated_preset: Callable[[Json], Preset | None] | None = None  # the preset that a folder's config implies
+
+
+def _without_preset(read: Callable[[Path], TokenizerSpec]) -> Reader:
+    def read_whole(path: Path, preset: Preset | None) -> TokenizerSpec:
+        if preset is not None:
+            raise TokenizerError("the file says how it splits text, so leave out preset=.")
+        return read(path)
+
+    return read_whole
+
+
+def _one_file(dumps: Callable[[TokenizerSpec], bytes]) -> Writer:
+    return lambda tokenizer, path: Export({path.name: dumps(tokenizer)})
+
+
+JSON = Format(
+    name="json",
+    read=_without_preset(tokenizer_json.read),
+    write=_one_file(tokenizer_json.dumps),
+    file_name="tokenizer.json",
+    endings=(".json",),
+    folder_files=("tokenizer.json",),
+    signature=re.compile(rb'\s*\{\s*"version": ?"'),
+    resemblance=re.compile(rb'\s*\{\s*"'),
+)
+MERGES = Format(
+    name="merges",
+    read=vocab_merges.read,
+    write=vocab_merges.export,
+    file_name="merges.txt",
+    endings=("vocab.json", "merges.txt", "encoder.json", "vocab.bpe"),
+    folder_files=("merges.txt", "vocab.bpe"),
+    companions=("vocab.json", "encoder.json"),
+    model_only=True,
+    stated_preset=stated.byte_level_preset,
+)
+BERT = Format(
+    name="bert",
+    read=vocab_txt.read,
+    write=vocab_txt.export,
+    file_name="vocab.txt",
+    endings=("vocab.txt",),
+    folder_files=("vocab.txt",),
+    resemblance=re.compile(rb"(?ms).*^\[(PAD|UNK)\]\s*$"),
+    model_only=True,
+    stated_preset=stated.bert_preset,
+)
+SENTENCEPIECE = Format(
+    name="sentencepiece",
+    read=_without_preset(sentencepiece_reader.read),
+    write=_one_file(sentencepiece_writer.dumps),
+    file_name="tokenizer.model",
+    endings=(".model", ".spm"),
+    folder_files=("*.model",),
+    resemblance=re.compile(rb"\n[\x80-\xff]*[\x00-\x7f]\n[\x00-\x09\x0b-\x1f]"),  # the first piece, in protobuf
+)
+TIKTOKEN = Format(
+    name="tiktoken",
+    read=tiktoken_ranks.read,
+    write=_one_file(tiktoken_ranks.dumps),
+    file_name="tokenizer.tiktoken",
+    endings=(".tiktoken",),
+    folder_files=("*.tiktoken",),
+    signature=re.compile(rb"\s*[A-Za-z0-9+/]+=* [0-9]+\s*\n[A-Za-z0-9+/]+=+ [0-9]"),  # two lines of base64 and a rank
+    model_only=True,
+)
+SUBWORD_NMT = Format(
+    name="subword-nmt",
+    read=subword_nmt.read,
+    write=subword_nmt.export,
+    file_name="codes.bpe",
+    endings=(".bpe", ".codes", "codes", "codes.txt"),
+    folder_files=("codes.bpe",),
+    companions=("codes.bpe" + subword_nmt.IDS_SUFFIX,),
+    resemblance=re.compile(rb"(?s)\s*#version:|(?=.*</w>)\s*[^ \n]+ [^ \n]+ *\r?\n"),  # a header, or merges with </w>
+    model_only=True,
+)
+
+FORMATS = {format.name: format for format in (JSON, MERGES, BERT, SENTENCEPIECE, TIKTOKEN, SUBWORD_NMT)}
+"""A folder's tokenizer is the first of these that it has."""
+FOLDER_FILES = tuple(pattern for format in FORMATS.values() for pattern in format.folder_files)
