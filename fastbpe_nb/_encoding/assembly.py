@@ -1,21 +1,21 @@
-"""Encoded rows, and putting runs of their ids together anew: for added tokens, templates and truncation."""
+"""Encoded rows, and putting slices of their ids together anew: for added tokens, templates and truncation."""
 
 import numpy as np
 
 from .._arrow.id_rows import IdRows
-from .._kernels.encoding.word_cache import copy_runs
+from .._kernels.encoding.word_cache import copy_slices
 from .._kernels.jit import Int32s, Int64s
 from .._spec import TemplatePart
 
 
 def _copied(source: Int32s, begins: Int64s, offsets: Int64s) -> Int32s:
     out = np.empty(offsets[-1], np.int32)
-    copy_runs(source, begins, out, offsets)
+    copy_slices(source, begins, out, offsets)
     return out
 
 
 def gather(sources: list[IdRows], begins: Int64s, lengths: Int64s) -> IdRows:
-    """Make one row of each run of the sources' ids, which are counted as if they stood end to end."""
+    """Make one row of each slice of the sources' ids, which are counted as if they stood end to end."""
     offsets = np.append(0, np.cumsum(lengths))
     ids = _copied(np.concatenate([source.ids for source in sources]), begins, offsets)
     if sources[0].spans is None:
@@ -47,5 +47,5 @@ def fill_template(parts: tuple[TemplatePart, ...], texts: list[IdRows], lengths:
         else:
             begins[:, column] = sum(len(source.ids) for source in sources)
             sources.append(IdRows(np.array(part.content, np.int32), np.array([0, len(part.content)])))
-    runs = gather(sources, begins.ravel(), lengths.ravel())
-    return runs._replace(offsets=runs.offsets[np.arange(len(lengths) + 1) * len(parts)])
+    by_part = gather(sources, begins.ravel(), lengths.ravel())
+    return by_part._replace(offsets=by_part.offsets[np.arange(len(lengths) + 1) * len(parts)])

@@ -165,5 +165,5 @@ def _with_added_tokens(by_segment: IdRows, marked: MarkedSegments) -> IdRows:
     places = np.arange(len(is_token) + 1)
     begins = np.where(is_token, len(by_segment.ids) + places[:-1], by_segment.offsets[:-1])
     lengths = np.where(is_token, 1, np.diff(by_segment.offsets))
-    runs = gather([by_segment, IdRows(marked.tokens, places, marked.spans)], begins, lengths)
-    return runs._replace(offsets=runs.offsets[marked.row_starts])
+    joined = gather([by_segment, IdRows(marked.tokens, places, marked.spans)], begins, lengths)
+    return joined._replace(offsets=joined.offsets[marked.row_starts])

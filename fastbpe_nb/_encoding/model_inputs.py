@@ -50,7 +50,8 @@ def _truncated(lengths: list[Int64s], room: int) -> list[Int64s]:
     if len(lengths) == 1:
         return [np.minimum(lengths[0], room)]
     first, second = lengths
-    first_half = room // 2 + room % 2 * (first > second)
+    half, odd_token = divmod(room, 2)
+    first_half = half + odd_token * (first > second)
     first = np.minimum(first, np.maximum(first_half, room - second))
     return [first, np.minimum(second, room - first)]
 
@@ -81,5 +82,6 @@ def _as_rows(values: np.ndarray, offsets: Int64s, shape: Shape, filler: int) -> 
     if shape.pad_id is None and (sizes != width).any():
         return np.fromiter(np.split(values.astype(np.int64), offsets[1:-1]), object, len(sizes))
     matrix = np.full((len(sizes), width), filler, np.int64)
-    matrix[np.arange(width)[:: -1 if shape.pad_left else 1] < sizes[:, None]] = values
+    places = np.arange(width)[::-1] if shape.pad_left else np.arange(width)
+    matrix[places < sizes[:, None]] = values
     return matrix

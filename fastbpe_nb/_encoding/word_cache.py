@@ -8,7 +8,7 @@ from .._kernels.encoding.word_cache import COPY_MARGIN, GATHER_MARGIN, gather_id
 from .._kernels.jit import Bytes, Int32s
 from .._kernels.text.word_table import NEW_BEGINS, NEW_ENDS
 from .._kernels.words import Words
-from .._text.word_table import WordTable, grown, runs_of
+from .._text.word_table import WordTable, grown, in_portions
 
 MAX_SLOTS = 1 << 20
 MAX_OVERFLOW_BYTES = 32 << 20
@@ -41,14 +41,14 @@ class WordCache:
         room = min(int(self._ids_per_word * len(words.begins)), len(words.text)) + 2 * GATHER_MARGIN
         ids, id_ends = np.empty(room, np.int32), np.empty(len(words.begins), np.int32)
         count = 0
-        for run, some in runs_of(words):
+        for portion, some in in_portions(words):
             self._make_room(len(some.begins))
             numbers, new = self._table.find(some)
             if self._encode_long and (long := new[NEW_ENDS] - new[NEW_BEGINS] > self._long).any():
                 self._store(words.text, new.compress(long, axis=1), self._encode_long)
                 new = new.compress(~long, axis=1)
             self._store(words.text, new, self._encode)
-            ends, done = id_ends[run], 0
+            ends, done = id_ends[portion], 0
             while True:
                 done += gather_ids(self._table.arrays.entries, numbers[done:], self._spill, ids, count, ends[done:])
                 count = int(ends[done - 1]) if done else count

@@ -9,7 +9,7 @@ from .._arrow.buffers import padded
 from .._kernels.jit import Int64s
 from .._kernels.text.char_search import BLANKS, SIZE_BITS, UNSURE, change_ascii
 from .._kernels.utf8 import PADDING
-from .char_search import char_table, find_chars
+from .char_search import find_chars, sought_chars
 from .edits import Step, apply_edits, as_text
 from .segments import Segments
 from .unicode import table
@@ -77,7 +77,7 @@ class Images(NamedTuple):
         return through.beside(later.without(self.keys))
 
 
-class AsciiMap:
+class AsciiReplacement:
     """A step for the commonest changes, which need no edit each: capitals are lowered, and blanks become spaces."""
 
     def __init__(self, *, capitals: bool, blanks: bytes) -> None:
@@ -93,7 +93,7 @@ class AsciiMap:
         return segments
 
 
-class CharMap:
+class CharReplacement:
     """A step of normalizing. A text with one of the characters `unsure` goes to `fallback` instead."""
 
     def __init__(
@@ -113,13 +113,13 @@ class CharMap:
                 entries[byte] & MAX_IMAGE_BYTES == 1 and pool[entries[byte] >> SIZE_BITS] == image and byte not in pool
             )
 
-        self._ascii = AsciiMap(
+        self._ascii = AsciiReplacement(
             capitals=all(is_plain(byte, byte + 32) for byte in _CAPITALS),
             blanks=bytes(byte for byte in b"\t\n\r" if is_plain(byte, ord(" "))),
         )
         entries[self._ascii.keys] = 0
         entries[unsure] = UNSURE
-        self._table, self._fallback = char_table(entries), fallback
+        self._table, self._fallback = sought_chars(entries), fallback
 
     def __call__(self, segments: Segments) -> Segments:
         edits, count = find_chars(self._table, segments)

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from .._kernels.jit import Bytes, Int64s
 
 CODE_POINTS = 0x110000
-CharSet = NDArray[np.signedinteger[Any]]
+Ranges = NDArray[np.signedinteger[Any]]
 
 
-def char_set(ranges: Iterable[tuple[int, int]]) -> CharSet:
+def of_ranges(ranges: Iterable[tuple[int, int]]) -> Ranges:
     return union(np.array(list(ranges), np.int64).reshape(-1, 2))
 
 
-def of_chars(chars: Iterable[str]) -> CharSet:
-    return char_set((ord(char), ord(char)) for char in chars)
+def of_chars(chars: Iterable[str]) -> Ranges:
+    return of_ranges((ord(char), ord(char)) for char in chars)
 
 
-def union(*sets: CharSet) -> CharSet:
+def union(*sets: Ranges) -> Ranges:
     """Also sorts and joins ranges that come in any order."""
     ranges = np.concatenate([np.empty((0, 2), np.int64), *sets])
     lows, highs = np.sort(ranges[:, 0]), np.sort(ranges[:, 1])
@@ -28,16 +28,16 @@ def union(*sets: CharSet) -> CharSet:
     return np.column_stack([np.append(lows[:1], lows[breaks + 1]), np.append(highs[breaks], highs[-1:])])
 
 
-def complement(chars: CharSet) -> CharSet:
+def complement(chars: Ranges) -> Ranges:
     gaps = np.column_stack([np.append(0, chars[:, 1] + 1), np.append(chars[:, 0] - 1, CODE_POINTS - 1)])
     return gaps[gaps[:, 0] <= gaps[:, 1]]
 
 
-def contains(chars: CharSet, codes: Int64s) -> np.ndarray:
+def contains(chars: Ranges, codes: Int64s) -> np.ndarray:
     return np.searchsorted(chars[:, 0], codes, "right") > np.searchsorted(chars[:, 1], codes)
 
 
-def paint(layers: Iterable[tuple[CharSet, int]], background: int = 0) -> Bytes:
+def paint(layers: Iterable[tuple[Ranges, int]], background: int = 0) -> Bytes:
     """Return a value for each code point: that of the last set that holds it."""
     table = np.full(CODE_POINTS, background, np.uint8)
     for chars, value in layers:
@@ -46,7 +46,7 @@ def paint(layers: Iterable[tuple[CharSet, int]], background: int = 0) -> Bytes:
     return table
 
 
-def first_bytes(chars: CharSet) -> CharSet:
+def first_bytes(chars: Ranges) -> Ranges:
     """The bytes with which the characters start in UTF-8. Outside ASCII, other characters start with them too."""
     narrow = np.minimum(chars[chars[:, 0] < 0x80], 0x7F)
     wide = np.maximum(chars[chars[:, 1] >= 0x80], 0x80)

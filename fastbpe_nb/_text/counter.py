@@ -18,7 +18,7 @@ from .known_patterns import KNOWN_PATTERNS
 from .pattern import matcher
 from .segments import Segments
 from .word_finder import word_finder
-from .word_table import WordTable, runs_of
+from .word_table import WordTable, in_portions
 
 _MAX_TOTAL = 2.0**62
 
@@ -74,12 +74,12 @@ class WordCounter:
 
     def _add(self, words: Words, counts: Int64s | None = None) -> None:
         table = self._table
-        for run, some in runs_of(words):
+        for portion, some in in_portions(words):
             if not table.has_room(len(some.begins)):
                 table.resize(2 * (table.used + len(some.begins)))
             numbers, _ = table.find(some, tally=counts is None)
             if counts is not None:
-                np.add.at(table.arrays.entries[2::ENTRY], numbers, counts[run])
+                np.add.at(table.arrays.entries[2::ENTRY], numbers, counts[portion])
 
     def take(self) -> tuple[pa.LargeStringArray, Int64s]:
         """Return the words, in no order, with their counts, and start again from none."""

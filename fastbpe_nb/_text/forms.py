@@ -8,7 +8,7 @@ from .._kernels.text.edits import EDIT, FULL
 from .._kernels.text.forms import CHANGES, CODE_BITS, FIRST_OF_PAIR, JOINS, RANK, SECOND_OF_PAIR
 from .._kernels.utf8 import PADDING
 from .char_replacement import Images, members
-from .char_search import char_table, find_chars
+from .char_search import find_chars, sought_chars
 from .code_point_ranges import CODE_POINTS
 from .edits import apply_edits, more_room
 from .segments import Segments
@@ -33,7 +33,7 @@ class FormStep:
         traits[images.keys] |= places << kernels.PLACE_SHIFT | images.sizes << kernels.LENGTH_SHIFT
         traits[changing] |= CHANGES
         self._form = kernels.NormalFormTables(traits, images.codes, pairs)
-        self._table = char_table(traits[: max(changing.max(), joining.max()) + 1] & (CHANGES | JOINS))
+        self._table = sought_chars(traits[: max(changing.max(), joining.max()) + 1] & (CHANGES | JOINS))
 
     def __call__(self, segments: Segments) -> Segments:
         found, found_count = find_chars(self._table, segments)

@@ -11,7 +11,7 @@ from .._kernels.jit import Bytes
 from .._kernels.text import edits as kernels
 from .._kernels.text.edits import EDIT, LAST, NEXT
 from .._kernels.utf8 import PADDING
-from .char_replacement import MAX_IMAGE_BYTES, CharMap, Images, members
+from .char_replacement import MAX_IMAGE_BYTES, CharReplacement, Images, members
 from .code_point_ranges import paint
 from .edits import Step, apply_edits, check_expansion
 from .segments import Segments
@@ -49,11 +49,11 @@ def _steps_of(step: spec.Normalizer) -> list[Step]:
 
             return [FormStep(form)]
         case spec.Lowercase():
-            return [CharMap(Images.stored("lowercase"))]
+            return [CharReplacement(Images.stored("lowercase"))]
         case spec.StripAccents():
-            return [CharMap(_dropping("accent"))]
+            return [CharReplacement(_dropping("accent"))]
         case spec.Nmt():
-            return [CharMap(_NMT)]
+            return [CharReplacement(_NMT)]
         case spec.BertNormalizer():
             return [_bert(step)]
         case spec.Precompiled(charsmap):
@@ -65,7 +65,7 @@ def _steps_of(step: spec.Normalizer) -> list[Step]:
 
             return [SentencePieceStep(step)]
         case spec.Replace(str(char), content) if len(char) == 1 and len(content.encode()) <= MAX_IMAGE_BYTES:
-            return [CharMap({char: content})]
+            return [CharReplacement({char: content})]
         case spec.Replace(pattern, content):
             return [partial(_replace, pattern, padded(content.encode()))]
         case spec.Prepend(prefix):
@@ -93,7 +93,7 @@ def _bert(step: spec.BertNormalizer) -> Step:
     if step.lowercase:
         late = Images.stored("lowercase")
     if not (step.lowercase if step.strip_accents is None else step.strip_accents):
-        return CharMap(early.beside(late))
+        return CharReplacement(early.beside(late))
     late = _dropping("bert_accent").then(late)
     decomposed = Images.stored("NFD").then(late)
     # NFD also sorts marks. That shows only in the few marks that are not stripped, and those take the long way.
@@ -103,12 +103,12 @@ def _bert(step: spec.BertNormalizer) -> Step:
 
     @cache
     def passes() -> list[Step]:
-        return [CharMap(early), *_steps_of(spec.UnicodeForm("NFD")), CharMap(late)]
+        return [CharReplacement(early), *_steps_of(spec.UnicodeForm("NFD")), CharReplacement(late)]
 
     def unfused(segments: Segments) -> Segments:
         return reduce(lambda text, each: each(text), passes(), segments)
 
-    return CharMap(early.then(decomposed), unsure=unsure, fallback=unfused)
+    return CharReplacement(early.then(decomposed), unsure=unsure, fallback=unfused)
 
 
 def _prepend(prefix: Bytes, segments: Segments) -> Segments:

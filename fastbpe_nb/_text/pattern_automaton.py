@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.text.automaton import Automaton
-from .code_point_ranges import CODE_POINTS, CharSet, contains, first_bytes, union
+from .code_point_ranges import CODE_POINTS, Ranges, contains, first_bytes, union
 from .pattern_syntax import Chars, Choice, Group, Node, Repeat, Sequence
 
 _MAX_PLACES, _MAX_WORK, _MAX_CLASSES = 2_000, 1_000_000, 255
@@ -22,7 +22,7 @@ class NeedsBacktracking(Exception):
 
 class _Place(NamedTuple):
     kind: str  # "char", "fork", or a Group's way of looking around
-    char_set: int
+    set_number: int
     onward: list[int]
 
 
@@ -43,10 +43,10 @@ class _Graph:
 
     def __init__(self, tree: Node) -> None:
         self.places = [_Place("fork", 0, [])]  # _FINISH
-        self.sets: dict[bytes, tuple[int, CharSet]] = {}
+        self.sets: dict[bytes, tuple[int, Ranges]] = {}
         self.first = self.add(tree, _FINISH)
 
-    def place(self, kind: str, onward: list[int], chars: CharSet | None = None) -> int:
+    def place(self, kind: str, onward: list[int], chars: Ranges | None = None) -> int:
         if len(self.places) > _MAX_PLACES:
             raise NeedsBacktracking
         number = 0 if chars is None else self.sets.setdefault(chars.tobytes(), (len(self.sets), chars))[0]
@@ -87,7 +87,7 @@ class _Graph:
 
 def build_automaton(tree: Node) -> Automaton:
     graph = _Graph(tree)
-    # Characters that are in the same sets form a class. Each run of code points from `lows` is of one class.
+    # Characters that are in the same sets form a class. Each range of code points from `lows` is of one class.
     sets = [chars for _, chars in graph.sets.values()]
     lows = np.unique(np.concatenate([[0], *((chars + np.array([0, 1])).ravel() for chars in sets)]))
     lows = lows[lows < CODE_POINTS]
@@ -99,9 +99,9 @@ def build_automaton(tree: Node) -> Automaton:
     looks_behind = any(place.kind.startswith("?<") for place in graph.places)
     moves = _moves(graph, members, looks_behind)
     sizes = np.diff(lows, append=CODE_POINTS)
-    runs = np.column_stack([lows, lows + sizes - 1])
+    ranges = np.column_stack([lows, lows + sizes - 1])
     table = np.repeat((classes + 1).astype(np.uint8), sizes)
-    return Automaton(table, moves.ravel(), looks_behind, *_openings(moves, runs, classes + 1))
+    return Automaton(table, moves.ravel(), looks_behind, *_openings(moves, ranges, classes + 1))
 
 
 def _moves(graph: _Graph, members: list[list[bool]], looks_behind: bool) -> np.ndarray:
@@ -126,10 +126,10 @@ def _moves(graph: _Graph, members: list[list[bool]], looks_behind: bool) -> np.n
                 if (number := pending.pop()) in seen:
                     continue
                 seen.add(number)
-                kind, char_set, successors = graph.places[number]
+                kind, set_number, successors = graph.places[number]
                 if kind == "char":
-                    onward |= dict.fromkeys(successors if members[coming][char_set] else ())
-                elif kind == "fork" or members[before if "<" in kind else coming][char_set] == kind.endswith("="):
+                    onward |= dict.fromkeys(successors if members[coming][set_number] else ())
+                elif kind == "fork" or members[before if "<" in kind else coming][set_number] == kind.endswith("="):
                     pending += reversed(successors)
             rows[-1].append(state(tuple(onward), coming) << 1 | (_FINISH in seen))
             if (work := work + len(seen)) > _MAX_WORK:
@@ -137,14 +137,14 @@ def _moves(graph: _Graph, members: list[list[bool]], looks_behind: bool) -> np.n
     return np.array(rows, np.int32)
 
 
-def _openings(moves: np.ndarray, runs: CharSet, classes: np.ndarray) -> tuple[tuple[int, int], ...]:
+def _openings(moves: np.ndarray, ranges: Ranges, classes: np.ndarray) -> tuple[tuple[int, int], ...]:
     """Return ranges for the first two bytes of any match: they let the search skip ahead."""
     width = moves.shape[1]
     first_moves = moves[np.unique(moves[0]) // width]
-    firsts = first_bytes(union(runs[first_moves.any(axis=0)[classes]]))
+    firsts = first_bytes(union(ranges[first_moves.any(axis=0)[classes]]))
     narrow, wide = firsts[firsts < 0x80], firsts[firsts >= 0x80]
     second_moves = moves[np.unique(first_moves[first_moves > 1] >> 1) // width]
-    seconds = first_bytes(union(runs[second_moves.any(axis=0)[classes]]))
+    seconds = first_bytes(union(ranges[second_moves.any(axis=0)[classes]]))
     if len(wide) or (first_moves & 1).any() or (second_moves & 1).any():
         seconds = np.array([0, 0xFF])
     # No valid UTF-8 holds 0xFF, so that range is as good as none.

@@ -8,7 +8,7 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from .._errors import TokenizerError
-from .code_point_ranges import CODE_POINTS, CharSet, char_set, complement, contains, of_chars, union
+from .code_point_ranges import CODE_POINTS, Ranges, complement, contains, of_chars, of_ranges, union
 from .unicode import code_points
 
 MAX_PATTERN_LENGTH, MAX_NESTING, MAX_REPEAT = 10_000, 40, 100_000
@@ -16,7 +16,7 @@ MAX_PATTERN_LENGTH, MAX_NESTING, MAX_REPEAT = 10_000, 40, 100_000
 
 @dataclass(frozen=True, eq=False)
 class Chars:
-    chars: CharSet
+    chars: Ranges
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Backreference:
 
 Node = Chars | Sequence | Choice | Repeat | Group | Backreference
 
-_ANY, _NEWLINE = Chars(char_set([(0, CODE_POINTS - 1)])), Chars(of_chars("\n"))
+_ANY, _NEWLINE = Chars(of_ranges([(0, CODE_POINTS - 1)])), Chars(of_chars("\n"))
 _START, _END = Group("?<!", _ANY), Group("?!", _ANY)
 _LINE_START = Choice((_START, Sequence((Group("?<=", _NEWLINE), Group("?=", _ANY)))))
 _LINE_END = Choice((_END, Group("?=", _NEWLINE)))
@@ -78,16 +78,16 @@ def parse(source: str) -> Node:
     return tree
 
 
-def _matched_by_regex(pattern: str) -> CharSet:
+def _matched_by_regex(pattern: str) -> Ranges:
     """Ask the `regex` module about what our own table does not hold."""
     import regex
 
     everything = np.arange(CODE_POINTS, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
-    return char_set((match.start(), match.end() - 1) for match in regex.finditer(f"{pattern}+", everything))
+    return of_ranges((match.start(), match.end() - 1) for match in regex.finditer(f"{pattern}+", everything))
 
 
 @cache
-def _property(name: str) -> CharSet | None:
+def _property(name: str) -> Ranges | None:
     try:
         return union(code_points(name.capitalize()))
     except KeyError:
@@ -99,7 +99,7 @@ def _property(name: str) -> CharSet | None:
             return None
 
 
-def as_regex(chars: CharSet) -> str:
+def as_regex(chars: Ranges) -> str:
     ranges = "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in chars.tolist())
     return f"[{ranges}]" if ranges else "(?!)"
 
@@ -110,7 +110,7 @@ def _cased_characters() -> str:
     return "".join(chr(code) for low, high in ranges for code in range(low, high + 1))
 
 
-def _either_case(chars: CharSet) -> CharSet:
+def _either_case(chars: Ranges) -> Ranges:
     if chars.max(initial=0) >= 0x80:
         import regex
 
@@ -189,7 +189,7 @@ class _PatternParser:
         item = self.escape("word") if char == "\\" else ord(char)
         if not isinstance(item, int):
             return Chars(item)
-        return Chars(_either_case(char_set([(item, item)])) if "i" in flags else np.array([[item, item]]))
+        return Chars(_either_case(of_ranges([(item, item)])) if "i" in flags else np.array([[item, item]]))
 
     def group(self, flags: frozenset[str], depth: int) -> Node:
         opening = self.take_match(_OPENING) or self.refuse("this kind of group is not supported")
@@ -212,7 +212,7 @@ class _PatternParser:
         self.at -= char not in _ANCHORS
         return _ANCHORS.get(char)
 
-    def escape(self, word_class: str) -> int | CharSet:
+    def escape(self, word_class: str) -> int | Ranges:
         if code := self.take_match(_CODE):
             number = int(code[code.lastindex or 0], 16)
             return number if number < CODE_POINTS else self.refuse("there is no such character")
@@ -230,8 +230,8 @@ class _PatternParser:
             self.refuse(f"the escape \\{char} is not supported")
         return _CONTROLS.get(char, ord(char))
 
-    def bracket(self, flags: frozenset[str], depth: int) -> CharSet:
-        negated, operands, items = self.take("^"), list[CharSet](), list[CharSet]()
+    def bracket(self, flags: frozenset[str], depth: int) -> Ranges:
+        negated, operands, items = self.take("^"), list[Ranges](), list[Ranges]()
         while not ((items or operands) and self.take("]")):
             if self.take("&&"):
                 operands.append(union(*items))
@@ -244,7 +244,7 @@ class _PatternParser:
         chars = _either_case(chars) if "i" in flags else chars
         return complement(chars) if negated else chars
 
-    def span(self) -> CharSet:
+    def span(self) -> Ranges:
         low = high = self.member()
         if isinstance(low, int) and not self.source.startswith("-]", self.at) and self.take("-"):
             high = self.member()
@@ -252,5 +252,5 @@ class _PatternParser:
                 self.refuse("a range must run from one character up to another")
         return np.array([[low, high]]) if isinstance(low, int) else low
 
-    def member(self) -> int | CharSet:
+    def member(self) -> int | Ranges:
         return self.escape("bracketed_word") if self.take("\\") else ord(self.next_char())

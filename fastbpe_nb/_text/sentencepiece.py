@@ -13,8 +13,8 @@ from .._kernels.text.sentencepiece import PLAIN_SPACE, NormalizerRules, normaliz
 from .._kernels.text.sentencepiece_charsmap import KEY, OTHER, SECOND
 from .._kernels.utf8 import PADDING
 from .._spec import SentencePieceNormalizer
-from .char_replacement import AsciiMap, members
-from .char_search import char_table, find_chars
+from .char_replacement import AsciiReplacement, members
+from .char_search import find_chars, sought_chars
 from .code_point_ranges import CODE_POINTS
 from .edits import MAX_TEXT_BYTES, Step, apply_edits, as_text, more_room
 from .segments import Segments
@@ -44,7 +44,7 @@ class PrecompiledStep:
             and byte not in pool
         ]
         entries[blanks] = 0
-        self._table, self._blanks = char_table(entries), AsciiMap(capitals=False, blanks=bytes(blanks))
+        self._table, self._blanks = sought_chars(entries), AsciiReplacement(capitals=False, blanks=bytes(blanks))
 
     def __call__(self, segments: Segments) -> Segments:
         return self._blanks(self._map_graphemes(segments))
@@ -86,7 +86,7 @@ class SentencePieceStep:
         entries, firsts = key_entries(charsmap)
         entries[[ord(piece[0]) for piece in protected]] |= OTHER
         entries[ord(" ")] |= OTHER if ord(" ") in firsts else PLAIN_SPACE
-        self._table = char_table(entries)
+        self._table = sought_chars(entries)
         space = ("▁" if step.escape_whitespaces else " ").encode()
         self._rules = NormalizerRules(
             charsmap,

@@ -31,7 +31,8 @@ class _Walker:
     """Follows all paths of the trie at once. An edge is the number of its unit."""
 
     def __init__(self, units: Any) -> None:
-        self.targets = np.arange(len(units)) ^ (units >> 10 << ((units & LONG_OFFSET) >> 6))
+        offset_shifts = (units & LONG_OFFSET) >> 6
+        self.targets = np.arange(len(units)) ^ (units >> 10 << offset_shifts)
         edges = np.flatnonzero(units < IS_VALUE)
         labels = units[edges] & 0xFF
         self._keys = np.sort((edges ^ labels) << 8 | labels)  # of each edge: the base it leaves, and its byte
@@ -42,7 +43,8 @@ class _Walker:
         if (ends - begins).sum() > MAX_PATHS:
             raise TokenizerError(f"The character map is past the limit of {MAX_PATHS:,} rules. Use a smaller one.")
         keys = self._keys[spans(begins, ends - begins)]
-        return np.repeat(np.arange(len(bases)), ends - begins), keys >> 8 ^ keys & 0xFF, keys & 0xFF
+        paths, labels = np.repeat(np.arange(len(bases)), ends - begins), keys & 0xFF
+        return paths, (keys >> 8) ^ labels, labels
 
     def read_char(self, bases: Any) -> tuple[Any, Any]:
         """Return the code point and the last edge of each character that can be read from the bases."""
@@ -60,11 +62,14 @@ class _Walker:
 
 
 def key_entries(charsmap: Charsmap) -> tuple[Int32s, Any]:
-    """Return each code point's entry for a CharTable, and the code points with which keys start."""
+    """Return each code point's entry for a SoughtChars, and the code points with which keys start."""
     units, walker = charsmap.units, _Walker(charsmap.units)
     firsts, edges = walker.read_char(walker.targets[:1])
     is_key, bases = units[edges] & HAS_LEAF > 0, walker.targets[edges]
     entries = np.zeros(CODE_POINTS, np.int32)
-    entries[firsts[is_key]] = (units[bases[is_key]] & IS_VALUE - 1) << SIZE_BITS | KEY
-    entries[walker.read_char(np.flatnonzero(np.bincount(bases)))[0]] |= SECOND
+    replacements = units[bases[is_key]] & (IS_VALUE - 1)
+    entries[firsts[is_key]] = replacements << SIZE_BITS | KEY
+    distinct_bases = np.flatnonzero(np.bincount(bases))
+    seconds, _ = walker.read_char(distinct_bases)
+    entries[seconds] |= SECOND
     return entries, firsts

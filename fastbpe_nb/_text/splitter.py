@@ -14,7 +14,7 @@ from .._kernels.jit import Int64s
 from .._kernels.text.splitting import CharClass
 from .._kernels.words import Words
 from .._presets import PATTERNS
-from .code_point_ranges import CharSet, first_bytes, of_chars, paint, union
+from .code_point_ranges import Ranges, first_bytes, of_chars, paint, union
 from .edits import MAX_TEXT_BYTES, check_expansion
 from .known_patterns import KNOWN_PATTERNS, mark_known_words
 from .pattern import matcher
@@ -27,7 +27,7 @@ _GPT2 = spec.Split(spec.Regex(PATTERNS["gpt2"]))
 Cut = Callable[[SplitText], None]
 
 
-def _char_class(chars: CharSet) -> CharClass:
+def _char_class(chars: Ranges) -> CharClass:
     return CharClass(paint([(chars, 1)]), first_bytes(chars))
 
 

@@ -1,5 +1,6 @@
 """Own the arrays of a word table, and keep room in them."""
 
+import math
 import os
 import struct
 from typing import Any
@@ -23,16 +24,18 @@ def grown(array: Any, used: int, needed: int) -> Any:
     if needed <= len(array):
         return array
     larger = np.empty(3 * needed + _CACHE_LINE, array.dtype)
-    larger = larger[-larger.ctypes.data % _CACHE_LINE // larger.itemsize :]
+    bytes_to_line = -larger.ctypes.data % _CACHE_LINE
+    larger = larger[bytes_to_line // larger.itemsize :]
     larger[:used] = array[:used]
     return larger
 
 
-def runs_of(words: Words) -> list[tuple[slice, Words]]:
+def in_portions(words: Words) -> list[tuple[slice, Words]]:
+    """Cut a list of words into equal portions of at most WORDS_AT_ONCE."""
     count = len(words.begins)
-    size = -(-count // (count // WORDS_AT_ONCE + 1)) or 1
-    runs = [slice(low, low + size) for low in range(0, count, size)]
-    return [(run, Words(words.text, words.begins[run], words.ends[run])) for run in runs]
+    size = math.ceil(count / (count // WORDS_AT_ONCE + 1)) or 1
+    portions = [slice(low, low + size) for low in range(0, count, size)]
+    return [(portion, Words(words.text, words.begins[portion], words.ends[portion])) for portion in portions]
 
 
 class WordTable:

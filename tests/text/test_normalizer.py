@@ -10,7 +10,7 @@ from fastbpe_nb import _spec as spec
 from fastbpe_nb._errors import TokenizerError
 from fastbpe_nb._kernels.utf8 import PADDING
 from fastbpe_nb._text import edits
-from fastbpe_nb._text.char_replacement import CharMap, Images
+from fastbpe_nb._text.char_replacement import CharReplacement, Images
 from fastbpe_nb._text.normalizer import Normalizer
 
 pytestmark = pytest.mark.kernel
@@ -89,14 +89,16 @@ MAPS = st.dictionaries(CHARS, st.text(CHARS, max_size=6), max_size=12)
 
 
 @given(images=MAPS, texts=st.lists(st.text(CHARS, max_size=90), max_size=4))
-def test_char_map_matches_translate(images, texts):
-    assert strings_of(CharMap(images)(segments_of(texts))) == [text.translate(str.maketrans(images)) for text in texts]
+def test_char_replacement_matches_translate(images, texts):
+    assert strings_of(CharReplacement(images)(segments_of(texts))) == [
+        text.translate(str.maketrans(images)) for text in texts
+    ]
 
 
 @settings(max_examples=50)
 @given(first=MAPS, second=MAPS, text=st.text(CHARS))
 def test_fused_maps_do_the_work_of_both(first, second, text):
-    fused = CharMap(Images.of(first).then(Images.of(second)))
+    fused = CharReplacement(Images.of(first).then(Images.of(second)))
     expected = text.translate(str.maketrans(first)).translate(str.maketrans(second))
     assert strings_of(fused(segments_of([text]))) == [expected]
 

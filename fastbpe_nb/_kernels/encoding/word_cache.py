@@ -68,9 +68,9 @@ def gather_ids(entries: Int64s, numbers: Int32s, spill: Int32s, out: Int32s, at:
 
 
 @kernel
-def copy_runs(source: Int32s, begins: Int64s, out: Int32s, offsets: Int64s) -> None:
-    """Fill out[offsets[k] : offsets[k + 1]] from source[begins[k]:], for each run k."""
+def copy_slices(source: Int32s, begins: Int64s, out: Int32s, offsets: Int64s) -> None:
+    """Fill out[offsets[k] : offsets[k + 1]] from source[begins[k]:], for each k."""
     for k in range(len(begins)):
-        run, into = source[begins[k] :], out[offsets[k] : offsets[k + 1]]
+        part, into = source[begins[k] :], out[offsets[k] : offsets[k + 1]]
         for i in range(len(into)):
-            into[i] = i64(run[i])
+            into[i] = i64(part[i])

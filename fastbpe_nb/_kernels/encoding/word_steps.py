@@ -9,6 +9,7 @@ from ..utf8 import read_char
 from ..words import Words
 
 JOIN_BITS, _JOIN_FACTOR = 20, 0x2545F4914F6CDD1D
+_CODE_BITS, _SLOT_MASK = 21, (1 << JOIN_BITS) - 1
 
 
 @inline
@@ -37,7 +38,9 @@ class Joins(NamedTuple):
 @inline
 def join_slot(left: int, right: int) -> int:
     """NumPy runs this too, on arrays, to fill the table."""
-    return (left << 21 | right) * _JOIN_FACTOR >> 64 - JOIN_BITS & (1 << JOIN_BITS) - 1
+    pair = left << _CODE_BITS | right
+    top_bits = (pair * _JOIN_FACTOR) >> (64 - JOIN_BITS)
+    return top_bits & _SLOT_MASK
 
 
 @kernel
@@ -56,7 +59,8 @@ def cut_words(joins: Joins, words: Words, pieces: Int32s, piece_ends: Int32s) ->
             code, after = read_char(text, at)
             right = i64(text[at]) if joins.byte_level else code
             pieces[1, count] = pieces[0, count + 1] = at
-            count += i64(joins.known[left] & joins.known[right]) & ~i64(joins.spanned[join_slot(left, right)])
+            both_known = i64(joins.known[left] & joins.known[right])
+            count += both_known & ~i64(joins.spanned[join_slot(left, right)])
             at = after
         pieces[1, count] = end
         piece_ends[w] = count = count + 1

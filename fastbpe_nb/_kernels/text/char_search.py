@@ -19,7 +19,7 @@ _SIZE = (1 << SIZE_BITS) - 1
 _TWO_BYTE_MARKS, _THREE_BYTE_MARKS = (0xC0 << 6) + 0x80, (0xE0 << 12) + (0x80 << 6) + 0x80
 
 
-class CharTable(NamedTuple):
+class SoughtChars(NamedTuple):
     # Of MIN_ENTRIES or more code points: 0 to pass one over, UNSURE, or source << SIZE_BITS | size.
     entries: Int32s
     # QUIET_RANGES bytes each. No character with an entry starts with a byte from the k-th low to the k-th high.
@@ -58,7 +58,7 @@ def _candidates(entries: Int32s, lows: int, highs: int, text: Bytes, block: int,
 
 @kernel
 def find_chars(entries: Int32s, lows: int, highs: int, text: Bytes, size: int, edits: Int32s) -> int:
-    """List an edit for each character with an entry in a CharTable. Return their number, FULL or UNSURE."""
+    """List an edit for each character with an entry in a SoughtChars. Return their number, FULL or UNSURE."""
     count = 0
     for block in range(0, size, 64):
         starts = _candidates(entries, lows, highs, text, block, size)
