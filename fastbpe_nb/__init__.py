@@ -1,28 +1,29 @@
-"""Subword tokenizers in Python and Numba."""
+"""Subword tokenizers in Python and Numba.
+
+`load` or `train` gives a `Tokenizer`. `count_words`, `tokenize_dataset` and `evaluate` work over a corpus, and `Chat`
+encodes conversations. Bad input raises `TokenizerError`.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ._chat.chat import Chat
-    from ._errors import TokenizerError
-    from ._jobs.counting.count import count_words
-    from ._jobs.evaluating.evaluate import evaluate
-    from ._jobs.tokenizing.dataset import tokenize_dataset
-    from ._jobs.train import train
-    from ._models.sampling import Dropout, Uniform, UnigramSampling
-    from ._presets import Preset
-    from ._report.score import score
-    from ._tokenizer import Tokenizer, load
+__version__ = "0.1.0"
 
 __all__ = [
+    "BadRow",
     "Chat",
+    "DecodeStream",
     "Dropout",
+    "EncodedChat",
     "Preset",
+    "Reply",
+    "TokenizedDataset",
     "Tokenizer",
     "TokenizerError",
+    "TokenizerWarning",
     "Uniform",
     "UnigramSampling",
+    "__version__",
     "count_words",
     "evaluate",
     "load",
@@ -33,11 +34,17 @@ __all__ = [
 
 # Names load on first use, so that `--help` imports neither Numba nor Arrow.
 _HOMES = {
+    "BadRow": "_arrow.parts",
     "Chat": "_chat.chat",
+    "DecodeStream": "_decoding.stream",
     "Dropout": "_models.sampling",
+    "EncodedChat": "_chat.chat",
     "Preset": "_presets",
+    "Reply": "_chat.replies",
+    "TokenizedDataset": "_jobs.tokenizing.dataset",
     "Tokenizer": "_tokenizer",
     "TokenizerError": "_errors",
+    "TokenizerWarning": "_errors",
     "Uniform": "_models.sampling",
     "UnigramSampling": "_models.sampling",
     "count_words": "_jobs.counting.count",
@@ -48,12 +55,27 @@ _HOMES = {
     "train": "_jobs.train",
 }
 
+if TYPE_CHECKING:
+    from ._arrow.parts import BadRow
+    from ._chat.chat import Chat, EncodedChat
+    from ._chat.replies import Reply
+    from ._decoding.stream import DecodeStream
+    from ._errors import TokenizerError, TokenizerWarning
+    from ._jobs.counting.count import count_words
+    from ._jobs.evaluating.evaluate import evaluate
+    from ._jobs.tokenizing.dataset import TokenizedDataset, tokenize_dataset
+    from ._jobs.train import train
+    from ._models.sampling import Dropout, Uniform, UnigramSampling
+    from ._presets import Preset
+    from ._report.score import score
+    from ._tokenizer import Tokenizer, load
+else:  # A type checker that saw `__getattr__` would accept any name.
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return value
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
 
 
 def __dir__() -> list[str]:

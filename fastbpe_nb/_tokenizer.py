@@ -1,6 +1,5 @@
 """The tokenizer that users hold. It checks arguments and hands the work to the parts."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,10 +8,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from . import _spec as spec
 from ._decoding.decoder import Decoder, decode_batch
-from ._decoding.ids import checked_ids
+from ._decoding.ids import one_hot
+from ._decoding.stream import DecodeStream
 from ._encoding.batch import encode_texts, for_second_text, id_array
 from ._encoding.encoder import Encoder
 from ._encoding.model_inputs import checked_shape, model_inputs
@@ -22,27 +23,39 @@ from ._errors import RowError, require_int
 from ._formats.loading import load_spec
 from ._formats.saving import save_spec
 from ._models.added import with_added_tokens
-from ._models.sampling import Dropout, Uniform, UnigramSampling
+from ._models.sampling import Sampling
 from ._presets import Preset
 from ._roles import with_roles
 from ._threads import thread_count
-
-Sampling = Dropout | Uniform | UnigramSampling | None
+from ._types import IdBatch, Ids, Padding, PresetName, Side, StrPath, Texts, TokenizerFormat, Truncation
 
 
 class Tokenizer:
-    """Made by `load` or `train`. Immutable, picklable, and safe across threads and fork."""
+    """Turns text into token ids, and back. `load` and `train` make one.
+
+    It is immutable, picklable, and safe across threads and fork. Methods that change it return a new one.
+
+    Attributes
+    ----------
+    history
+        A table of each merge of the training that made this tokenizer, or None. It is not saved.
+
+    Examples
+    --------
+    >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+    >>> tokenizer.decode(tokenizer.encode("slower"))
+    'slower'
+    """
 
     _spec: spec.TokenizerSpec
     history: pa.Table | None
-    """Each merge of the training that made this tokenizer. It is not saved."""
 
     def __init__(self, description: spec.TokenizerSpec, /, *, history: pa.Table | None = None) -> None:
         if not isinstance(description, spec.TokenizerSpec):
             raise TypeError("Make a Tokenizer with fastbpe_nb.load or fastbpe_nb.train.")
         self.__dict__.update(_spec=description, history=history)
 
-    def __setattr__(self, name: str, value: Any = None) -> NoReturn:
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError("A Tokenizer cannot be changed. Give roles and templates to load or train.")
 
     __delattr__ = __setattr__
@@ -82,18 +95,22 @@ class Tokenizer:
 
     @property
     def bos_token(self) -> str | None:
+        """The token that begins a text, if there is one."""
         return self._spec.roles.get("bos_token")
 
     @property
     def eos_token(self) -> str | None:
+        """The token that ends a text, if there is one."""
         return self._spec.roles.get("eos_token")
 
     @property
     def pad_token(self) -> str | None:
+        """The token that fills short rows, if there is one."""
         return self._spec.roles.get("pad_token")
 
     @property
     def chat_template(self) -> str | None:
+        """The Jinja template that `Chat` uses by default, if there is one."""
         return self._spec.chat_template
 
     def encode(
@@ -103,10 +120,37 @@ class Tokenizer:
         pair: str | None = None,
         add_special_tokens: bool = True,
         parse_special: bool = False,
-        sampling: Sampling = None,
+        sampling: Sampling | None = None,
         seed: int | None = None,
     ) -> list[int]:
-        """Return a text's ids. The spelling of a special token stays text unless `parse_special` is set."""
+        """Return the ids of one text. For many texts, `encode_batch` is far faster.
+
+        Parameters
+        ----------
+        text
+            The text to encode.
+        pair
+            A second text, for models that take two, such as a question and a passage.
+        add_special_tokens
+            Whether to add the tokens of the tokenizer's template, such as BERT's `[CLS]` and `[SEP]`.
+        parse_special
+            Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
+            a user cannot type a control token.
+        sampling
+            `Dropout`, `Uniform` or `UnigramSampling`, to draw a segmentation at random.
+        seed
+            Makes the draw repeatable. Without one, each call draws its own.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5}, preset="words", merges=1, special_tokens=["<s>"])
+        >>> dict(tokenizer.vocab)
+        {'<unk>': 0, '<s>': 1, 'l': 2, 'o': 3, 'w': 4, 'lo': 5}
+        >>> tokenizer.encode("low owl")
+        [5, 4, 3, 4, 2]
+        >>> tokenizer.encode("<s>low", parse_special=True)
+        [1, 5, 4]
+        """
         if pair is None and sampling is None:
             ids = self._sentences(text, add_special_tokens, parse_special)
             if ids is not None:
@@ -119,31 +163,92 @@ class Tokenizer:
         return encoder.finish(texts, add_special_tokens).ids.tolist()
 
     def tokenize(
-        self, text: str, *, parse_special: bool = False, sampling: Sampling = None, seed: int | None = None
+        self, text: str, *, parse_special: bool = False, sampling: Sampling | None = None, seed: int | None = None
     ) -> list[str]:
-        """Return a text's tokens, spelled as in `vocab`. No special tokens are added."""
+        """Return the tokens of one text, spelled as in `vocab`. No special tokens are added.
+
+        Parameters
+        ----------
+        text
+            The text to split.
+        parse_special
+            Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
+            a user cannot type a control token.
+        sampling
+            `Dropout`, `Uniform` or `UnigramSampling`, to draw a segmentation at random.
+        seed
+            Makes the draw repeatable. Without one, each call draws its own.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> tokenizer.tokenize("slow lot")
+        ['s', 'low', 'Ġ', 'lo', 't']
+        """
         ids = self.encode(text, add_special_tokens=False, parse_special=parse_special, sampling=sampling, seed=seed)
         return list(map(self._spec.spellings.__getitem__, ids))  # type: ignore[arg-type]
 
     def offsets(self, text: str, *, parse_special: bool = False) -> list[tuple[int, int]]:
-        """Return the characters of the original text that each token of `tokenize(text)` stands for."""
+        """Return the start and the end, in characters of `text`, of each token of `tokenize(text)`.
+
+        Tokens that share a character share its span.
+
+        Parameters
+        ----------
+        text
+            The text to split.
+        parse_special
+            Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
+            a user cannot type a control token.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> tokenizer.offsets("slow é")
+        [(0, 1), (1, 4), (4, 5), (5, 6), (5, 6)]
+        """
         return char_offsets(self._encoder, text, bool(parse_special))
 
     def encode_batch(
         self,
-        texts: Any,
+        texts: Texts,
         *,
-        pair: Any = None,
+        pair: Texts | None = None,
         add_special_tokens: bool = True,
         parse_special: bool = False,
-        sampling: Sampling = None,
+        sampling: Sampling | None = None,
         seed: int | None = None,
         first_row: int = 0,
         threads: int | None = None,
     ) -> pa.LargeListArray:
-        """Encode an Arrow array or Python strings on all cores, to lists of int32. A null stays null.
+        """Encode many texts on all cores, to an Arrow array of lists of int32. A null stays null.
 
-        `first_row` is the number of the first text in its dataset: samples follow from the seed and the row.
+        Parameters
+        ----------
+        texts
+            Python strings, or a column of Arrow, Polars or pandas.
+        pair
+            A second text for each of `texts`.
+        add_special_tokens
+            Whether to add the tokens of the tokenizer's template, such as BERT's `[CLS]` and `[SEP]`.
+        parse_special
+            Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
+            a user cannot type a control token.
+        sampling
+            `Dropout`, `Uniform` or `UnigramSampling`, to draw a segmentation at random.
+        seed
+            Makes the draw repeatable. Without one, each call draws its own.
+        first_row
+            The number of the first text in its dataset. A sample follows from the seed and the row, so with this it
+            does not depend on where batches are cut.
+        threads
+            By default, one for each core that the process may use. The result does not depend on it.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5, "lot": 2}, preset="words", merges=2)
+        >>> tokenizer.encode_batch(["low lot", None, ""]).to_pylist()
+        [[6, 5, 3], None, []]
         """
         options = self._encoder.options(parse_special, sampling, seed)
         first_row = require_int("first_row", first_row) % (1 << 62)
@@ -151,21 +256,53 @@ class Tokenizer:
 
     def __call__(
         self,
-        texts: Any,
+        texts: str | Texts,
         *,
-        pair: Any = None,
+        pair: str | Texts | None = None,
         max_length: int | None = None,
-        padding: bool | str = False,
-        truncation: bool | str = False,
-        padding_side: str | None = None,
+        padding: Padding = False,
+        truncation: Truncation = False,
+        padding_side: Side | None = None,
         add_special_tokens: bool = True,
         parse_special: bool = False,
-        sampling: Sampling = None,
+        sampling: Sampling | None = None,
         seed: int | None = None,
-    ) -> dict[str, np.ndarray]:
+    ) -> dict[str, NDArray[np.int64]]:
         """Return a model's inputs as int64 arrays, a row for each text: `input_ids` and `attention_mask`.
 
         `token_type_ids` come too for pairs, and from a tokenizer whose template gives a second text its own type.
+        Rows of different lengths that are not padded come as an array of arrays.
+
+        Parameters
+        ----------
+        texts
+            One text, Python strings, or a column of Arrow, Polars or pandas.
+        pair
+            A second text for each of `texts`.
+        max_length
+            The length to truncate or pad to, special tokens included. By default, the model's own.
+        padding
+            True or "longest" pads to the longest row, and "max_length" to that length.
+        truncation
+            True or "longest_first" cuts rows to `max_length`, and the longer text of a pair first.
+        padding_side
+            "right" or "left". By default what the tokenizer's files say, or else right.
+        add_special_tokens
+            Whether to add the tokens of the tokenizer's template, such as BERT's `[CLS]` and `[SEP]`.
+        parse_special
+            Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
+            a user cannot type a control token.
+        sampling
+            `Dropout`, `Uniform` or `UnigramSampling`, to draw a segmentation at random.
+        seed
+            Makes the draw repeatable. Without one, each call draws its own.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5}, preset="bert", merges=2)
+        >>> inputs = tokenizer(["low low", "low"], padding=True)
+        >>> inputs["attention_mask"].tolist()
+        [[1, 1, 1, 1], [1, 1, 1, 0]]
         """
         shape = checked_shape(self._spec, max_length, padding, truncation, padding_side)
         options = self._encoder.options(parse_special, sampling, seed)
@@ -178,44 +315,143 @@ class Tokenizer:
         parts = self._encoder.template(len(encoded), add_special_tokens)
         return model_inputs(parts, encoded, shape, type_ids=pair is not None or typed)
 
-    def decode(self, ids: Any, *, skip_special_tokens: bool = False, errors: str = "replace") -> str:
-        """Return the text of some ids. `errors` is as in `bytes.decode`, for ids that spell invalid UTF-8."""
+    def decode(self, ids: Ids, *, skip_special_tokens: bool = False, errors: str = "replace") -> str:
+        """Return the text of one row of ids.
+
+        Parameters
+        ----------
+        ids
+            A list, an array or a tensor of whole numbers.
+        skip_special_tokens
+            Whether to leave the special tokens out.
+        errors
+            What becomes of ids that spell invalid UTF-8, as in `bytes.decode`: "replace", "strict", "ignore" and so on.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> ids = tokenizer.encode("low é")
+        >>> tokenizer.decode(ids)
+        'low é'
+        >>> tokenizer.decode(ids[:-1], errors="backslashreplace")
+        'low \\\\xc3'
+        """
         return self._decoder.decode(ids, skip_special_tokens=skip_special_tokens, errors=errors)
 
-    def decode_bytes(self, ids: Any) -> bytes:
-        """Return the bytes that some ids spell, valid UTF-8 or not."""
+    def decode_bytes(self, ids: Ids) -> bytes:
+        """Return the bytes that one row of ids spells, valid UTF-8 or not.
+
+        Parameters
+        ----------
+        ids
+            A list, an array or a tensor of whole numbers.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> tokenizer.decode_bytes(tokenizer.encode("low é")[:-1])
+        b'low \\xc3'
+        """
         return self._decoder.decode_bytes(ids)
 
     def decode_batch(
-        self, ids: Any, *, skip_special_tokens: bool = False, errors: str = "replace", threads: int | None = None
+        self, ids: IdBatch, *, skip_special_tokens: bool = False, errors: str = "replace", threads: int | None = None
     ) -> pa.LargeStringArray:
-        """Decode an Arrow array of lists, a matrix or a list of lists on all cores. A null stays null."""
-        options = {"skip_special_tokens": skip_special_tokens, "errors": errors, "threads": threads}
-        return decode_batch(self._decoder, ids, **options)  # type: ignore[arg-type]
+        """Decode many rows of ids on all cores, to an Arrow array of strings. A null stays null.
 
-    def decode_stream(self, *, skip_special_tokens: bool = False, errors: str = "replace") -> Any:
-        """Return a decoder of one id at a time: `step(id)` gives the text that is now certain, `flush()` the rest."""
+        Parameters
+        ----------
+        ids
+            A list of lists, a matrix, or a column of lists.
+        skip_special_tokens
+            Whether to leave the special tokens out.
+        errors
+            What becomes of ids that spell invalid UTF-8, as in `bytes.decode`: "replace", "strict", "ignore" and so on.
+        threads
+            By default, one for each core that the process may use. The result does not depend on it.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> tokenizer.decode_batch(tokenizer.encode_batch(["low", None])).to_pylist()
+        ['low', None]
+        """
+        return decode_batch(self._decoder, ids, skip_special_tokens=skip_special_tokens, errors=errors, threads=threads)
+
+    def decode_stream(self, *, skip_special_tokens: bool = False, errors: str = "replace") -> DecodeStream:
+        """Return a decoder that takes one id at a time, to show text while a model writes it.
+
+        Parameters
+        ----------
+        skip_special_tokens
+            Whether to leave the special tokens out.
+        errors
+            What becomes of ids that spell invalid UTF-8, as in `bytes.decode`: "replace", "strict", "ignore" and so on.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> stream = tokenizer.decode_stream()
+        >>> [stream.step(id) for id in tokenizer.encode("lowé")]
+        ['low', '', 'é']
+        """
         return self._decoder.stream(skip_special_tokens=skip_special_tokens, errors=errors)
 
     def count_segmentations(self, word: str) -> int:
-        """Return the exact number of ways in which the vocabulary can spell a word."""
+        """Return the exact number of ways in which the vocabulary can spell a word.
+
+        Parameters
+        ----------
+        word
+            A word. For a few words, the result is the product of their numbers.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5, "lot": 2}, preset="words", merges=2)
+        >>> tokenizer.count_segmentations("low")
+        3
+        """
         from ._models.segmentations import count_segmentations
 
         return count_segmentations(self._spec, self._encoder.words.model, words_of(self._encoder, word))
 
-    def segmentations(self, word: str, *, sampling: Sampling = None, limit: int = 1000) -> pa.Table:
-        """Return a word's likeliest splits under a sampler, as `tokens` and exact `probability`."""
+    def segmentations(self, word: str, *, sampling: Sampling | None = None, limit: int = 1000) -> pa.Table:
+        """Return a table of a word's likeliest splits under a sampler: `tokens` and exact `probability`.
+
+        Parameters
+        ----------
+        word
+            A word, or a few.
+        sampling
+            `Dropout`, `Uniform` or `UnigramSampling`. Without one, all splits are equally likely.
+        limit
+            The most rows to return.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5, "lot": 2}, preset="words", merges=2)
+        >>> tokenizer.segmentations("low", sampling=fastbpe_nb.Dropout(0.5), limit=1).to_pylist()
+        [{'tokens': ['l', 'o', 'w'], 'probability': 0.5}]
+        """
         from ._models.segmentations import segmentations
 
         return segmentations(self._spec, self._encoder.words.model, words_of(self._encoder, word), sampling, limit)
 
-    def one_hot(self, ids: Any) -> np.ndarray:
-        """Return a float32 row of `vocab_size` numbers for each id, all 0 but a 1 at the id."""
-        shape = ids.shape if isinstance(ids, np.ndarray) and ids.ndim > 1 else None
-        flat = checked_ids(self._spec, ids.ravel() if shape else ids)
-        rows = np.zeros((len(flat), self.vocab_size), np.float32)
-        rows[np.arange(len(flat)), flat] = 1
-        return rows.reshape(*shape, self.vocab_size) if shape else rows
+    def one_hot(self, ids: Ids) -> NDArray[np.float32]:
+        """Return a float32 row of `vocab_size` numbers for each id, all 0 but a 1 at the id.
+
+        Parameters
+        ----------
+        ids
+            A list of ids, or a NumPy array of any shape.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5, "lot": 2}, preset="words", merges=2)
+        >>> tokenizer.one_hot([1]).tolist()
+        [[0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0]]
+        """
+        return one_hot(self._spec, ids)
 
     def add_tokens(
         self,
@@ -229,25 +465,80 @@ class Tokenizer:
     ) -> "Tokenizer":
         """Return a tokenizer that also knows these tokens, and never splits them. Every old id stays.
 
-        The flags are those of tokenizer.json. By default a token is matched in normalized text unless it is special.
+        Parameters
+        ----------
+        tokens
+            One token or several, as plain text.
+        special
+            Whether they are matched only with `parse_special`, and left out by `skip_special_tokens`.
+        single_word
+            Whether they are not matched next to a letter, a digit or an underscore.
+        lstrip, rstrip
+            Whether a match takes the whitespace on that side with it.
+        normalized
+            Whether they are matched after the text is normalized. By default, unless they are special.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> tokenizer.add_tokens(["<br>"]).tokenize("low<br>")
+        ['low', '<br>']
         """
         normalized = not special if normalized is None else normalized
         like = spec.AddedToken(0, "", *map(bool, (special, single_word, lstrip, rstrip, normalized)))
         return Tokenizer(with_added_tokens(self._spec, tokens, like))
 
     def shrink(self, vocab_size: int) -> "Tokenizer":
-        """Return a smaller tokenizer. Tokens keep their spellings, so the two `vocab`s map old ids to new."""
+        """Return a smaller tokenizer. Tokens keep their spellings, so the two `vocab`s map old ids to new.
+
+        Added tokens, single characters and byte pieces always stay. Then come BPE's earliest merges, Unigram's
+        likeliest pieces, or WordPiece's lowest ids.
+
+        Parameters
+        ----------
+        vocab_size
+            The number of tokens to keep.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5, "lot": 2}, preset="words", merges=2)
+        >>> tokenizer.shrink(tokenizer.vocab_size - 1).tokenize("low")
+        ['lo', 'w']
+        """
         from ._models.shrink import shrink
 
         return Tokenizer(shrink(self._spec, vocab_size))
 
     def max_match(self) -> "Tokenizer":
-        """Return a tokenizer with the same vocabulary that always takes the longest token."""
+        """Return a tokenizer with the same vocabulary that always takes the longest token.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"bc": 3, "ab": 2}, preset="words", merges=2)
+        >>> tokenizer.tokenize("abc"), tokenizer.max_match().tokenize("abc")
+        (['a', 'bc'], ['ab', 'c'])
+        """
         model = self._spec.model
         return self if isinstance(model, spec.MaxMatch) else Tokenizer(replace(self._spec, model=spec.MaxMatch(model)))
 
-    def save(self, path: str | os.PathLike[str], *, format: str | None = None) -> None:
-        """Write the tokenizer. `x.json` is a tokenizer.json, and a path with no suffix a folder for transformers."""
+    def save(self, path: StrPath, *, format: TokenizerFormat | None = None) -> None:
+        """Write the tokenizer. A format that would change its ids is refused before anything is written.
+
+        Parameters
+        ----------
+        path
+            A file, whose name selects the format: `x.json` is a tokenizer.json. A path with no suffix becomes a folder
+            for transformers, which also holds the roles and the chat template.
+        format
+            "json", "transformers", "merges", "tiktoken", "sentencepiece", "bert" or "subword-nmt", whatever the name.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> tokenizer.save("my-tokenizer")
+        >>> fastbpe_nb.load("my-tokenizer").vocab == tokenizer.vocab
+        True
+        """
         save_spec(self._spec, path, format=format)
 
 
@@ -262,9 +553,9 @@ def encoder_of(tokenizer: Tokenizer) -> Encoder:
 
 
 def load(
-    path_or_hub_name: str | os.PathLike[str],
+    path_or_hub_name: StrPath,
     *,
-    preset: str | Preset | None = None,
+    preset: PresetName | Preset | None = None,
     revision: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
     bos_token: str | None = None,
@@ -272,10 +563,28 @@ def load(
     pad_token: str | None = None,
     chat_template: str | None = None,
 ) -> Tokenizer:
-    """Load a tokenizer from a file, a folder or the Hugging Face Hub. A local path wins.
+    """Load a tokenizer from a file, a folder or the Hugging Face Hub.
 
-    `preset` says how to normalize and split text, for formats that do not hold that themselves.
-    `special_tokens` maps tokens to ids, for formats that hold none.
+    Parameters
+    ----------
+    path_or_hub_name
+        A path, or a name such as "openai-community/gpt2". A local path wins. The content tells the format.
+    preset
+        How to normalize and split text, for formats that do not hold that: merges.txt, vocab.txt and tiktoken's.
+    revision
+        A branch, a tag or a commit on the Hub.
+    special_tokens
+        Tokens with their ids, for formats that mark none as special.
+    bos_token, eos_token, pad_token
+        The tokens of the vocabulary that begin, end and pad a text. They win over what the files say.
+    chat_template
+        The text of a Jinja template, or "chatml". It wins over what the files say.
+
+    Examples
+    --------
+    >>> fastbpe_nb.train(texts=["low lower lowest"], merges=3).save("tokenizer.json")
+    >>> fastbpe_nb.load("tokenizer.json").tokenize("slow")
+    ['s', 'low']
     """
     loaded = load_spec(path_or_hub_name, preset=preset, revision=revision, special_tokens=special_tokens)
     roles = {"bos_token": bos_token, "eos_token": eos_token, "pad_token": pad_token}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from .._arrow.buffers import valid_rows, value_offsets
 from .._errors import RowError, TokenizerError
@@ -80,6 +81,16 @@ def checked_ids(spec: TokenizerSpec, ids: Any) -> Int32s:
     for value in distinct[np.argsort(firsts)].tolist():
         checked_id(spec, value)
     return checked
+
+
+def one_hot(spec: TokenizerSpec, ids: Any) -> NDArray[np.float32]:
+    """A NumPy array of ids keeps its shape, and gains a last axis."""
+    if isinstance(ids, np.ndarray) and ids.ndim > 1:
+        return one_hot(spec, ids.ravel()).reshape(*ids.shape, len(spec.spellings))
+    checked = checked_ids(spec, ids)
+    rows = np.zeros((len(checked), len(spec.spellings)), np.float32)
+    rows[np.arange(len(checked)), checked] = 1
+    return rows
 
 
 def as_rows(spec: TokenizerSpec, rows: Any) -> tuple[Int32s, Int64s, Any]:

@@ -3,6 +3,7 @@
 import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import SupportsIndex
 
 from .. import _spec as spec
 from .._errors import TokenizerError
@@ -15,19 +16,43 @@ _Utf8Reader = codecs.getincrementaldecoder("utf-8")
 
 
 class DecodeStream(ABC):
-    """One text under way. The results of all steps and the flush, joined, are the decoded text."""
+    """One text that is being decoded. `Tokenizer.decode_stream` makes one.
+
+    The results of all steps and the flush, joined, are the decoded text.
+    """
 
     def __init__(self, tokenizer: spec.TokenizerSpec, skipped: frozenset[int]) -> None:
         self._spec, self._skipped = tokenizer, skipped
         self._restart()
 
-    def step(self, id: int) -> str:
-        """Return the text that this id completes, which is empty while a character is unfinished."""
-        id = checked_id(self._spec, id)
-        return "" if id in self._skipped else self._add(id)
+    def step(self, id: SupportsIndex) -> str:
+        """Return the text that one more id completes, which is empty while a character is unfinished.
+
+        Parameters
+        ----------
+        id
+            The next id of the text.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> stream = tokenizer.decode_stream()
+        >>> [stream.step(id) for id in tokenizer.encode("é")]
+        ['', 'é']
+        """
+        checked = checked_id(self._spec, id)
+        return "" if checked in self._skipped else self._add(checked)
 
     def flush(self) -> str:
-        """End the text and return what was held back. The next step starts a new text."""
+        """End the text and return what was held back. The next step starts a new text.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> stream = tokenizer.decode_stream()
+        >>> stream.step(tokenizer.encode("é")[0]), stream.flush()
+        ('', '�')
+        """
         try:
             return self._finish()
         finally:

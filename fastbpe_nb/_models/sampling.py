@@ -16,7 +16,19 @@ def _number(name: str, value: Any, highest: float, allowed: str) -> float:
 
 @dataclass(frozen=True)
 class Dropout:
-    """Drop each merge of BPE, or each longer match of WordPiece and `max_match()`, with probability `p`."""
+    """Split words further than usual, at random: BPE-dropout (Provilkov et al. 2020). A value of `sampling=`.
+
+    Parameters
+    ----------
+    p
+        The probability with which each merge of BPE is dropped, or each longer match of WordPiece and `max_match()`.
+
+    Examples
+    --------
+    >>> tokenizer = fastbpe_nb.train({"low": 5, "lot": 2}, preset="words", merges=2)
+    >>> tokenizer.tokenize("low"), tokenizer.tokenize("low", sampling=fastbpe_nb.Dropout(1))
+    (['low'], ['l', 'o', 'w'])
+    """
 
     p: float
 
@@ -26,7 +38,19 @@ class Dropout:
 
 @dataclass(frozen=True)
 class Uniform:
-    """With probability `p`, give a word any one of its segmentations, each as likely as the next."""
+    """Give a word any one of its segmentations, each as likely as the next. A value of `sampling=`.
+
+    Parameters
+    ----------
+    p
+        The probability that a word is sampled. Otherwise it gets its usual tokens.
+
+    Examples
+    --------
+    >>> tokenizer = fastbpe_nb.train({"low": 5, "lot": 2}, preset="words", merges=2)
+    >>> tokenizer.segmentations("lot", sampling=fastbpe_nb.Uniform()).to_pydict()
+    {'tokens': [['lo', 't'], ['l', 'o', 't']], 'probability': [0.5, 0.5]}
+    """
 
     p: float = 1.0
 
@@ -36,7 +60,20 @@ class Uniform:
 
 @dataclass(frozen=True)
 class UnigramSampling:
-    """Draw a segmentation in proportion to its Unigram probability to the power `alpha`."""
+    """Draw a segmentation of a Unigram model by its probability (Kudo 2018). A value of `sampling=`.
+
+    Parameters
+    ----------
+    alpha
+        The power to which probabilities are raised. 0 makes all segmentations alike, and a large one gives the usual.
+
+    Examples
+    --------
+    >>> tokenizer = fastbpe_nb.train({"low": 50, "lower": 20}, model="unigram", vocab_size=267)
+    >>> ids = tokenizer.encode("lower", sampling=fastbpe_nb.UnigramSampling(0.1), seed=0)
+    >>> tokenizer.decode(ids)
+    'lower'
+    """
 
     alpha: float
 

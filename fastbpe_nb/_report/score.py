@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
@@ -14,17 +14,18 @@ from .._spec import WhitespaceSplit
 from .._text.counter import WordCounter
 from .metrics import PERCENTILES, checked_number, efficiency, percentile_freq, renyi_entropy
 
-_OTHER_NAMES = {
-    "renyi_efficiency": ("renyi",),
-    "renyi_entropy": (),
-    "shannon_efficiency": ("shannon",),
-    "shannon_entropy": ("entropy",),
-    "percentile_freq": ("perc_freq", "gowda"),
-    "bits": (),
-    "sequence_length": ("document_length", "doc_len"),
-    "sequence_len": ("seq_len",),
-}
-_METRICS = {name: metric for metric, others in _OTHER_NAMES.items() for name in (metric, *others)}
+Metric = Literal[
+    "renyi_efficiency", "renyi",
+    "renyi_entropy",
+    "shannon_efficiency", "shannon",
+    "shannon_entropy", "entropy",
+    "percentile_freq", "perc_freq", "gowda",
+    "bits",
+    "sequence_length", "document_length", "doc_len",
+    "sequence_len", "seq_len",
+]  # fmt: skip
+"""The names on one line mean the same."""
+
 _SPACE = re.compile(r"\s")
 # `str.split` also splits at these four, which Unicode does not call whitespace.
 _SEPARATORS = bytes.maketrans(b"\x1c\x1d\x1e\x1f", b"    ")
@@ -33,20 +34,34 @@ _SEPARATORS = bytes.maketrans(b"\x1c\x1d\x1e\x1f", b"    ")
 def score(
     tokenized_text: str | Iterable[str] | Iterable[Iterable[str]],
     *,
-    metric: str = "renyi_efficiency",
+    metric: Metric = "renyi_efficiency",
     power: float = 3.0,
     vocab: int | None = None,
     perc_start: float = PERCENTILES[0],
     perc_end: float = PERCENTILES[1],
 ) -> float:
-    """Score tokens that are separated by whitespace: a string, its lines, or several iterables of lines.
+    """Score text that is already tokenized. Higher is better, so lengths and bits are negative.
 
-    Higher is better, so lengths and bits are negative. `vocab` replaces the number of distinct tokens in an efficiency.
+    Parameters
+    ----------
+    tokenized_text
+        Tokens that are separated by whitespace: a string, its lines, or several iterables of lines.
+    metric
+        "renyi_efficiency", "renyi_entropy", "shannon_efficiency", "shannon_entropy", "percentile_freq", "bits",
+        "sequence_length" (all tokens) or "sequence_len" (tokens a line). tokenization-scorer's short names work too.
+    power
+        The order of Rényi's entropy.
+    vocab
+        The size of the vocabulary, for an efficiency. By default, the number of distinct tokens in the text.
+    perc_start, perc_end
+        For "percentile_freq": the stretch of the tokens, ranked by frequency, whose frequencies are added up.
 
-        >>> round(score("pick @@ed pick @@l @@ed pick @@les"), 4)
-        0.8032
+    Examples
+    --------
+    >>> round(fastbpe_nb.score("pick @@ed pick @@l @@ed pick @@les"), 4)
+    0.8032
     """
-    metric = _METRICS[require_choice("metric", metric, tuple(_METRICS))]
+    require_choice("metric", metric, get_args(Metric))
     power = checked_number("power", power)
     vocab = None if vocab is None else require_int("vocab", vocab, 2)
     end = checked_number("perc_end", perc_end, 1)
@@ -56,13 +71,13 @@ def score(
         raise TokenizerError("There are no tokens to score. Give text whose tokens are separated by whitespace.")
     tokens = int(counts.sum())
     match metric:
-        case "sequence_length":
+        case "sequence_length" | "document_length" | "doc_len":
             return -float(tokens)
-        case "sequence_len":
+        case "sequence_len" | "seq_len":
             return -tokens / lines
         case "bits":
             return -tokens * math.log2(len(counts))
-        case "percentile_freq":
+        case "percentile_freq" | "perc_freq" | "gowda":
             return percentile_freq(counts, start, end)
     entropy = renyi_entropy(counts, power if metric.startswith("renyi") else 1)
     return entropy if metric.endswith("entropy") else efficiency(entropy, vocab or len(counts))
