@@ -4,11 +4,12 @@ import operator
 import os
 import reprlib
 import sys
+import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import import_module
-from types import FrameType, ModuleType
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring, _BRIEF.maxlevel = 80, 2
@@ -24,18 +25,40 @@ class TokenizerWarning(UserWarning):
     """The call went through, but perhaps not as you meant it."""
 
 
+class CallersLine(NamedTuple):
+    """The line of the user's program that called into the package."""
+
+    file: str
+    number: int
+    module_globals: dict[str, Any]
+
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_this_thread = threading.local()
+
+
+def callers_line() -> CallersLine:
+    if hasattr(_this_thread, "works_for"):
+        return _this_thread.works_for
+    frame = caller = sys._getframe()
+    while frame.f_back:  # The last of our frames counts: those of functools or contextlib may lie between.
+        if frame.f_code.co_filename.startswith(_PACKAGE):
+            caller = frame.f_back
+        frame = frame.f_back
+    return CallersLine(caller.f_code.co_filename, caller.f_lineno, caller.f_globals)
+
+
+def work_for(line: CallersLine) -> None:
+    """Start a worker thread. Its own stack holds no line of the user's, so its warnings point at this one."""
+    _this_thread.works_for = line
 
 
 def warn(message: str) -> None:
     """Warn at the line that called into the package, however deep in it we are."""
-    level = callers_level = 1
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:  # The last of our frames counts: those of functools or contextlib may lie between.
-        if frame.f_code.co_filename.startswith(_PACKAGE):
-            callers_level = level + 1
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, TokenizerWarning, stacklevel=callers_level)
+    line = callers_line()
+    module = line.module_globals.get("__name__", "<string>")
+    already_shown = line.module_globals.setdefault("__warningregistry__", {})
+    warnings.warn_explicit(message, TokenizerWarning, line.file, line.number, module, already_shown)
 
 
 class RowError(TokenizerError):
@@ -63,6 +86,18 @@ def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise TokenizerError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
     return value
+
+
+def require_known_keywords(function: Callable[..., Any], given: Iterable[str], options: type) -> None:
+    """Check the keywords that `function` took as `**given: Unpack[options]`. A slip is told the nearest right one."""
+    if unknown := [name for name in given if name not in options.__annotations__]:
+        import difflib
+        import inspect
+
+        named = [each.name for each in inspect.signature(function).parameters.values() if each.kind != each.VAR_KEYWORD]
+        nearest = difflib.get_close_matches(unknown[0], [*named, *options.__annotations__], n=1)
+        advice = f"Did you mean {nearest[0]!r}?" if nearest else f"help({function.__name__}) lists those that it takes."
+        raise TypeError(f"{function.__name__}() got an unexpected keyword argument {unknown[0]!r}. {advice}")
 
 
 def require_unicode(texts: Iterable[str], what: str) -> None:

@@ -5,17 +5,13 @@ import re
 from pathlib import Path
 
 import fastbpe_nb
-from fastbpe_nb._arrow.parts import BadRow
+from fastbpe_nb import BadRow, DecodeStream, EncodedChat, Reply, TokenizedDataset
 from fastbpe_nb._arrow.reading import Reading
-from fastbpe_nb._chat.chat import EncodedChat
-from fastbpe_nb._chat.replies import Reply
 from fastbpe_nb._cli.main import COMMANDS, command_parser
-from fastbpe_nb._decoding.stream import DecodeStream
-from fastbpe_nb._jobs.tokenizing.dataset import TokenizedDataset
 
 FIXTURES = Path(__file__).parent / "fixtures"
 REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
-# Callers get these, but never name their classes.
+# Callers get these, and never make them.
 RESULTS = {
     "tokenize_dataset()": TokenizedDataset,
     "tokenize_dataset().bad_rows[0]": BadRow,
@@ -23,6 +19,7 @@ RESULTS = {
     "Chat.parse()": Reply,
     "Tokenizer.decode_stream()": DecodeStream,
 }
+NEVER_CALLED = {"Tokenizer", "TokenizerError", "TokenizerWarning", *(kind.__name__ for kind in RESULTS.values())}
 
 
 def members(kind):
@@ -42,7 +39,7 @@ def surface():
     """A line for each name and for each argument, with its place if it has one, and its default."""
     for name, value in named_values():
         yield name
-        if not callable(value) or name in ("Tokenizer", "TokenizerError"):
+        if not callable(value) or name in NEVER_CALLED:
             continue
         parameters = inspect.signature(value).parameters.values()
         for place, each in enumerate(each for each in parameters if each.name != "self"):
