@@ -27,16 +27,16 @@ def max_match_model(spec: TokenizerSpec) -> WordModel:
     keys, ids = _keys(spec)
     data, offsets = pack(keys)
     trie = build_trie(data, offsets)
-    runs = np.zeros((len(keys) + offsets[-1], 4), np.int32)
-    runs[: len(keys), ID], runs[: len(keys), TOKENS_SO_FAR] = ids, 1
-    runs[: len(keys), BYTES_SO_FAR] = np.add.reduceat(data[: offsets[-1]] < END_MARK[0], offsets[:-1], dtype=np.int32)
+    chains = np.zeros((len(keys) + offsets[-1], 4), np.int32)
+    chains[: len(keys), ID], chains[: len(keys), TOKENS_SO_FAR] = ids, 1
+    chains[: len(keys), BYTES_SO_FAR] = np.add.reduceat(data[: offsets[-1]] < END_MARK[0], offsets[:-1], dtype=np.int32)
     failures = np.zeros(len(trie.cells), np.int64)
     paths = np.column_stack([np.arange(len(keys), dtype=np.int32), np.zeros(len(keys), np.int32)])
-    used = link_failures(trie, failures, runs, data, offsets, paths)
+    used = link_failures(trie, failures, chains, data, offsets, paths)
     tables = MaxMatchTables(
         trie=trie,
         failures=failures,
-        runs=runs[:used].copy(),
+        chains=chains[:used].copy(),
         marks_start=bool(prefix),
         marks_last_unit=bool(suffix and not symbol),
         marks_end=bool(symbol),

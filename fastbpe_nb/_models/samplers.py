@@ -11,7 +11,7 @@ from .._errors import TokenizerError
 from .._kernels.encoding.word_cache import COPY_MARGIN
 from .._kernels.jit import Floats, Int32s, Int64s
 from .._kernels.models.bpe import encode_bpe
-from .._kernels.models.draws import IdRuns, Odds, choose_words, splice
+from .._kernels.models.draws import WordIds, Odds, choose_words, splice
 from .._kernels.models.lattice import CHUNK
 from .._kernels.models.lattice_sampling import MANTISSA_BITS, Keys, Lattice, sample_lattices
 from .._kernels.models.trie import Trie
@@ -44,7 +44,7 @@ class Sampler:
 
         `plain` gives the usual ids, with COPY_MARGIN to spare after them.
         """
-        usual, chosen = IdRuns(*plain(words)), np.empty(len(keys), np.int32)
+        usual, chosen = WordIds(*plain(words)), np.empty(len(keys), np.int32)
         chosen = chosen[: choose_words(words, keys, usual.ends, self._odds, chosen)]
         if not len(chosen):
             return usual.ids[: usual.ends[-1] if len(keys) else 0], usual.ends
@@ -52,10 +52,10 @@ class Sampler:
         if len(chosen) == len(keys):
             return samples.ids[: samples.ends[-1]], samples.ends
         room = int(usual.ends[-1]) + int(samples.ends[-1]) + COPY_MARGIN
-        out = IdRuns(np.empty(room, np.int32), np.zeros(len(keys), np.int32))
+        out = WordIds(np.empty(room, np.int32), np.zeros(len(keys), np.int32))
         return out.ids[: splice(usual, chosen, samples, out)], out.ends
 
-    def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
+    def _sample(self, words: Words, plain: WordIds, chosen: Int32s, keys: Int64s) -> WordIds:
         raise NotImplementedError
 
 
@@ -80,12 +80,12 @@ class MergeSampler(Sampler):
         countable = not model.tables.ignore_merges and model.ids_per_byte == 1 + symbol
         self._odds = _dropout_odds(p, 1, -1, symbol) if countable else _odds([p == 0])
 
-    def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
+    def _sample(self, words: Words, plain: WordIds, chosen: Int32s, keys: Int64s) -> WordIds:
         some = Words(words.text, words.begins[chosen], words.ends[chosen])
         ids, ends, work, id_ends = self._model.arrays(some)
         tables = self._model.tables._replace(log_keep=self._log_keep, keys=keys[chosen])
         encode_bpe(tables, some, ids, ends, work, id_ends)
-        return IdRuns(ids, id_ends)
+        return WordIds(ids, id_ends)
 
 
 class LatticeSampler(Sampler):
@@ -99,7 +99,7 @@ class LatticeSampler(Sampler):
         mantissas = np.round(np.exp2(logs % 1 + MANTISSA_BITS)).astype(np.int64)
         self._edges = build_edges(spec, trie, (logs // 1).astype(np.int64) << 32 | mantissas)
 
-    def _sample(self, words: Words, plain: IdRuns, chosen: Int32s, keys: Int64s) -> IdRuns:
+    def _sample(self, words: Words, plain: WordIds, chosen: Int32s, keys: Int64s) -> WordIds:
         sizes = words.ends[chosen] - words.begins[chosen] + 3  # with two marks and a separator
         room, longest = int(sizes.sum()), int(sizes.max()) + CHUNK + PADDING
         while True:
@@ -112,7 +112,7 @@ class LatticeSampler(Sampler):
                 starts=np.empty(CHUNK, np.int32),
                 walkers=np.empty(CHUNK, np.int64),
             )
-            out = IdRuns(np.empty(room + COPY_MARGIN, np.int32), np.empty(len(chosen), np.int32))
+            out = WordIds(np.empty(room + COPY_MARGIN, np.int32), np.empty(len(chosen), np.int32))
             if sample_lattices(self._edges, self._keys, self._log_keep, plain, chosen, keys, lattice, out):
                 return out
             # Only a token that was merged from stand-ins for unknown text spells more than it covers.

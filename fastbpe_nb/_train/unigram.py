@@ -11,12 +11,12 @@ from .._arrow.buffers import cut_rows, text_buffers
 from .._kernels.jit import Floats, Int32s, Int64s
 from .._kernels.models.lattice import fill_lattice
 from .._kernels.models.trie import Trie
-from .._kernels.training.substrings import MAX_RUN_BYTES, Runs
+from .._kernels.training.substrings import MAX_FRAGMENT_BYTES, Fragments
 from .._kernels.training.unigram_training import PathScratch, best_splits, expect_counts
 from .._models.trie import build_trie
 from .._progress import progress_bar
 from .._threads import ordered_map
-from .unigram_seed import CandidatePieces, frequent_substrings, make_runs
+from .unigram_seed import CandidatePieces, frequent_substrings, make_fragments
 
 DEFAULT_PIECE_CHARS = 16
 MAX_PIECE_CHARS = 512
@@ -51,10 +51,10 @@ def train_unigram(
     """
     if not alphabet:
         return [], []
-    runs = make_runs(words, counts, alphabet)
+    fragments = make_fragments(words, counts, alphabet)
     max_chars = min(max_token_length or DEFAULT_PIECE_CHARS, MAX_PIECE_CHARS)
-    seeds, scores = _seed(runs, len(alphabet), pieces, reserved, max_chars, threads)
-    model = Candidates(runs, seeds, scores, len(alphabet), threads)
+    seeds, scores = _seed(fragments, len(alphabet), pieces, reserved, max_chars, threads)
+    model = Candidates(fragments, seeds, scores, len(alphabet), threads)
     sizes = _schedule(len(scores), pieces)
     with progress_bar(progress, "Training", total=len(sizes) + 1, unit=" rounds") as advance:
         model.fit()
@@ -66,24 +66,24 @@ def train_unigram(
         model.fit()
         advance(1)
     rounded = np.minimum(np.round(model.scores / SCORE_STEP), -1) * SCORE_STEP
-    table = pa.table({"piece": model.pieces.spell(runs), "score": rounded})
+    table = pa.table({"piece": model.pieces.spell(fragments), "score": rounded})
     table = table.sort_by([("score", "descending"), ("piece", "ascending")])
     return table["piece"].to_pylist(), table["score"].to_pylist()
 
 
 def _seed(
-    runs: Runs, letters: int, wanted: int, reserved: Collection[str], max_chars: int, threads: int
+    fragments: Fragments, letters: int, wanted: int, reserved: Collection[str], max_chars: int, threads: int
 ) -> tuple[CandidatePieces, Floats]:
     """The alphabet, then the substrings, with first scores."""
     limit = max(_SEEDS_A_PIECE * wanted, _MIN_SEEDS) + len(reserved)
     for every in (False, True):  # Only a text too small for the vocabulary needs every substring.
-        found, covered = frequent_substrings(runs, limit, max_chars=max_chars, every=every, threads=threads)
-        allowed = np.flatnonzero(pc.invert(pc.is_in(found.spell(runs), pa.array(list(reserved), pa.large_string()))))
+        found, covered = frequent_substrings(fragments, limit, max_chars=max_chars, every=every, threads=threads)
+        allowed = np.flatnonzero(pc.invert(pc.is_in(found.spell(fragments), pa.array(list(reserved), pa.large_string()))))
         if letters + len(allowed) >= wanted:
             break
     found = found.take(allowed)
-    starts = np.concatenate((runs.offsets[:letters], found.starts))
-    sizes = np.concatenate((np.diff(runs.offsets[: letters + 1]) - 1, found.sizes))
+    starts = np.concatenate((fragments.offsets[:letters], found.starts))
+    sizes = np.concatenate((np.diff(fragments.offsets[: letters + 1]) - 1, found.sizes))
     # A character starts out as likely as the median substring. The first fit finds its real count.
     weights = np.concatenate((np.full(letters, np.median(covered) if len(covered) else 1.0), covered[allowed]))
     return CandidatePieces(starts, sizes), np.log(weights / weights.sum())
@@ -103,29 +103,29 @@ class Candidates:
     The trie is walked once. After that a pruning only renames the lattice's entries.
     """
 
-    def __init__(self, runs: Runs, pieces: CandidatePieces, scores: Floats, letters: int, threads: int) -> None:
+    def __init__(self, fragments: Fragments, pieces: CandidatePieces, scores: Floats, letters: int, threads: int) -> None:
         self.pieces, self.scores, self.counts = pieces, scores, np.zeros(len(scores))
-        self._runs, self._letters, self._threads = runs, letters, threads
+        self._fragments, self._letters, self._threads = fragments, letters, threads
         # Chunks do not depend on the threads, and their sums are added in order: nor does any rounding.
-        self._chunks = cut_rows(runs.offsets, max(_TEXT_BYTES_A_TASK, len(scores)))
-        self._lattice = np.empty(runs.offsets[-1], np.int32)
-        self._trie = build_trie(*text_buffers(pieces.spell(runs)))
+        self._chunks = cut_rows(fragments.offsets, max(_TEXT_BYTES_A_TASK, len(scores)))
+        self._lattice = np.empty(fragments.offsets[-1], np.int32)
+        self._trie = build_trie(*text_buffers(pieces.spell(fragments)))
 
         def fill(chunk: tuple[int, int]) -> None:
-            begin, end = runs.offsets[list(chunk)].tolist()
-            fill_lattice(self._trie, runs.text, begin, end, self._lattice, begin)
+            begin, end = fragments.offsets[list(chunk)].tolist()
+            fill_lattice(self._trie, fragments.text, begin, end, self._lattice, begin)
 
         list(ordered_map(fill, self._chunks, threads))
 
     def expected_counts(self) -> Floats:
-        most_edges = MAX_RUN_BYTES * min(int(self.pieces.sizes.max()), MAX_PIECE_CHARS)
+        most_edges = MAX_FRAGMENT_BYTES * min(int(self.pieces.sizes.max()), MAX_PIECE_CHARS)
 
         def expect(chunk: tuple[int, int]) -> Floats:
-            size, expected = MAX_RUN_BYTES + 1, np.zeros(len(self.scores))
+            size, expected = MAX_FRAGMENT_BYTES + 1, np.zeros(len(self.scores))
             paths = PathScratch(
                 np.empty(size), np.zeros(size), np.empty(size), np.empty(size, np.int64), np.empty(most_edges)
             )
-            expect_counts(self._runs, *chunk, self._trie, self._lattice, self.scores, paths, expected)
+            expect_counts(self._fragments, *chunk, self._trie, self._lattice, self.scores, paths, expected)
             return expected
 
         counts = np.zeros(len(self.scores))

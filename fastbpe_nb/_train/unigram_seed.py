@@ -11,9 +11,9 @@ from .._kernels.jit import Int64s, read_only
 from .._kernels.training.substrings import (
     CODE_POINTS,
     STOP,
-    Runs,
+    Fragments,
     SuffixSort,
-    cut_runs,
+    cut_fragments,
     find_substrings,
     gather_suffixes,
 )
@@ -26,7 +26,7 @@ _LEAD_BYTES = (range(0x80), range(0xC2, 0xF5))
 
 
 class CandidatePieces(NamedTuple):
-    """Piece p is the sizes[p] bytes from starts[p] in the text of the runs."""
+    """Piece p is the sizes[p] bytes from starts[p] in the text of the fragments."""
 
     starts: Int64s
     sizes: Int64s
@@ -34,15 +34,15 @@ class CandidatePieces(NamedTuple):
     def take(self, chosen: Int64s) -> "CandidatePieces":
         return CandidatePieces(self.starts[chosen], self.sizes[chosen])
 
-    def spell(self, runs: Runs) -> pa.LargeStringArray:
+    def spell(self, fragments: Fragments) -> pa.LargeStringArray:
         offsets = np.concatenate(([0], np.cumsum(self.sizes)))
         places = np.repeat(self.starts - offsets[:-1], self.sizes)
         places += np.arange(len(places))
-        return string_array(runs.text[places], offsets)
+        return string_array(fragments.text[places], offsets)
 
 
-def make_runs(words: pa.LargeStringArray, counts: Int64s, alphabet: list[str]) -> Runs:
-    """The first runs are the alphabet's characters, with no weight: so every piece stands somewhere in the text."""
+def make_fragments(words: pa.LargeStringArray, counts: Int64s, alphabet: list[str]) -> Fragments:
+    """The first fragments are the alphabet's characters, with no weight: so every piece stands somewhere in the text."""
     known = np.zeros(CODE_POINTS, np.uint8)
     known[[ord(char) for char in alphabet]] = 1
     used = counts > 0
@@ -50,20 +50,20 @@ def make_runs(words: pa.LargeStringArray, counts: Int64s, alphabet: list[str]) -
         pa.concat_arrays([pa.array(alphabet, words.type), words if used.all() else words.filter(used)])
     )
     counts = np.concatenate((np.zeros(len(alphabet), np.int64), counts[used]))
-    nowhere = Runs(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0))
-    count, size = cut_runs(text, offsets, counts, known, nowhere, False)
+    nowhere = Fragments(np.empty(0, np.uint8), np.empty(0, np.int64), np.empty(0))
+    count, size = cut_fragments(text, offsets, counts, known, nowhere, False)
     if size > MAX_TEXT_BYTES:
         raise TokenizerError(
             f"The distinct words hold {size:,} bytes, and Unigram training takes at most 4 GiB. "
             "Set min_word_count or max_words, or train on a sample."
         )
-    runs = Runs(np.zeros(size + PADDING, np.uint8), np.zeros(count + 1, np.int64), np.empty(count))
-    cut_runs(text, offsets, counts, known, runs, True)
-    return runs._replace(text=read_only(runs.text))
+    fragments = Fragments(np.zeros(size + PADDING, np.uint8), np.zeros(count + 1, np.int64), np.empty(count))
+    cut_fragments(text, offsets, counts, known, fragments, True)
+    return fragments._replace(text=read_only(fragments.text))
 
 
-def byte_counts(runs: Runs) -> Int64s:
-    text, step = runs.text[: runs.offsets[-1]], 1 << 18  # `bincount` widens its input.
+def byte_counts(fragments: Fragments) -> Int64s:
+    text, step = fragments.text[: fragments.offsets[-1]], 1 << 18  # `bincount` widens its input.
     tallies = np.zeros(STOP + 1, np.int64)
     for begin in range(0, len(text), step):
         tallies += np.bincount(text[begin : begin + step], minlength=STOP + 1)
@@ -71,11 +71,11 @@ def byte_counts(runs: Runs) -> Int64s:
 
 
 def frequent_substrings(
-    runs: Runs, limit: int, *, max_chars: int, every: bool, threads: int
+    fragments: Fragments, limit: int, *, max_chars: int, every: bool, threads: int
 ) -> tuple[CandidatePieces, Int64s]:
     """The `limit` substrings that cover the most characters, and how many each covers. See `find_substrings`."""
-    scale = max(1.0, runs.weights.max(initial=0) / (1 << 30))  # A suffix keeps its count in 31 bits.
-    counts = np.ceil(runs.weights / scale).astype(np.int64)
+    scale = max(1.0, fragments.weights.max(initial=0) / (1 << 30))  # A suffix keeps its count in 31 bits.
+    counts = np.ceil(fragments.weights / scale).astype(np.int64)
     best = np.empty((0, 3), np.int64)
     floor = 1  # Rises as jobs finish. It only spares work: what it rules out could not be among the best.
 
@@ -90,16 +90,16 @@ def frequent_substrings(
             tallies=np.zeros(CODE_POINTS + 1, np.int64),
             totals=np.zeros(CODE_POINTS + 1, np.int64),
         )
-        gather_suffixes(runs, counts, low, high, sort.suffixes)
+        gather_suffixes(fragments, counts, low, high, sort.suffixes)
         sort.groups[0], pending = (0, size, 0, 0, 0), 1
         kept, found = np.empty((0, 3), np.int64), np.empty((limit, 3), np.int64)
         while pending:
             least = max(floor, _floor(kept, limit))
-            pending, rows = find_substrings(runs.text, sort, pending, max_chars, every, least, found)
+            pending, rows = find_substrings(fragments.text, sort, pending, max_chars, every, least, found)
             kept = _best_rows(np.concatenate((kept, found[:rows])), limit)
         return kept
 
-    for rows in ordered_map(search, _jobs(byte_counts(runs)), threads):
+    for rows in ordered_map(search, _jobs(byte_counts(fragments)), threads):
         best = _best_rows(np.concatenate((best, rows)), limit)
         floor = _floor(best, limit)
     covered, starts, sizes = best[np.lexsort((best[:, 2], best[:, 1], -best[:, 0]))].T

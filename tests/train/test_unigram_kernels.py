@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastbpe_nb._kernels.training.substrings import MAX_RUN_BYTES
+from fastbpe_nb._kernels.training.substrings import MAX_FRAGMENT_BYTES
 from fastbpe_nb._train import unigram, unigram_seed
 from fastbpe_nb._train.unigram import Candidates
-from fastbpe_nb._train.unigram_seed import CandidatePieces, frequent_substrings, make_runs
+from fastbpe_nb._train.unigram_seed import CandidatePieces, frequent_substrings, make_fragments
 
 pytestmark = pytest.mark.kernel
 
@@ -20,27 +20,27 @@ ALPHABET = ["a", "b", "é", "中", "丮", "🦊"]  # 中 and 丮 differ in their
 WORDS = st.dictionaries(st.text([*ALPHABET, *"aab?"], max_size=8), st.integers(0, 4), max_size=6)
 
 
-def runs_of(words):
-    return make_runs(pa.array(list(words), pa.large_string()), np.array(list(words.values()), np.int64), ALPHABET)
+def fragments_of(words):
+    return make_fragments(pa.array(list(words), pa.large_string()), np.array(list(words.values()), np.int64), ALPHABET)
 
 
-def naive_runs(words):
-    return [(run, count) for word, count in words.items() for run in word.split("?") if run and count]
+def naive_fragments(words):
+    return [(fragment, count) for word, count in words.items() for fragment in word.split("?") if fragment and count]
 
 
-def listed(runs):
-    texts = bytes(runs.text[: runs.offsets[-1]]).split(b"\xff")[:-1]
-    assert np.diff(runs.offsets).tolist() == [len(text) + 1 for text in texts]
-    return [(text.decode(), weight) for text, weight in zip(texts, runs.weights, strict=True)][len(ALPHABET) :]
+def listed(fragments):
+    texts = bytes(fragments.text[: fragments.offsets[-1]]).split(b"\xff")[:-1]
+    assert np.diff(fragments.offsets).tolist() == [len(text) + 1 for text in texts]
+    return [(text.decode(), weight) for text, weight in zip(texts, fragments.weights, strict=True)][len(ALPHABET) :]
 
 
 def naive_substrings(words, max_chars, every):
     counts, followers = Counter(), defaultdict(set)
-    for run, count in naive_runs(words):
-        for begin in range(len(run)):
-            for end in range(begin + 2, min(begin + max_chars, len(run)) + 1):
-                counts[run[begin:end]] += count
-                followers[run[begin:end]].add(run[end : end + 1])
+    for fragment, count in naive_fragments(words):
+        for begin in range(len(fragment)):
+            for end in range(begin + 2, min(begin + max_chars, len(fragment)) + 1):
+                counts[fragment[begin:end]] += count
+                followers[fragment[begin:end]].add(fragment[end : end + 1])
     return {
         piece: count * len(piece)
         for piece, count in counts.items()
@@ -56,53 +56,53 @@ def segmentations(text, scores):
 
 
 def candidates(words, seed):
-    runs = runs_of(words)
-    found, _ = frequent_substrings(runs, 1000, max_chars=4, every=True, threads=1)
-    letters = CandidatePieces(runs.offsets[: len(ALPHABET)], np.array([len(char.encode()) for char in ALPHABET]))
+    fragments = fragments_of(words)
+    found, _ = frequent_substrings(fragments, 1000, max_chars=4, every=True, threads=1)
+    letters = CandidatePieces(fragments.offsets[: len(ALPHABET)], np.array([len(char.encode()) for char in ALPHABET]))
     pieces = CandidatePieces(*map(np.concatenate, zip(letters, found, strict=True)))
     scores = np.random.default_rng(seed).uniform(-9, -1, len(pieces.starts))
-    return runs, Candidates(runs, pieces, scores, len(ALPHABET), threads=1)
+    return fragments, Candidates(fragments, pieces, scores, len(ALPHABET), threads=1)
 
 
-def scores_of(model, runs):
-    return dict(zip(model.pieces.spell(runs).to_pylist(), model.scores, strict=True))
+def scores_of(model, fragments):
+    return dict(zip(model.pieces.spell(fragments).to_pylist(), model.scores, strict=True))
 
 
 @given(WORDS)
-def test_runs_are_the_stretches_between_unknown_characters(words):
-    assert listed(runs_of(words)) == naive_runs(words)
+def test_fragments_are_the_stretches_between_unknown_characters(words):
+    assert listed(fragments_of(words)) == naive_fragments(words)
 
 
 def test_a_long_word_is_cut_between_characters_and_loses_none():
-    runs = listed(runs_of({"a中" * 3000: 2}))
-    assert "".join(run for run, _ in runs) == "a中" * 3000
-    assert max(len(run.encode()) for run, _ in runs) == MAX_RUN_BYTES
+    fragments = listed(fragments_of({"a中" * 3000: 2}))
+    assert "".join(fragment for fragment, _ in fragments) == "a中" * 3000
+    assert max(len(fragment.encode()) for fragment, _ in fragments) == MAX_FRAGMENT_BYTES
 
 
 @given(WORDS, st.integers(1, 6), st.booleans(), st.integers(1, 40), st.sampled_from([1, 1000]))
 def test_frequent_substrings_match_naive(words, max_chars, every, limit, job_size):
-    runs = runs_of(words)
+    fragments = fragments_of(words)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(unigram_seed, "_SUFFIXES_A_JOB", job_size)
-        pieces, covered = frequent_substrings(runs, limit, max_chars=max_chars, every=every, threads=2)
+        pieces, covered = frequent_substrings(fragments, limit, max_chars=max_chars, every=every, threads=2)
     expected = naive_substrings(words, max_chars, every)
-    text = bytes(runs.text)
+    text = bytes(fragments.text)
     best = sorted(expected, key=lambda piece: (-expected[piece], text.index(piece.encode()), len(piece)))[:limit]
-    assert pieces.spell(runs).to_pylist() == best
+    assert pieces.spell(fragments).to_pylist() == best
     assert covered.tolist() == [expected[piece] for piece in best]
 
 
 @given(WORDS, st.integers(0, 99), st.integers(0, 12))
 def test_expected_counts_match_naive_after_any_pruning(words, seed, kept):
-    runs, model = candidates(words, seed)
+    fragments, model = candidates(words, seed)
     if len(model.scores) > len(ALPHABET) + kept:
         model.counts = np.random.default_rng(seed).random(len(model.scores))
         model.prune(len(ALPHABET) + kept)
         assert len(model.scores) == len(ALPHABET) + kept
-    scores = scores_of(model, runs)
+    scores = scores_of(model, fragments)
     expected = dict.fromkeys(scores, 0.0)
-    for run, count in naive_runs(words):
-        odds = {path: math.exp(sum(map(scores.get, path))) for path in segmentations(run, scores)}
+    for fragment, count in naive_fragments(words):
+        odds = {path: math.exp(sum(map(scores.get, path))) for path in segmentations(fragment, scores)}
         total = sum(odds.values())
         for path, odd in odds.items():
             for piece in path:
@@ -113,9 +113,9 @@ def test_expected_counts_match_naive_after_any_pruning(words, seed, kept):
 
 @given(WORDS, st.integers(0, 99))
 def test_losses_match_naive(words, seed):
-    runs, model = candidates({"abab": 1} | {word: count + 1 for word, count in words.items()}, seed)
+    fragments, model = candidates({"abab": 1} | {word: count + 1 for word, count in words.items()}, seed)
     model.fit()
-    scores = {piece: score - unigram._TOKEN_COST for piece, score in scores_of(model, runs).items()}
+    scores = {piece: score - unigram._TOKEN_COST for piece, score in scores_of(model, fragments).items()}
     counts = [max(count - 1.5, count / 20 + 0.001) for count in model.counts]
     expected = [
         count * (scores[piece] - max(sum(map(scores.get, p)) for p in segmentations(piece, scores) if len(p) > 1))

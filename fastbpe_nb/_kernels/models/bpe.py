@@ -1,5 +1,7 @@
 """Encode a word with BPE: spell it in units, then merge the lowest-ranked pair, leftmost first, while there is one.
 
+With the merges (e, r), (l, o) and (lo, w), in that order: `l o w e r` -> `l o w er` -> `lo w er` -> `low er`.
+
 BPE-dropout (Provilkov et al. 2020) drops every merge with probability p at each step, and applies the best one left.
 Only the merges up to the first survivor need a decision, so the same kernel serves it.
 """
@@ -135,12 +137,15 @@ def _spell_bytes(bpe: BpeTables, text: Bytes, begin: int, size: int, block: Bloc
 
 @kernel
 def encode_bpe(bpe: BpeTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
-    block, log_keep, count, w = block_in(work), bpe.log_keep, 0, 0
+    """Short words gather in a block and merge together. A long one ends the block, and merges by itself."""
+    block, log_keep = block_in(work), bpe.log_keep
+    count = w = 0
     while w < len(id_ends):
         first, slots, asked = w, 1, 0
         while w < min(first + WORDS, len(id_ends)) and slots + SHORT_WORD + LANES < SLOTS:
             begin, end = i64(words.begins[w]), i64(words.ends[w])
-            key, whole = bpe.keys[w] if log_keep < 0 else 0, -1
+            key = bpe.keys[w] if log_keep < 0 else 0
+            whole = -1
             long = (end - begin) * bpe.ids_per_byte > SHORT_WORD
             if long and w > first:
                 break
@@ -155,12 +160,16 @@ def encode_bpe(bpe: BpeTables, words: Words, ids: Int32s, ends: Int32s, work: In
                 if whole >= 0 and _stays_whole(bpe, units, unit_ends, n, end - begin, log_keep):
                     units[0], unit_ends[0], n = whole, end - begin, 1
                 if long:
-                    id_ends[w] = count = count + merge_long(bpe.pairs, units, unit_ends, n, work, key, log_keep)
+                    count += merge_long(bpe.pairs, units, unit_ends, n, work, key, log_keep)
+                    id_ends[w] = count
                     first = w = w + 1
                     break
                 asked = ask_for_pairs(block, slots, n, asked)
-            block.starts[w - first], block.sizes[w - first], block.seeds[w - first] = slots, n, key
-            block.ids[slots + n], slots, w = GAP, slots + n + 1, w + 1
+            block.starts[w - first] = slots
+            block.sizes[w - first] = n
+            block.seeds[w - first] = key
+            block.ids[slots + n] = GAP
+            slots, w = slots + n + 1, w + 1
         merge_block(bpe.pairs, block, slots, w - first, asked, log_keep)
         count = empty_block(block, slots, ids, ends, count, id_ends[first:])
     return -1

@@ -11,7 +11,7 @@ from ..words import Words
 NEVER = 1 << 60
 
 
-class IdRuns(NamedTuple):
+class WordIds(NamedTuple):
     """Word w has ids[ends[w - 1] : ends[w]]."""
 
     ids: Int32s
@@ -19,7 +19,7 @@ class IdRuns(NamedTuple):
 
 
 @inline
-def run_start(ends: Int32s, w: int) -> int:
+def first_id(ends: Int32s, w: int) -> int:
     return i64(ends[w - 1]) if w else 0
 
 
@@ -45,8 +45,8 @@ def survivors(key: int, drops: int, log_keep: float) -> int:
 
     At least k do if the draw is below (1 - p) ** k, so draw 0 alone tells whether dropout leaves a word as it is.
     """
-    run = math.log(max(draw(key, drops), 1e-300)) / log_keep
-    return i64(run) if run < NEVER else NEVER
+    streak = math.log(max(draw(key, drops), 1e-300)) / log_keep
+    return i64(streak) if streak < NEVER else NEVER
 
 
 class Odds(NamedTuple):
@@ -65,14 +65,15 @@ def choose_words(words: Words, keys: Int64s, id_ends: Int32s, odds: Odds, chosen
         entry = 0
         if len(odds.stays) > 1:
             trials = odds.per_byte * (words.ends[w] - words.begins[w]) + odds.per_id * (id_ends[w] - done)
-            entry, done = min(max(trials + 1, 0), len(odds.stays) - 1), id_ends[w]
+            entry = min(max(trials + 1, 0), len(odds.stays) - 1)
+            done = id_ends[w]
         chosen[count] = w
         count += i64(shift_right(keys[w], 11) >= odds.stays[entry])
     return count
 
 
 @kernel
-def splice(plain: IdRuns, chosen: Int32s, samples: IdRuns, out: IdRuns) -> int:
+def splice(plain: WordIds, chosen: Int32s, samples: WordIds, out: WordIds) -> int:
     """Give word chosen[c] the ids of sample c, and every other word its plain ids. Return the number of ids.
 
     All three `ids` have COPY_MARGIN to spare. `out.ends` starts as zeros, and first takes each word's growth.
@@ -80,7 +81,7 @@ def splice(plain: IdRuns, chosen: Int32s, samples: IdRuns, out: IdRuns) -> int:
     at = copied = sampled = 0
     for c in range(len(chosen)):
         w, size = chosen[c], samples.ends[c] - sampled
-        start = run_start(plain.ends, w)
+        start = first_id(plain.ends, w)
         at = copy_ids(out.ids, at, plain.ids, copied, start - copied)
         at = copy_ids(out.ids, at, samples.ids, sampled, size)
         copied, sampled = i64(plain.ends[w]), sampled + size

@@ -6,6 +6,15 @@ and a lattice takes one number for each byte however many edges it has:
     token = lattice[at]
     while token >= 0:  # an edge from `at` to `at + token_size(trie, token)`
         token = shorter_token(trie, token)
+
+With the tokens a, b, c, ab, bc and abc, the word `abc` has this lattice:
+
+    at    lattice[at]    its edges, the longest first
+    0     abc            abc to 3, ab to 2, a to 1
+    1     bc             bc to 3, b to 2
+    2     c              c to 3
+
+Each way from 0 to 3 is a segmentation: `abc`, `ab c`, `a bc` and `a b c`.
 """
 
 from typing import NamedTuple
@@ -53,15 +62,19 @@ def fill_chunk(edges: Edges, text: Bytes, size: int, lattice: Int32s, starts: In
     tail_bits = 0 if edges.byte_level else 0xC0
     for at in range(size):
         byte = i64(text[at])
-        starts[count], walkers[count], lattice[at] = at, child_cell(root, byte) << 32 | at, -1
-        count += i64((byte & tail_bits != 0x80) & (byte != SEPARATOR))
+        starts[count] = at
+        walkers[count] = child_cell(root, byte) << 32 | at  # the cell to try next, and where the walker started
+        lattice[at] = -1
+        starts_unit = (byte & tail_bits) != 0x80
+        count += i64(starts_unit & (byte != SEPARATOR))
     walking, depth = count, 0
     while walking:
         kept = 0
         for k in range(walking):
             start, node = walkers[k] & 0xFFFFFFFF, cells[walkers[k] >> 32]
             node = select(is_child(node, text[start + depth]), node, 0)
-            lattice[start] = token = select(token_at(node) + 1, token_at(node), lattice[start])
+            ends_token = token_at(node) + 1
+            lattice[start] = token = select(ends_token, token_at(node), lattice[start])
             below = child_cell(node, text[start + depth + 1])
             prefetch(cells, below)
             prefetch(edges.rows, 2 * token)

@@ -14,7 +14,7 @@ from ..encoding.word_cache import COPY_MARGIN
 from ..intrinsics import prefetch, select
 from ..jit import Bytes, Floats, Int32s, Int64s, i64, inline, kernel
 from ..utf8 import PADDING, copy_bytes
-from .draws import IdRuns, draw, run_start, survivors
+from .draws import WordIds, draw, first_id, survivors
 from .lattice import CHUNK, SEPARATOR, Edges, edge, fill_chunk
 
 MANTISSA_BITS = 30
@@ -108,9 +108,9 @@ def _separate(lattice: Lattice, at: int, token: int) -> int:
 
 
 @inline
-def _respell(keys: Keys, plain: IdRuns, w: int, lattice: Lattice, size: int) -> int:
+def _respell(keys: Keys, plain: WordIds, w: int, lattice: Lattice, size: int) -> int:
     """Append a word. Return the new size, or -1 if there is no room."""
-    for k in range(run_start(plain.ends, w), plain.ends[w]):
+    for k in range(first_id(plain.ends, w), plain.ends[w]):
         token = plain.ids[k]
         begin, end = keys.offsets[token], keys.offsets[token + 1]
         if size + end - begin + PADDING > len(lattice.text):
@@ -124,11 +124,11 @@ def sample_lattices(
     edges: Edges,
     keys: Keys,
     log_keep: float,
-    plain: IdRuns,
+    plain: WordIds,
     chosen: Int32s,
     seeds: Int64s,
     lattice: Lattice,
-    out: IdRuns,
+    out: WordIds,
 ) -> bool:
     """Sample the chosen words by weight, or by dropout if `log_keep` < 0.
 
@@ -139,7 +139,7 @@ def sample_lattices(
         first, size = c, 0
         while c < len(chosen) and size < CHUNK - 64:
             if c + 2 * _AHEAD < len(chosen):
-                prefetch(keys.offsets, plain.ids[run_start(plain.ends, chosen[c + 2 * _AHEAD])])
+                prefetch(keys.offsets, plain.ids[first_id(plain.ends, chosen[c + 2 * _AHEAD])])
                 prefetch(seeds, chosen[c])
             size, c = _respell(keys, plain, chosen[c], lattice, size), c + 1
             if size < 0 or count + size + COPY_MARGIN > len(out.ids):

@@ -21,7 +21,8 @@ class Tree(NamedTuple):
 @inline
 def _set_leaf(tree: Tree, at: int, merge: int) -> None:
     nodes, node = tree.nodes, tree.first_leaf + at
-    best = NO_MERGE if merge == NO_MERGE else merge >> RANK_SHIFT << RANK_SHIFT | at
+    rank = merge >> RANK_SHIFT
+    best = NO_MERGE if merge == NO_MERGE else rank << RANK_SHIFT | at
     while nodes[node] != best:
         nodes[node] = best
         if node == 0:
@@ -46,7 +47,8 @@ def merge_long(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, work: Int64s, ke
         _set_leaf(tree, i, find_merge(pairs, i64(ids[i]), i64(ids[i + 1])) if i + 1 < n else NO_MERGE)
     lucky = survivors(key, 0, log_keep) if log_keep < 0 else NEVER
     # The places whose leaves are out of date: first those that were dropped in this step.
-    stale, stale_count, drops = work[n + tree.first_leaf * FAN_OUT + 1 :].view(np.int32), 0, 0
+    stale = work[n + tree.first_leaf * FAN_OUT + 1 :].view(np.int32)
+    stale_count = drops = 0
     while tree.nodes[0] != NO_MERGE:
         at = tree.nodes[0] & 0xFFFFFFFF
         stale[stale_count] = at
@@ -58,11 +60,13 @@ def merge_long(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, work: Int64s, ke
             continue
         gone = i64(links[2 * at + 1])
         right = links[2 * gone + 1]
-        ids[at], ends[at] = find_merge(pairs, i64(ids[at]), i64(ids[gone])) & MERGED_ID, ends[gone]
+        ids[at] = find_merge(pairs, i64(ids[at]), i64(ids[gone])) & MERGED_ID
+        ends[at] = ends[gone]
         links[2 * at + 1], links[2 * gone + 1] = right, n
         if right < n:
             links[2 * right] = at
-        stale[stale_count], stale[stale_count + 1] = gone, links[2 * at] if at else gone
+        stale[stale_count] = gone
+        stale[stale_count + 1] = links[2 * at] if at else gone
         for k in range(stale_count + 2):
             left = i64(stale[k])
             after = links[2 * left + 1]

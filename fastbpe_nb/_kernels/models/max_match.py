@@ -18,14 +18,14 @@ from .trie import Trie, child_cell, is_child, token_at
 
 _WORDS, _BYTES = 128, 4096  # of a block
 NO_TOKEN = -1
-# A run of tokens is a list linked from its last token. A row of `runs` has these columns:
+# A chain of tokens is a list linked from its last token. A row of `chains` has these columns:
 ID, BYTES_SO_FAR, TOKENS_SO_FAR, PREVIOUS = range(4)
 
 
 class MaxMatchTables(NamedTuple):
-    trie: Trie  # its tokens are rows of `runs`
-    failures: Int64s  # beside the cells: the run to emit << 32 | the cell to go on from
-    runs: Int32s
+    trie: Trie  # its tokens are rows of `chains`
+    failures: Int64s  # beside the cells: the chain to emit << 32 | the cell to go on from
+    chains: Int32s
     marks_start: bool  # WORD_START stands before the word
     marks_last_unit: bool  # WORD_END stands before the last unit
     marks_end: bool  # or after it
@@ -39,8 +39,8 @@ class MaxMatchTables(NamedTuple):
 
 
 @kernel
-def link_failures(trie: Trie, failures: Int64s, runs: Int32s, data: Bytes, offsets: Int64s, paths: Int32s) -> int:
-    """Fill `failures` level by level. Return the rows of `runs` in use: one for each key, and those added here.
+def link_failures(trie: Trie, failures: Int64s, chains: Int32s, data: Bytes, offsets: Int64s, paths: Int32s) -> int:
+    """Fill `failures` level by level. Return the rows of `chains` in use: one for each key, and those added here.
 
     `paths` starts as a row (key, 0) for each key, and holds the cell that each unfinished key has reached.
     """
@@ -57,19 +57,20 @@ def link_failures(trie: Trie, failures: Int64s, runs: Int32s, data: Bytes, offse
             if token_at(cells[cell]) >= 0:
                 failures[cell] = token_at(cells[cell]) << 32
             elif failures[cell] == 0:
-                run, rest = failures[parent] >> 32, failures[parent] & 0xFFFFFFFF
+                chain, rest = failures[parent] >> 32, failures[parent] & 0xFFFFFFFF
                 while not is_child(cells[child_cell(cells[rest], byte)], byte):
                     source, rest = failures[rest] >> 32, failures[rest] & 0xFFFFFFFF
-                    count = runs[source, TOKENS_SO_FAR]
+                    count = chains[source, TOKENS_SO_FAR]
                     for back in range(count):
                         row = used + count - 1 - back
-                        runs[row, ID], runs[row, PREVIOUS] = runs[source, ID], row - 1 if row > used else run
-                        runs[row, BYTES_SO_FAR] = runs[run, BYTES_SO_FAR] + runs[source, BYTES_SO_FAR]
-                        runs[row, TOKENS_SO_FAR] = runs[run, TOKENS_SO_FAR] + runs[source, TOKENS_SO_FAR]
-                        source = runs[source, PREVIOUS]
+                        chains[row, ID] = chains[source, ID]
+                        chains[row, PREVIOUS] = row - 1 if row > used else chain
+                        chains[row, BYTES_SO_FAR] = chains[chain, BYTES_SO_FAR] + chains[source, BYTES_SO_FAR]
+                        chains[row, TOKENS_SO_FAR] = chains[chain, TOKENS_SO_FAR] + chains[source, TOKENS_SO_FAR]
+                        source = chains[source, PREVIOUS]
                     used += count
-                    run = used - 1
-                failures[cell] = run << 32 | child_cell(cells[rest], byte)
+                    chain = used - 1
+                failures[cell] = chain << 32 | child_cell(cells[rest], byte)
         unfinished, depth = kept, depth + 1
     return used
 
@@ -131,7 +132,7 @@ def _copy_marked(model: MaxMatchTables, words: Words, w: int, text: Bytes, size:
 
 @inline
 def _walk(model: MaxMatchTables, text: Bytes, found: Int32s, walkers: Int64s, walking: int) -> None:
-    """Walk all words together, so that their cache misses overlap. List each word's runs in `found`, and then -1.
+    """Walk all words together, so that their cache misses overlap. List each word's chains in `found`, and then -1.
 
     A walker is two numbers: the cell to try << 32 | its place in `text`, and its cell << 32 | its place in `found`.
     """
@@ -140,37 +141,43 @@ def _walk(model: MaxMatchTables, text: Bytes, found: Int32s, walkers: Int64s, wa
         kept = failed = 0
         for k in range(0, walking, 2):
             below, at, state = walkers[k] >> 32, walkers[k] & 0xFFFFFFFF, walkers[k + 1]
-            goes_on, following = i64(is_child(cells[below], text[at])), child_cell(cells[below], text[at + 1])
+            goes_on = i64(is_child(cells[below], text[at]))
+            following = child_cell(cells[below], text[at + 1])
             prefetch(cells, following * goes_on)
             prefetch(model.failures, (state >> 32) * (1 - goes_on))
-            walkers[kept], walkers[kept + 1] = following << 32 | at + 1, below << 32 | state & 0xFFFFFFFF
+            # The walker joins both lists, and only the one that it belongs in grows: that takes no branch.
+            walkers[kept] = following << 32 | (at + 1)
+            walkers[kept + 1] = below << 32 | (state & 0xFFFFFFFF)
             stuck[failed], stuck[failed + 1] = at, state
             kept, failed = kept + 2 * goes_on, failed + 2 - 2 * goes_on
         for k in range(0, failed, 2):
             at, cell, out = stuck[k], stuck[k + 1] >> 32, stuck[k + 1] & 0xFFFFFFFF
-            run, rest = model.failures[cell] >> 32, model.failures[cell] & 0xFFFFFFFF
-            found[out] = select(cell, run, -1)  # Only a SEPARATOR stops a walker at the root.
+            chain, rest = model.failures[cell] >> 32, model.failures[cell] & 0xFFFFFFFF
+            found[out] = select(cell, chain, -1)  # Only a SEPARATOR stops a walker at the root.
             following = child_cell(cells[rest], text[at])
             prefetch(cells, following)
-            prefetch(model.runs, 4 * run)
-            walkers[kept], walkers[kept + 1] = following << 32 | at, rest << 32 | out + 1
+            prefetch(model.chains, 4 * chain)
+            walkers[kept] = following << 32 | at
+            walkers[kept + 1] = rest << 32 | (out + 1)
             kept += 2 * i64(cell != 0)
         walking = kept
 
 
 @inline
-def _spell_runs(model: MaxMatchTables, words: Words, w: int, found: Int32s, ids: Int32s, ends: Int32s) -> int:
+def _spell_chains(model: MaxMatchTables, words: Words, w: int, found: Int32s, ids: Int32s, ends: Int32s) -> int:
     """Write a word's ids and return their number, or -1."""
-    runs, k, n, covered, all_ids = model.runs, 0, 0, 0, 0
+    chains = model.chains
+    k = n = covered = 0
+    all_ids = 0  # negative once a NO_TOKEN is among them
     while found[k] >= 0:
-        run = i64(found[k])
-        count, size = runs[run, TOKENS_SO_FAR], runs[run, BYTES_SO_FAR]
+        chain = i64(found[k])
+        count, size = chains[chain, TOKENS_SO_FAR], chains[chain, BYTES_SO_FAR]
         place = n + count
         while place > n:
             place -= 1
-            ids[place], ends[place] = runs[run, ID], covered + runs[run, BYTES_SO_FAR]
-            all_ids |= runs[run, ID]
-            run = i64(runs[run, PREVIOUS])
+            ids[place], ends[place] = chains[chain, ID], covered + chains[chain, BYTES_SO_FAR]
+            all_ids |= chains[chain, ID]
+            chain = i64(chains[chain, PREVIOUS])
         k, n, covered = k + 1, n + count, covered + size
     if n and all_ids >= 0:
         return n
@@ -190,12 +197,14 @@ def encode_max_match(
     while w < len(id_ends):
         first, size = w, 0
         while w < min(first + _WORDS, len(id_ends)) and size < _BYTES:
-            k, start, size = w - first, size, _copy_marked(model, words, w, text, size)
+            k, start = w - first, size
+            size = _copy_marked(model, words, w, text, size)
             walkers[2 * k] = child_cell(model.trie.cells[0], text[start]) << 32 | start
-            walkers[2 * k + 1], starts[k], w = start, start, w + 1
+            walkers[2 * k + 1] = starts[k] = start
+            w += 1
         _walk(model, text, found, walkers, 2 * (w - first))
         for word in range(first, w):
-            more = _spell_runs(model, words, word, found[starts[word - first] :], ids[count:], ends[count:])
+            more = _spell_chains(model, words, word, found[starts[word - first] :], ids[count:], ends[count:])
             if more < 0:
                 return word
             id_ends[word] = count = count + more

@@ -41,7 +41,9 @@ def _hash(pairs: Pairs, key: int) -> tuple[int, int, int]:
 
 @inline
 def _place(pairs: Pairs, mixed: int, pilot: int) -> int:
-    return 2 * (shift_right(mixed * pilot, 32) * pairs.slots >> 32)
+    fraction = shift_right(mixed * pilot, 32)  # of 2 ** 32: scaling it is cheaper than a remainder
+    slot = (fraction * pairs.slots) >> 32
+    return 2 * slot
 
 
 @inline
@@ -71,7 +73,9 @@ def fill_pairs(pairs: Pairs, keys: Int64s, merges: Int64s, lists: Int32s) -> boo
     Of a repeated pair the last counts. `lists` starts as -1. It holds each merge's next in its bucket,
     then each bucket's first merge, then each bucket's size - 1.
     """
-    entries, firsts, sizes = pairs.entries, lists[len(keys) :], lists[len(keys) + len(pairs.buckets) :]
+    entries = pairs.entries
+    firsts = lists[len(keys) :]
+    sizes = firsts[len(pairs.buckets) :]
     fullest = 0
     for m in range(len(keys) - 1, -1, -1):
         _, bucket, bit = _hash(pairs, keys[m])
@@ -85,12 +89,15 @@ def fill_pairs(pairs: Pairs, keys: Int64s, merges: Int64s, lists: Int32s) -> boo
             fullest = max(fullest, sizes[bucket])
     for size in range(fullest, -1, -1):
         for bucket in range(len(pairs.buckets)):
-            pilot, m = i64(pairs.buckets[bucket]), i64(firsts[bucket]) if sizes[bucket] == size else -1
+            pilot = i64(pairs.buckets[bucket])
+            m = i64(firsts[bucket]) if sizes[bucket] == size else -1
             while m >= 0:
                 place = _place(pairs, _hash(pairs, keys[m])[0], pilot)
                 if entries[place] < 0:
-                    entries[place], entries[place + 1], m = keys[m], merges[m], i64(lists[m])
+                    entries[place], entries[place + 1] = keys[m], merges[m]
+                    m = i64(lists[m])
                     continue
+                # The slot is taken: take the bucket's pairs out again, and try the next pilot.
                 placed = i64(firsts[bucket])
                 while placed != m:
                     entries[_place(pairs, _hash(pairs, keys[placed])[0], pilot)] = -1

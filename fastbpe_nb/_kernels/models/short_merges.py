@@ -46,23 +46,41 @@ class Block(NamedTuple):
 
 @inline
 def block_in(work: Int64s) -> Block:
-    s, w, n, m = work[: 4 * SLOTS].view(np.int32), work[5 * SLOTS :], SLOTS, WORDS
+    """Lay a block's arrays out in scratch space, one after the other. A view does not stop at its array's end."""
+    by_slot = work[: 4 * SLOTS].view(np.int32)
+    by_word = work[5 * SLOTS :]
     return Block(
-        s, s[n:], s[2 * n :], s[3 * n :], s[4 * n :], s[5 * n :], s[6 * n :], s[7 * n :], work[4 * SLOTS :],
-        w, w[m:], w[2 * m :], w[3 * m :], w[4 * m :], w[5 * m :], w[6 * m :],
-    )  # fmt: skip
+        ids=by_slot,
+        ends=by_slot[SLOTS:],
+        before=by_slot[2 * SLOTS :],
+        after=by_slot[3 * SLOTS :],
+        candidates=by_slot[4 * SLOTS :],
+        merged=by_slot[5 * SLOTS :],
+        asked=by_slot[6 * SLOTS :],
+        places=by_slot[7 * SLOTS :],
+        keys=work[4 * SLOTS :],
+        starts=by_word,
+        sizes=by_word[WORDS:],
+        floors=by_word[2 * WORDS :],
+        lucky=by_word[3 * WORDS :],
+        drops=by_word[4 * WORDS :],
+        seeds=by_word[5 * WORDS :],
+        active=by_word[6 * WORDS :],
+    )
 
 
 @inline
 def set_merge(block: Block, slot: int, place: int, merge: int) -> None:
-    block.candidates[slot], block.merged[slot] = merge >> RANK_SHIFT << 8 | place, merge & MERGED_ID
+    rank = merge >> RANK_SHIFT
+    block.candidates[slot] = rank << 8 | place
+    block.merged[slot] = merge & MERGED_ID
 
 
 @inline
 def ask_for_pairs(block: Block, start: int, size: int, asked: int) -> int:
     """Have the first round look up a word's merges. Return how many are asked for in all."""
     for place in range(size - 1):
-        block.asked[asked + place] = start + place << 8 | place
+        block.asked[asked + place] = (start + place) << 8 | place
     return asked + max(size - 1, 0)
 
 
@@ -74,7 +92,8 @@ def _look_up(pairs: Pairs, block: Block, asked: int) -> None:
         block.places[k] = place = place_of(pairs, key)
         prefetch(pairs.entries, place)
     for k in range(asked):
-        set_merge(block, block.asked[k] >> 8, block.asked[k] & 0xFF, merge_at(pairs, block.places[k], block.keys[k]))
+        merge = merge_at(pairs, block.places[k], block.keys[k])
+        set_merge(block, block.asked[k] >> 8, block.asked[k] & 0xFF, merge)
 
 
 @inline
@@ -88,8 +107,9 @@ def _find_best(block: Block, active: int) -> int:
         while done < pairs:
             gap = min(gap, least_gap(block.candidates, start + done, pairs - done, floor))
             done += LANES
-        block.active[kept] = floor + gap << 32 | word
-        kept += i64(floor + gap < _NOTHING)
+        best = floor + gap
+        block.active[kept] = best << 32 | word
+        kept += i64(best < _NOTHING)
     return kept
 
 
@@ -114,9 +134,9 @@ def _apply_best(block: Block, active: int, log_keep: float) -> int:
         block.ids[slot], block.ids[gone] = block.merged[slot], GONE
         block.after[slot], block.before[right] = right, slot
         block.candidates[slot] = block.candidates[gone] = _NOTHING
-        block.asked[asked] = left << 8 | left - start
+        block.asked[asked] = left << 8 | (left - start)
         asked += i64(left >= start)
-        block.asked[asked] = slot << 8 | slot - start
+        block.asked[asked] = slot << 8 | (slot - start)
         asked += i64(block.ids[right] >= 0)
     return asked
 

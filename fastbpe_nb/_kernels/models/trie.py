@@ -29,13 +29,13 @@ class Trie(NamedTuple):
 @inline
 def child_cell(node: int, byte: int) -> int:
     """Where the child stands if there is one: an index for arrays that run beside `cells`."""
-    return (node >> _BASE_SHIFT & MAX_CELLS - 1) + byte
+    return ((node >> _BASE_SHIFT) & (MAX_CELLS - 1)) + byte
 
 
 @inline
 def is_child(cell: int, byte: int) -> bool:
     """Whether what stands at `child_cell` is that child."""
-    return cell & 0x1FF == 0x100 | byte
+    return (cell & 0x1FF) == (0x100 | byte)
 
 
 @inline
@@ -161,8 +161,8 @@ def fill_trie(data: Bytes, offsets: Int64s, ids: Int32s, trie: Trie, work: TrieW
         children = count
         if work.tallies[256]:
             token = i64(ids[work.order[work.tallies[256] - 1]])
-            cells[cell] |= token + 1 << _TOKEN_SHIFT
-            trie.links[token] = depth << 32 | above + 1
+            cells[cell] |= (token + 1) << _TOKEN_SHIFT
+            trie.links[token] = depth << 32 | (above + 1)
             above, children = token, count - 1
         base = 0
         if children:

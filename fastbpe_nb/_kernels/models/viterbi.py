@@ -1,4 +1,15 @@
-"""Encode words with Unigram: the segmentation of the highest score. Of equals, the longest last piece wins."""
+"""Encode words with Unigram: the segmentation of the highest score. Of equals, the longest last piece wins.
+
+The walk goes left to right, and offers each edge to the byte at which it ends. For `abc`, with the scores
+a -1, b -3, c -2, ab -2 and bc -5:
+
+    from    offers                         the best so far, at bytes 1, 2 and 3
+    0       a: -1 at 1, ab: -2 at 2        a -1, ab -2
+    1       b: -4 at 2, bc: -6 at 3        a -1, ab -2, bc -6
+    2       c: -4 at 3                     a -1, ab -2, c -4
+
+Reading back from byte 3 gives `c`, and from byte 2 `ab`.
+"""
 
 from typing import NamedTuple
 
@@ -46,8 +57,9 @@ def _leave(model: UnigramTables, paths: BestPaths, start: int, piece: int, so_fa
     """Extend the best path to `start` by `piece` and by each shorter one."""
     length = 0
     while piece >= 0:
-        length, shorter, score = edge(model.edges, piece)
-        _offer(paths, start + length, piece, _rounded(so_far + np.int64(score).view(np.float64), single))
+        length, shorter, score_bits = edge(model.edges, piece)
+        score = np.int64(score_bits).view(np.float64)
+        _offer(paths, start + length, piece, _rounded(so_far + score, single))
         piece = shorter
     unit = 1 if model.edges.byte_level else char_size(paths.text[start])
     if length != unit:
@@ -59,7 +71,8 @@ def _find_best(model: UnigramTables, paths: BestPaths, size: int, work: Int64s) 
     lattice, scores, frontier = work[CHUNK : 2 * CHUNK].view(np.int32), paths.scores, 0
     starts = lattice[CHUNK:]
     for chunk in range(0, size, CHUNK):
-        for k in range(fill_chunk(model.edges, paths.text[chunk:], min(size - chunk, CHUNK), lattice, starts, work)):
+        units = fill_chunk(model.edges, paths.text[chunk:], min(size - chunk, CHUNK), lattice, starts, work)
+        for k in range(units):
             start, piece = chunk + starts[k], i64(lattice[starts[k]])
             so_far = scores[start]
             if not model.single_precision:
@@ -125,13 +138,17 @@ def _read_back(model: UnigramTables, paths: BestPaths, begin: int, size: int, id
 def encode_unigram(model: UnigramTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
     eighth = (len(work) - 2 * CHUNK) // 13  # of the bytes that there is room for
     rest = work[2 * CHUNK :]
-    paths = BestPaths(rest[12 * eighth :].view(np.uint8), rest.view(np.float64), rest[8 * eighth :].view(np.int32))
+    # Each byte of text takes 13 of the scratch space: 8 for its score, 4 for its piece, and itself.
+    scores = rest.view(np.float64)
+    pieces = rest[8 * eighth :].view(np.int32)
+    paths = BestPaths(rest[12 * eighth :].view(np.uint8), scores, pieces)
     count = w = 0
     while w < len(id_ends):
         first, size = w, 0
         while w < len(id_ends) and (w == first or size + words.ends[w] - words.begins[w] < CHUNK):
             size = copy_bytes(paths.text, size, words.text, i64(words.begins[w]), i64(words.ends[w]))
-            paths.text[size], size, w = SEPARATOR, size + 1, w + 1
+            paths.text[size] = SEPARATOR
+            size, w = size + 1, w + 1
         for at in range(size):
             paths.scores[at + 1] = 0.0 if paths.text[at] == SEPARATOR else -np.inf
         paths.scores[0] = 0.0

@@ -19,7 +19,9 @@ def encode_word_level(
     for w in range(len(id_ends)):
         begin, end = i64(words.begins[w]), i64(words.ends[w])
         token = token_at(descend(model.trie, model.trie.cells[0], words.text, begin, end))
-        ids[w], ends[w], id_ends[w] = token if token >= 0 else model.unknown, end - begin, w + 1
+        ids[w] = token if token >= 0 else model.unknown
+        ends[w] = end - begin
+        id_ends[w] = w + 1
         if ids[w] < 0:
             return w
     return -1

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..jit import Bytes, Int64s, inline, kernel
 from ..models.trie import Trie, descend, token_at
+from ..utf8 import starts_char
 
 _NO_PAIR = 1 << 62
 
@@ -56,8 +57,10 @@ def find_last_cuts(tokens: RankedTokens, low: int, high: int, parts: TokenParts,
             tree[node] = _NO_PAIR
         end = size
         for begin in range(size - 1, -1, -1):
-            if tokens.text[first + begin] & 0xC0 != 0x80:
-                ends[begin], before[end], end = end, begin, begin
+            if starts_char(tokens.text[first + begin]):
+                ends[begin] = end
+                before[end] = begin
+                end = begin
                 _rank_pair(tokens, parts, first, size, begin)
         while size and tree[1] != _NO_PAIR:
             begin = tree[1] & 0xFFFFFFFF
@@ -70,4 +73,4 @@ def find_last_cuts(tokens: RankedTokens, low: int, high: int, parts: TokenParts,
                 _rank_pair(tokens, parts, first, size, before[begin])
             elif end == size:
                 for at in range(middle):
-                    cuts[token] += tokens.text[first + at] & 0xC0 != 0x80
+                    cuts[token] += starts_char(tokens.text[first + at])

@@ -1,10 +1,20 @@
-"""Count and list all pairs of a corpus whose tokens are one cell wide. Each thread takes a stretch and a table."""
+"""Count and list all pairs of a corpus whose tokens are one cell wide. Each thread takes a stretch and a table.
+
+With `abab` 3 times and `ab` twice, the cells are `| a b a b | a b |`, from place 0. A pair counts as often as its word:
+
+    pair     count        places
+    (a, b)   3 + 3 + 2    1, 3, 6
+    (b, a)   3            2
+
+`tally_pairs` finds the counts and how long each list will be. Python gives the lists their room, without the pairs
+that hold a gap, and `list_places` fills them.
+"""
 
 from typing import NamedTuple
 
 from ..intrinsics import prefetch, shift_right
-from ..jit import Int32s, Int64s, i64, inline, kernel
-from .merge_corpus import ID, Corpus, weight_at
+from ..jit import Int32s, Int64s, inline, kernel
+from .merge_corpus import Corpus, token_in, weight_at
 from .merge_pairs import HASH_FACTOR, pair_key
 
 
@@ -24,11 +34,12 @@ class Census(NamedTuple):
 @inline
 def _slot(census: Census, left: int, right: int) -> int:
     if census.side:
-        return min(left, census.side - 1) * census.side + min(right, census.side - 1)
+        gap = census.side - 1
+        return min(left, gap) * census.side + min(right, gap)
     key = pair_key(left, right)
     slot = shift_right(key * HASH_FACTOR, census.shift)
     while census.keys[slot] != key and census.keys[slot] >= 0:
-        slot = slot + 1 & len(census.keys) - 1
+        slot = (slot + 1) & (len(census.keys) - 1)
     return slot
 
 
@@ -36,7 +47,7 @@ def _slot(census: Census, left: int, right: int) -> int:
 def tally_pairs(census: Census, corpus: Corpus, begin: int, end: int, room: int) -> int:
     """Count the pairs that start in cells[begin:end]. Return the room left for new keys; below 0, it gave up."""
     for place in range(begin, end):
-        left, right = i64(corpus.cells[place] & ID), i64(corpus.cells[place + 1] & ID)
+        left, right = token_in(corpus, place), token_in(corpus, place + 1)
         slot = _slot(census, left, right)
         if not census.side and census.keys[slot] < 0:
             census.keys[slot] = pair_key(left, right)
@@ -52,7 +63,7 @@ def tally_pairs(census: Census, corpus: Corpus, begin: int, end: int, room: int)
 def list_places(census: Census, corpus: Corpus, begin: int, end: int, cursors: Int64s, places: Int32s) -> None:
     """Append each place to its pair's list. A pair that gets no list has the cursor 0, which stays there."""
     for place in range(begin, end):
-        slot = _slot(census, i64(corpus.cells[place] & ID), i64(corpus.cells[place + 1] & ID))
+        slot = _slot(census, token_in(corpus, place), token_in(corpus, place + 1))
         cursor = cursors[slot]
         places[cursor] = place
         prefetch(places, cursor + 16)

@@ -1,4 +1,15 @@
-"""The distinct words of a corpus as one flat array of token ids, which merges change in place."""
+"""The distinct words of a corpus as one flat array of token ids, which merges change in place.
+
+Each unit of a word gets a cell, and a gap (|) stands around each word. Nothing moves when two tokens merge: the new
+id goes into the first and the last cell that it covers, and where its right side began. For `low` and `lower`:
+
+    place        0  1    2    3    4  5    6    7    8  9  10
+    at first     |  l    o    w    |  l    o    w    e  r  |
+    l + o        |  lo   lo   w    |  lo   lo   w    e  r  |
+    lo + w       |  low  lo   low  |  low  lo   low  e  r  |
+
+The `low` at place 5 is 3 cells wide, so its neighbours are in cells 4 and 8. Cells 2 and 6 are dead.
+"""
 
 from typing import NamedTuple
 
@@ -37,7 +48,13 @@ class Units(NamedTuple):
 
 
 @inline
+def token_in(corpus: Corpus, place: int) -> int:
+    return i64(corpus.cells[place]) & ID
+
+
+@inline
 def weight_at(corpus: Corpus, place: int) -> int:
+    """The count of the word that a place lies in."""
     weight = i64(corpus.cells[place]) >> ID_BITS
     return weight if weight < HEAVY else corpus.heavy[place]
 
@@ -45,7 +62,7 @@ def weight_at(corpus: Corpus, place: int) -> int:
 @inline
 def stands_at(corpus: Corpus, place: int, left: int, right: int) -> bool:
     """Whether a pair that once stood at a place still does."""
-    return corpus.cells[place] & ID == left and corpus.cells[place + corpus.widths[left]] & ID == right
+    return token_in(corpus, place) == left and token_in(corpus, place + corpus.widths[left]) == right
 
 
 @inline
@@ -66,7 +83,8 @@ def spell_words(
     cells = corpus.cells
     for k in range(len(chosen)):
         word = chosen[k]
-        begin, end, start = offsets[word], offsets[word + 1], at
+        begin, end = offsets[word], offsets[word + 1]
+        start = at
         weight = min(counts[word], HEAVY) << ID_BITS
         if units.byte_level:
             for i in range(end - begin):

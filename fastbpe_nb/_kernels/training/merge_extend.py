@@ -10,7 +10,9 @@ def append_words(corpus: Corpus, at: int, ids: Int32s, id_ends: Int32s, counts: 
     begin = 0
     for word in range(len(id_ends)):
         size = id_ends[word] - begin
+        weight = min(counts[word], HEAVY) << ID_BITS
         for i in range(size):
-            corpus.cells[at + i] = min(counts[word], HEAVY) << ID_BITS | ids[begin + i]
-        at, begin = close_word(corpus, at, at + size, counts[word]), begin + size
+            corpus.cells[at + i] = weight | ids[begin + i]
+        at = close_word(corpus, at, at + size, counts[word])
+        begin += size
     return at

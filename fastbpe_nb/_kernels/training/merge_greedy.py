@@ -7,7 +7,7 @@ from ..jit import Int64s, i64, inline, kernel
 from .merge_corpus import Corpus, stands_at, weight_at
 from .merge_pairs import BEGIN, COUNT, END, FIELDS, KEY, PairTable, places_end, sides
 from .merge_ranking import BY_PLACE, Ranking, prefetch_path, rank, withdraw
-from .merge_step import Neighbours, merge_pair
+from .merge_step import VISIT, Neighbours, merge_pair
 from .merge_tokens import RESERVED, Tokens, can_draft, draft_token
 
 # Why a kernel returns to Python.
@@ -86,6 +86,20 @@ def most_frequent(engine: Engine, floor: int) -> int:
 
 
 @inline
+def _has_room(engine: Engine, pair: int) -> bool:
+    """Each merged place makes at most two new pairs, and each token is on either side of at most one."""
+    table = engine.table
+    places = list_size(table, pair)
+    new_pairs = 2 * min(places, engine.tokens.size[0] + 1)
+    return (
+        places_end(table) + 2 * places <= len(table.places)
+        and FIELDS * (table.size[0] + new_pairs) <= len(table.records)
+        and VISIT * places <= len(engine.neighbours.visits)
+        and COLUMNS * (engine.counters[MERGES] + 1) <= len(engine.log)
+    )
+
+
+@inline
 def take_pair(engine: Engine, pair: int, count: int, floor: int, reuse: bool) -> int:
     """Merge a pair and log it. Return PAUSED, or what else happened; without room nothing has changed.
 
@@ -99,21 +113,17 @@ def take_pair(engine: Engine, pair: int, count: int, floor: int, reuse: bool) ->
         prefetch(tokens.lengths, token)
         prefetch(engine.corpus.widths, token)
         prefetch(tokens.text, tokens.offsets[token])
-    places, merged = list_size(table, pair), tokens.size[0]
-    if (
-        places_end(table) + 2 * places > len(table.places)
-        or FIELDS * (table.size[0] + 2 * min(places, merged + 1)) > len(table.records)
-        or 3 * places > len(engine.neighbours.visits)
-        or COLUMNS * (engine.counters[MERGES] + 1) > len(engine.log)
-    ):
+    if not _has_room(engine, pair):
         return NO_ROOM
     if not can_draft(tokens, left, right):
         return NO_TEXT_ROOM
     withdraw(engine.ranking, tokens, pair)
+    merged = tokens.size[0]
     slot = draft_token(tokens, left, right)
     existing = i64(tokens.slots[slot])
     if existing < 0:
-        tokens.slots[slot], tokens.size[0], existing = merged, merged + 1, merged
+        tokens.slots[slot] = existing = merged
+        tokens.size[0] = merged + 1
     elif not reuse or tokens.lengths[existing] == RESERVED:
         return SKIPPED
     elif not engine.corpus.widths[existing]:
@@ -121,7 +131,9 @@ def take_pair(engine: Engine, pair: int, count: int, floor: int, reuse: bool) ->
     row = COLUMNS * engine.counters[MERGES]
     engine.counters[MERGES] += 1
     log = engine.log
-    log[row + LEFT], log[row + RIGHT], log[row + MERGED], log[row + MERGE_COUNT] = left, right, existing, count
+    log[row + LEFT], log[row + RIGHT] = left, right
+    log[row + MERGED] = existing
+    log[row + MERGE_COUNT] = count
     log[row + SAVED] = merge_pair(engine.corpus, table, tokens, engine.neighbours, pair, merged, floor)
     # If the token stood in the corpus already, the draft's id stands in for it until Python counts afresh.
     return PAUSED if merged == existing else REUSED

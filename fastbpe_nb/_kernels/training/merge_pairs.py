@@ -42,12 +42,23 @@ def home_slot(table: PairTable, key: int) -> int:
 
 
 @inline
+def next_slot(table: PairTable, slot: int) -> int:
+    return (slot + 1) & (len(table.slots) - 1)
+
+
+@inline
 def find_slot(table: PairTable, key: int) -> int:
     """Return the slot that holds a pair, or else the empty one that would."""
     slot = home_slot(table, key)
     while table.slots[slot] and table.records[FIELDS * table.slots[slot] + KEY] != key:
-        slot = slot + 1 & len(table.slots) - 1
+        slot = next_slot(table, slot)
     return slot
+
+
+@inline
+def find_pair(table: PairTable, key: int) -> int:
+    """Return a pair's number, which is 0 if it is not tracked."""
+    return i64(table.slots[find_slot(table, key)])
 
 
 @inline
@@ -60,12 +71,15 @@ def add_pair(table: PairTable, key: int, count: int, places: int) -> int:
     """Append a pair that is not in the table, and return where its list begins."""
     pair, begin = table.size[0], places_end(table)
     record = FIELDS * pair
-    table.records[record + KEY], table.records[record + COUNT] = key, count
-    table.records[record + BEGIN], table.records[record + END] = begin, begin + places
+    table.records[record + KEY] = key
+    table.records[record + COUNT] = count
+    table.records[record + BEGIN] = begin
+    table.records[record + END] = begin + places
     slot = home_slot(table, key)
     while table.slots[slot]:
-        slot = slot + 1 & len(table.slots) - 1
-    table.slots[slot], table.size[0] = pair, pair + 1
+        slot = next_slot(table, slot)
+    table.slots[slot] = pair
+    table.size[0] = pair + 1
     return begin
 
 

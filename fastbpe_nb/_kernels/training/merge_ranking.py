@@ -36,17 +36,22 @@ def _beats(ranking: Ranking, tokens: Tokens, node: int, other: int) -> bool:
 
 @kernel
 def rank(ranking: Ranking, tokens: Tokens, pair: int, priority: int, tie: int) -> None:
+    """Set a pair's leaf, and replay the matches above it for as long as their winners change."""
     node = ranking.leaves + pair
-    ranking.priorities[node], ranking.ties[node], ranking.winners[node] = priority, tie, pair
+    ranking.priorities[node] = priority
+    ranking.ties[node] = tie
+    ranking.winners[node] = pair
     while node:
         parent = (node - 1) // FAN_OUT
-        if ranking.winners[parent] == pair:
-            for child in range(parent * FAN_OUT + 1, parent * FAN_OUT + 1 + FAN_OUT):
+        if ranking.winners[parent] == pair:  # It may have fallen behind a sibling.
+            first_child = parent * FAN_OUT + 1
+            for child in range(first_child, first_child + FAN_OUT):
                 if child != node and _beats(ranking, tokens, child, node):
                     node = child
         elif not _beats(ranking, tokens, node, parent):
             return
-        ranking.priorities[parent], ranking.ties[parent] = ranking.priorities[node], ranking.ties[node]
+        ranking.priorities[parent] = ranking.priorities[node]
+        ranking.ties[parent] = ranking.ties[node]
         ranking.winners[parent] = ranking.winners[node]
         node = parent
 

@@ -64,8 +64,10 @@ def _score(likelihood: bool, count: int, left: int, right: int, total: int) -> i
         score = _drop(count, count) - lost + _drop(total, count)
     else:
         score = count / (float(left) * (right if right else left))
+    # A float's bits are its sign and then a magnitude that sorts as an integer does.
     bits = i64(np.float64(score).view(np.int64))
-    return ZERO_SCORE + (bits >> 1 if bits >= 0 else ~(bits >> 1 & ZERO_SCORE - 1))
+    magnitude = (bits >> 1) & (ZERO_SCORE - 1)
+    return ZERO_SCORE + (magnitude if bits >= 0 else ~magnitude)
 
 
 @kernel
@@ -99,11 +101,12 @@ def _best(engine: Engine, scores: Scores, floor: int) -> tuple[int, int, int]:
     table, ranking, examined = engine.table, engine.ranking, 0
     while ranking.priorities[0] != OUT:
         pair = i64(ranking.winners[0])
-        count, score, tie = exact_count(engine.corpus, table, engine.overlap, pair), i64(OUT), i64(0)
+        count = exact_count(engine.corpus, table, engine.overlap, pair)
+        score, tie = i64(OUT), i64(0)
         if count >= floor:
             left, right = sides(table, pair)
-            uses = scores.uses
-            score = _score(scores.likelihood, count, uses[left], uses[right] * (left != right), scores.total[0])
+            right_uses = scores.uses[right] if left != right else 0
+            score = _score(scores.likelihood, count, scores.uses[left], right_uses, scores.total[0])
             tie = exact_tie(engine.corpus, table, ranking.rule, pair)
             if score == ranking.priorities[0] and tie == ranking.ties[0]:
                 return pair, count, examined
@@ -150,7 +153,8 @@ def merge_by_scores(engine: Engine, scores: Scores, merges: int, floor: int) -> 
             row = COLUMNS * (engine.counters[MERGES] - 1)
             saved, merged = engine.log[row + SAVED], engine.log[row + MERGED]
             scores.total[0] -= saved
-            scores.uses[merged], scores.lows[merged] = saved, saved - (saved >> SLACK_SHIFT)
+            scores.uses[merged] = saved
+            scores.lows[merged] = saved - (saved >> SLACK_SHIFT)
             left, right = sides(table, pair)
             scores.uses[left] -= saved
             scores.uses[right] -= saved

@@ -41,8 +41,9 @@ def _compare(tokens: Tokens, one: int, other: int) -> int:
 @inline
 def sorts_before(tokens: Tokens, key: int, other: int) -> bool:
     """Compare two pairs by (left text, right text)."""
-    shift = ID_BITS if key >> ID_BITS != other >> ID_BITS else 0
-    return _compare(tokens, key >> shift & ID, other >> shift & ID) < 0
+    lefts_differ = key >> ID_BITS != other >> ID_BITS
+    shift = ID_BITS if lefts_differ else 0
+    return _compare(tokens, (key >> shift) & ID, (other >> shift) & ID) < 0
 
 
 @inline
@@ -51,9 +52,10 @@ def token_slot(tokens: Tokens, token: int) -> int:
     mixed = 0
     for at in range(tokens.offsets[token], tokens.offsets[token + 1]):
         mixed = (mixed + shift_right(mixed, 32) + tokens.text[at] + 1) * HASH_FACTOR
-    slot = shift_right(mixed, 32) & len(tokens.slots) - 1
+    last_slot = len(tokens.slots) - 1
+    slot = shift_right(mixed, 32) & last_slot
     while tokens.slots[slot] >= 0 and _compare(tokens, i64(tokens.slots[slot]), token):
-        slot = slot + 1 & len(tokens.slots) - 1
+        slot = (slot + 1) & last_slot
     return slot
 
 
@@ -65,7 +67,8 @@ def index_tokens(tokens: Tokens) -> None:
 
 @inline
 def can_draft(tokens: Tokens, left: int, right: int) -> bool:
-    return tokens.offsets[tokens.size[0]] + text_size(tokens, left) + text_size(tokens, right) <= len(tokens.text)
+    spare_bytes = len(tokens.text) - tokens.offsets[tokens.size[0]]
+    return text_size(tokens, left) + text_size(tokens, right) <= spare_bytes
 
 
 @inline

@@ -7,14 +7,14 @@ from ..jit import Bytes, Floats, Int32s, Int64s, i64, inline, kernel
 from ..utf8 import char_size, copy_bytes, read_char
 
 STOP = 0xFF
-"""Ends each run. No UTF-8 text holds this byte, so no piece crosses it."""
+"""Ends each fragment. No UTF-8 text holds this byte, so no piece crosses it."""
 CODE_POINTS = 0x110000
-MAX_RUN_BYTES = 4096
+MAX_FRAGMENT_BYTES = 4096
 _STEPS_A_CALL = 1 << 23
 
 
-class Runs(NamedTuple):
-    """Stretches of known characters. Run r is text[offsets[r] : offsets[r + 1]], its STOP included."""
+class Fragments(NamedTuple):
+    """The parts of words between unknown characters. Fragment f is text[offsets[f] : offsets[f + 1]], with its STOP."""
 
     text: Bytes
     offsets: Int64s
@@ -22,40 +22,43 @@ class Runs(NamedTuple):
 
 
 @kernel
-def cut_runs(text: Bytes, offsets: Int64s, counts: Int64s, known: Bytes, out: Runs, write: bool) -> tuple[int, int]:
-    """Cut words at unknown characters, and after MAX_RUN_BYTES. Return the number of runs and of their bytes."""
-    runs = size = 0
+def cut_fragments(text: Bytes, offsets: Int64s, counts: Int64s, known: Bytes, out: Fragments, write: bool) -> tuple[int, int]:
+    """Cut words at unknown characters, and after MAX_FRAGMENT_BYTES. Return how many fragments and bytes that gives."""
+    fragments = size = 0
     for word in range(len(counts)):
         at, end = offsets[word], offsets[word + 1]
         while at < end:
             begin = after = at
             while at < end:
                 code, after = read_char(text, at)
-                if not known[code] or after - begin > MAX_RUN_BYTES:
+                if not known[code] or after - begin > MAX_FRAGMENT_BYTES:
                     break
                 at = after
             if at == begin:
                 at = after
                 continue
+            stop = size + at - begin
             if write:
-                out.text[copy_bytes(out.text, size, text, begin, at)] = STOP
-                out.offsets[runs + 1], out.weights[runs] = size + at - begin + 1, counts[word]
-            runs, size = runs + 1, size + at - begin + 1
-    return runs, size
+                copy_bytes(out.text, size, text, begin, at)
+                out.text[stop] = STOP
+                out.offsets[fragments + 1] = stop + 1
+                out.weights[fragments] = counts[word]
+            fragments, size = fragments + 1, stop + 1
+    return fragments, size
 
 
 @kernel
-def gather_suffixes(runs: Runs, counts: Int64s, low: int, high: int, suffixes: Int64s) -> None:
-    """List the suffixes whose first byte is from `low` to `high`, each as its position << 31 | its run's count."""
-    found = run = 0
-    size = runs.offsets[len(counts)]
+def gather_suffixes(fragments: Fragments, counts: Int64s, low: int, high: int, suffixes: Int64s) -> None:
+    """List the suffixes whose first byte is from `low` to `high`, each as its position << 31 | its fragment's count."""
+    found = fragment = 0
+    size = fragments.offsets[len(counts)]
     for block in range(0, size, 64):
-        bits = bytes_between(runs.text, block, low, high)
+        bits = bytes_between(fragments.text, block, low, high)
         while bits and block + trailing_zeros(bits) < size:
             at = block + trailing_zeros(bits)
-            while runs.offsets[run + 1] <= at:
-                run += 1
-            suffixes[found] = at << 31 | counts[run]
+            while fragments.offsets[fragment + 1] <= at:
+                fragment += 1
+            suffixes[found] = at << 31 | counts[fragment]
             found += 1
             bits = clear_lowest_bit(bits)
 
@@ -117,7 +120,8 @@ def find_substrings(
         first = sort.suffixes[low] >> 31
         kinds = _split_group(text, sort, low, high, shared) if chars < max_chars else 0
         steps += high - low
-        if chars >= 2 and total * chars >= floor and (every or kinds != 1 or sort.labels[0] == CODE_POINTS):
+        always_goes_on_alike = kinds == 1 and sort.labels[0] != CODE_POINTS
+        if chars >= 2 and total * chars >= floor and (every or not always_goes_on_alike):
             found[rows, 0], found[rows, 1], found[rows, 2] = total * chars, first, shared
             rows += 1
         for n in range(kinds):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.training.merge_greedy import PAUSED, SKIPPED
-from ..._kernels.training.merge_undo import best_pairs, merge_chosen, undo_merge
+from ..._kernels.training.search.beam import OFFER_FIELDS, best_pairs
+from ..._kernels.training.search.undo import merge_chosen, undo_merge
 from ..._progress import Advance
 from ..engine import Merger
 

@@ -39,7 +39,7 @@ def _saved(merger: Merger) -> int:
 
 
 def _search_exactly(merger: Merger, steps: int, to_beat: int) -> Merger:
-    from ..._kernels.training.merge_exact import (
+    from ..._kernels.training.search.exact import (
         BEST_LENGTH,
         LEVEL,
         NO_FLAG_ROOM,

@@ -9,10 +9,10 @@ in the branches of its siblings until a merge competes with it for a token.
 
 from typing import NamedTuple
 
-from ..jit import Bytes, Int64s, inline, kernel
-from .merge_greedy import COLUMNS, LEFT, MERGES, NO_PAIR, PAUSED, RIGHT, SAVED, SKIPPED, Engine, list_size
-from .merge_pairs import COUNT, FIELDS, PairTable, sides
-from .merge_undo import merge_chosen, undo_merge
+from ...jit import Bytes, Int64s, inline, kernel
+from ..merge_greedy import COLUMNS, LEFT, MERGES, NO_PAIR, PAUSED, RIGHT, SAVED, SKIPPED, Engine, list_size
+from ..merge_pairs import COUNT, FIELDS, PairTable, sides
+from .undo import merge_chosen, undo_merge
 
 # What the search keeps for each depth: where its sleep flags begin, the tokens saved on the way there, the most
 # that all its remaining merges can save, and the most that all but one of them can.
@@ -33,7 +33,9 @@ class Search(NamedTuple):
 
 @kernel
 def set_bounds(table: PairTable, search: Search, depth: int, floor: int) -> None:
-    wanted, highest, kept = search.steps - depth, search.highest, 0
+    """Add up the highest counts, one for each merge that is left. An insertion sort keeps them in order."""
+    wanted = search.steps - depth
+    highest, kept = search.highest, 0
     for pair in range(1, table.size[0] if wanted else 0):
         count = table.records[FIELDS * pair + COUNT]
         if count >= floor and (kept < wanted or count > highest[kept - 1]):
@@ -48,7 +50,8 @@ def set_bounds(table: PairTable, search: Search, depth: int, floor: int) -> None
     for k in range(kept):
         bound += highest[k]
     search.levels[LEVEL * depth + BOUND] = bound
-    search.levels[LEVEL * depth + LATER_BOUND] = bound - highest[kept - 1] if 0 < kept == wanted else bound
+    last_count = highest[kept - 1] if 0 < kept == wanted else 0
+    search.levels[LEVEL * depth + LATER_BOUND] = bound - last_count
 
 
 @inline
@@ -57,11 +60,22 @@ def _next_pair(table: PairTable, search: Search, level: int, floor: int) -> int:
     missing = search.totals[BEST_SAVED] - search.levels[level + SAVED_SO_FAR]
     if search.levels[level + BOUND] <= missing:
         return 0
+    flags = search.levels[level + FLAGS]
     best, to_beat = 0, max(floor - 1, missing - search.levels[level + LATER_BOUND])
     for pair in range(1, table.size[0]):
-        if table.records[FIELDS * pair + COUNT] > to_beat and not search.asleep[search.levels[level + FLAGS] + pair]:
-            best, to_beat = pair, table.records[FIELDS * pair + COUNT]
+        count = table.records[FIELDS * pair + COUNT]
+        if count > to_beat and not search.asleep[flags + pair]:
+            best, to_beat = pair, count
     return best
+
+
+@inline
+def _keep_as_best(search: Search, log: Int64s, merges: int, saved: int) -> None:
+    search.totals[BEST_SAVED] = saved
+    search.totals[BEST_LENGTH] = merges
+    for step in range(merges):
+        search.best[2 * step] = log[COLUMNS * step + LEFT]
+        search.best[2 * step + 1] = log[COLUMNS * step + RIGHT]
 
 
 @kernel
@@ -96,13 +110,10 @@ def search_exactly(engine: Engine, search: Search, floor: int, work: int) -> int
             independent = other < pairs and other_left != right and other_right != left
             search.asleep[flags + pairs + other] = independent and search.asleep[flags + other] != 0
         saved = levels[level + SAVED_SO_FAR] + log[COLUMNS * depth + SAVED]
-        levels[level + LEVEL + FLAGS], levels[level + LEVEL + SAVED_SO_FAR] = flags + pairs, saved
+        next_level = level + LEVEL
+        levels[next_level + FLAGS] = flags + pairs
+        levels[next_level + SAVED_SO_FAR] = saved
         set_bounds(table, search, depth + 1, floor)
         if saved > totals[BEST_SAVED]:
-            totals[BEST_SAVED], totals[BEST_LENGTH] = saved, depth + 1
-            for step in range(depth + 1):
-                search.best[2 * step], search.best[2 * step + 1] = (
-                    log[COLUMNS * step + LEFT],
-                    log[COLUMNS * step + RIGHT],
-                )
+            _keep_as_best(search, log, depth + 1, saved)
     return PAUSED
