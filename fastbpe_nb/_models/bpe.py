@@ -1,6 +1,7 @@
 """Lay a BPE model out in the arrays that its kernel reads."""
 
 import random
+from itertools import product
 
 import numpy as np
 
@@ -25,7 +26,8 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
     units, unit_count = _units(spec, model)
     fallback = fallback_ids(spec)[[*range(256), *(prefix + suffix).encode()]]
     unknown = unknown_id(spec)
-    ids_per_byte = 1 + (len(fallback) - 256 if model.byte_fallback else 0) + bool(model.end_of_word_symbol)
+    mark_bytes = len(fallback) - 256 if model.byte_fallback else 0
+    ids_per_byte = 1 + mark_bytes + bool(model.end_of_word_symbol)
     position_free = not (prefix or suffix or model.end_of_word_symbol)
     just_bytes = position_free and spec.byte_level and units.min() >= 0
     tables = BpeTables(
@@ -47,9 +49,11 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
     )
     # A token made from stand-ins for unknown text covers other units than those that it spells.
     merges_stand_ins = np.isin([unknown, *fallback], np.append(lefts, rights), kind="table").any()
-    built = WordModel(tables, ids_per_byte, 3 * ids_per_byte, position_free and not merges_stand_ins)
+    cuttable = position_free and not merges_stand_ins
+    built = WordModel(tables, ids_per_byte, work_per_byte=3 * ids_per_byte, cuttable=cuttable)
     if model.ignore_merges and len((whole_words := _beyond_merges(spec, built)).links):
-        built.tables, built.cuttable = tables._replace(ignore_merges=True, whole_words=whole_words), False
+        built.tables = tables._replace(ignore_merges=True, whole_words=whole_words)
+        built.cuttable = False
     return built
 
 
@@ -61,7 +65,9 @@ def _beyond_merges(spec: TokenizerSpec, model: WordModel) -> Trie:
     merged, _, id_ends, _ = model.encode(
         Words(text, offsets[kept].astype(np.int32), offsets[kept + 1].astype(np.int32))
     )
-    ids[kept[(np.diff(id_ends, prepend=0) == 1) & (merged[id_ends - 1] == ids[kept])]] = -1
+    is_one_token = np.diff(id_ends, prepend=0) == 1
+    merges_into_itself = is_one_token & (merged[id_ends - 1] == ids[kept])
+    ids[kept[merges_into_itself]] = -1
     return build_trie(text, offsets, ids)
 
 
@@ -82,8 +88,11 @@ def _merges(spec: TokenizerSpec, model: Bpe) -> tuple[Int32s, Int32s, Int64s]:
 
 
 def _pairs(lefts: Int32s, rights: Int32s, merges: Int64s) -> Pairs:
-    keys, factors = lefts.astype(np.int64) << 24 | rights, random.Random(0)
-    slots, bits = len(keys) * 9 // 8 + 8, (len(keys) // 4).bit_length()
+    """Try hash factors, each with a few more slots, until every pair finds a slot of its own."""
+    keys = lefts.astype(np.int64) << 24 | rights
+    factors = random.Random(0)
+    slots = len(keys) * 9 // 8 + 8
+    bits = (len(keys) // 4).bit_length()  # of a bucket's number: up to four pairs share one
     while True:
         factor = factors.getrandbits(63) | 1
         pairs = Pairs(np.full(2 * slots, -1, np.int64), slots, np.zeros(1 << bits, np.int32), 60 - bits, factor)
@@ -96,25 +105,26 @@ def _byte_pairs(units: Int32s, lefts: Int32s, rights: Int32s, merges: Int64s) ->
     byte_of = np.full(units.max() + 2, -1, np.int32)
     byte_of[units] = np.arange(256)
     first, second = byte_of.take(lefts, mode="clip"), byte_of.take(rights, mode="clip")
-    table, of_bytes = np.full(1 << 16, NO_MERGE, np.int64), (first | second) >= 0
+    of_bytes = (first >= 0) & (second >= 0)
+    table = np.full(1 << 16, NO_MERGE, np.int64)
     table[(first << 8 | second)[of_bytes]] = merges[of_bytes]
     return table
 
 
 def _units(spec: TokenizerSpec, model: Bpe) -> tuple[Int32s, int]:
-    prefixes, suffixes = (
-        ("", mark) if mark else ("",) for mark in (model.continuing_subword_prefix, model.end_of_word_suffix)
-    )
+    """Return a row of each unit's id for each way to mark it, as one array, and the length of a row."""
+    prefixes = dict.fromkeys(("", model.continuing_subword_prefix))
+    suffixes = dict.fromkeys(("", model.end_of_word_suffix))
     # A special token of one character stays out of reach only if something else can stand for that character.
     barred = spec.special_ids if model.byte_fallback or model.unk_token is not None else ()
-    found = [
-        (variant, unit, token_id)
-        for variant, (suffix, prefix) in enumerate((suffix, prefix) for suffix in suffixes for prefix in prefixes)
-        for size in [len(prefix) + 1 + len(suffix)]
-        for token, token_id in model.vocab.items()
-        if len(token) == size and token.startswith(prefix) and token.endswith(suffix) and token_id not in barred
-        if (unit := unit_of(spec, token[len(prefix)])) is not None
-    ]
+    found = []
+    for variant, (suffix, prefix) in enumerate(product(suffixes, prefixes)):
+        size = len(prefix) + 1 + len(suffix)
+        for token in [token for token in model.vocab if len(token) == size]:
+            if token.startswith(prefix) and token.endswith(suffix) and model.vocab[token] not in barred:
+                unit = unit_of(spec, token[len(prefix)])
+                if unit is not None:
+                    found.append((variant, unit, model.vocab[token]))
     variants, units, ids = np.array(found, np.int64).reshape(-1, 3).T
     table = np.full((len(prefixes) * len(suffixes), int(units.max(initial=255)) + 1), -1, np.int32)
     table[variants, units] = ids

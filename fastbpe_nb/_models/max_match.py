@@ -28,8 +28,10 @@ def max_match_model(spec: TokenizerSpec) -> WordModel:
     data, offsets = pack(keys)
     trie = build_trie(data, offsets)
     chains = np.zeros((len(keys) + offsets[-1], 4), np.int32)
-    chains[: len(keys), ID], chains[: len(keys), TOKENS_SO_FAR] = ids, 1
-    chains[: len(keys), BYTES_SO_FAR] = np.add.reduceat(data[: offsets[-1]] < END_MARK[0], offsets[:-1], dtype=np.int32)
+    is_text = data[: offsets[-1]] < END_MARK[0]  # and not a mark
+    chains[: len(keys), ID] = ids
+    chains[: len(keys), TOKENS_SO_FAR] = 1
+    chains[: len(keys), BYTES_SO_FAR] = np.add.reduceat(is_text, offsets[:-1], dtype=np.int32)
     failures = np.zeros(len(trie.cells), np.int64)
     paths = np.column_stack([np.arange(len(keys), dtype=np.int32), np.zeros(len(keys), np.int32)])
     used = link_failures(trie, failures, chains, data, offsets, paths)
@@ -48,7 +50,8 @@ def max_match_model(spec: TokenizerSpec) -> WordModel:
         fuse_unknown=model.fuse_unk,
         drop_unknown=model.drops_unknown,
     )
-    return WordModel(tables, 1 + bool(symbol), 1, not (prefix or suffix or symbol or tables.whole_word_unknown))
+    cuttable = not (prefix or suffix or symbol or tables.whole_word_unknown)
+    return WordModel(tables, ids_per_byte=1 + bool(symbol), work_per_byte=1, cuttable=cuttable)
 
 
 def _keys(spec: TokenizerSpec) -> tuple[list[bytes], Int32s]:
@@ -64,7 +67,9 @@ def _keys(spec: TokenizerSpec) -> tuple[list[bytes], Int32s]:
         keys += [key and START_MARK + key for key in token_bytes(spec, map(tokens.__getitem__, later))]
         ids = np.append(ids, ids[later])
     ids[[k for k, key in enumerate(keys) if not key]] = -1
-    marks = {start + end for start in (b"", START_MARK * bool(prefix)) for end in (b"", END_MARK * bool(suffix))}
+    starts = (b"", START_MARK) if prefix else (b"",)
+    ends = (b"", END_MARK) if suffix else (b"",)
+    marks = {start + end for start in starts for end in ends}
     unknown = [mark + bytes([byte]) for mark in sorted(marks) for byte in range(256) if byte != SEPARATOR]
     kept = np.flatnonzero(ids >= 0)
     return [*unknown, *map(keys.__getitem__, kept.tolist())], np.append([NO_TOKEN] * len(unknown), ids[kept])

@@ -11,24 +11,18 @@ from .._errors import TokenizerError
 from .._kernels.encoding.word_cache import COPY_MARGIN
 from .._kernels.jit import Floats, Int32s, Int64s
 from .._kernels.models.bpe import encode_bpe
-from .._kernels.models.draws import WordIds, Odds, choose_words, splice
+from .._kernels.models.draws import Odds, WordIds, choose_words, splice
 from .._kernels.models.lattice import CHUNK
 from .._kernels.models.lattice_sampling import MANTISSA_BITS, Keys, Lattice, sample_lattices
 from .._kernels.models.trie import Trie
 from .._kernels.utf8 import PADDING
 from .._kernels.words import Words
-from .._spec import Bpe, MaxMatch, TokenizerSpec, Unigram, WordPiece
+from .._spec import Model, TokenizerSpec, Unigram
 from .sampling import Dropout, Sampling, Uniform, UnigramSampling
 from .trie import build_trie
 from .vocabulary import build_edges, marked_keys, reachable_ids, unknown_id
 from .word_model import WordModel
 
-_SAMPLERS_FOR: dict[type, tuple[type, ...]] = {
-    Bpe: (Dropout, Uniform),
-    WordPiece: (Dropout, Uniform),
-    MaxMatch: (Dropout, Uniform),
-    Unigram: (UnigramSampling, Uniform),
-}
 _MAX_LOG_WEIGHT = 2.0**29  # The exponents of a whole document then sum to far less than an int64 holds.
 
 
@@ -44,7 +38,8 @@ class Sampler:
 
         `plain` gives the usual ids, with COPY_MARGIN to spare after them.
         """
-        usual, chosen = WordIds(*plain(words)), np.empty(len(keys), np.int32)
+        usual = WordIds(*plain(words))
+        chosen = np.empty(len(keys), np.int32)
         chosen = chosen[: choose_words(words, keys, usual.ends, self._odds, chosen)]
         if not len(chosen):
             return usual.ids[: usual.ends[-1] if len(keys) else 0], usual.ends
@@ -65,7 +60,9 @@ def _odds(stays: Any, per_byte: int = 0, per_id: int = 0) -> Odds:
 
 def _dropout_odds(p: float, per_byte: int, per_id: int, more: int = 0) -> Odds:
     """For per_byte * bytes + per_id * ids + more decisions on the way to the plain ids. Too many only cost time."""
-    return _odds([*(1 - p) ** np.maximum(np.arange(64) - 1 + more, 0), p == 0], per_byte, per_id)
+    decisions = np.maximum(np.arange(64) - 1 + more, 0)
+    all_survive = (1 - p) ** decisions
+    return _odds([*all_survive, p == 0], per_byte, per_id)
 
 
 def _log_keep(p: float) -> float:
@@ -96,8 +93,9 @@ class LatticeSampler(Sampler):
         else:
             self._log_keep, self._odds = 0.0, _odds([1 - sampling.p if isinstance(sampling, Uniform) else 0])
         logs = log_weights(spec, sampling) if isinstance(sampling, UnigramSampling) else np.zeros(len(trie.links))
+        exponents = (logs // 1).astype(np.int64)
         mantissas = np.round(np.exp2(logs % 1 + MANTISSA_BITS)).astype(np.int64)
-        self._edges = build_edges(spec, trie, (logs // 1).astype(np.int64) << 32 | mantissas)
+        self._edges = build_edges(spec, trie, exponents << 32 | mantissas)
 
     def _sample(self, words: Words, plain: WordIds, chosen: Int32s, keys: Int64s) -> WordIds:
         sizes = words.ends[chosen] - words.begins[chosen] + 3  # with two marks and a separator
@@ -119,10 +117,16 @@ class LatticeSampler(Sampler):
             room, longest = 2 * room, 2 * longest
 
 
+def _samplings_for(model: Model) -> tuple[type, ...]:
+    if not model.splits_words:
+        return ()
+    return (UnigramSampling if model.has_scores else Dropout), Uniform
+
+
 def require_fit(spec: TokenizerSpec, sampling: object) -> None:
     if not isinstance(sampling, Sampling):
         raise TokenizerError(f"sampling must be Dropout(p), Uniform(p) or UnigramSampling(alpha), not {sampling!r}.")
-    fitting = _SAMPLERS_FOR.get(type(spec.model), ())
+    fitting = _samplings_for(spec.model)
     if not isinstance(sampling, fitting):
         advice = " or ".join(kind.__name__ for kind in fitting) or "max_match() first: it has no other segmentations"
         raise TokenizerError(

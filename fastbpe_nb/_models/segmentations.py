@@ -113,7 +113,9 @@ def _rows(spec: TokenizerSpec, model: WordModel, word: Word, sampling: Sampling)
 def _by_skipping(leaving: list[Edge], p: float) -> list[tuple[float, Edge]]:
     if p == 1:
         return [(0.0, edge) for edge in leaving[-1:]]
-    return [(k * math.log2(p) + math.log2(1 - p) * (edge != leaving[-1]), edge) for k, edge in enumerate(leaving)]
+    log_drop, log_keep = math.log2(p), math.log2(1 - p)
+    # An edge is taken if all longer ones are dropped and it is kept. The shortest is never dropped.
+    return [(longer * log_drop + log_keep * (edge != leaving[-1]), edge) for longer, edge in enumerate(leaving)]
 
 
 def _by_weight(edges: list[list[Edge]], weights: list[float]) -> Chances:

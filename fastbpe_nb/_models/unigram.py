@@ -22,12 +22,14 @@ def unigram_model(spec: TokenizerSpec) -> WordModel:
     scores = np.array(model.scores, np.float32 if single else np.float64)
     # sentencepiece takes the lowest score of the ordinary pieces alone.
     lowest = scores[ids[ids >= 0]].min() if single and ids.max() >= 0 else scores.min()
+    trie = build_trie(*pack(marked_keys(spec)), ids)
+    score_bits = scores.astype(np.float64).view(np.int64)
     tables = UnigramTables(
-        edges=build_edges(spec, build_trie(*pack(marked_keys(spec)), ids), scores.astype(np.float64).view(np.int64)),
+        edges=build_edges(spec, trie, score_bits),
         unknown=unknown,
         unknown_score=float(lowest - UNKNOWN_PENALTY),
         fallback=fallback_ids(spec),
         single_precision=single,
     )
     # A cut would change how the sums round, and that decides between `a aa` and `aa a`.
-    return WordModel(tables, 1, 2, cuttable=False)
+    return WordModel(tables, ids_per_byte=1, work_per_byte=2, cuttable=False)

@@ -99,9 +99,11 @@ def marked_keys(spec: TokenizerSpec) -> list[bytes]:
         for k, (token, body, key) in enumerate(zip(tokens, bodies, keys, strict=True)):
             if ending in body:  # A decoder would take it for the mark.
                 keys[k] = b""
-            elif token.endswith(ending) and (key or (symbol and not body)):
-                cut = len(key) - (0 if symbol else 1 if spec.byte_level else len(body[-1].encode()))
-                keys[k] = key[:cut] + END_MARK + key[cut:]
+            elif token.endswith(ending) and symbol and (key or not body):
+                keys[k] = key + END_MARK
+            elif token.endswith(ending) and key:
+                last_unit = 1 if spec.byte_level else len(body[-1].encode())
+                keys[k] = key[:-last_unit] + END_MARK + key[-last_unit:]
     if prefix:
         keys = [
             key if token.startswith(prefix) or key in (b"", END_MARK) else START_MARK + key

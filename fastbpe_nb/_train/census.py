@@ -46,7 +46,8 @@ class PairCount:
         ends = 1 + np.cumsum(sizes)
         next_free = ends - sizes
         records = np.empty((len(sizes), FIELDS), np.int64)
-        records[:, KEY], records[:, COUNT], records[:, BEGIN], records[:, END] = self.keys, self.counts, next_free, ends
+        records[:, KEY], records[:, COUNT] = self.keys, self.counts
+        records[:, BEGIN], records[:, END] = next_free, ends
         work = []
         for stretch, pairs in zip(self._stretches, self._pairs, strict=True):
             cursors = np.zeros(len(stretch.census.keys), np.int64)
@@ -55,8 +56,9 @@ class PairCount:
             work.append((stretch, cursors))
 
         def fill(job: tuple[_Stretch, Int64s]) -> None:
-            for begin, end in job[0].calls:
-                list_places(job[0].census, self._corpus, begin, end, job[1], places)
+            stretch, cursors = job
+            for begin, end in stretch.calls:
+                list_places(stretch.census, self._corpus, begin, end, cursors, places)
 
         list(ordered_map(fill, work, self._threads))
         return records[tracked]
@@ -67,9 +69,13 @@ class PairCount:
         while True:
             census = self._empty_census(bits)
             room = len(census.keys) // 2
-            if all((room := tally_pairs(census, self._corpus, begin, end, room)) >= 0 for begin, end in calls):
+            for begin, end in calls:
+                room = tally_pairs(census, self._corpus, begin, end, room)
+                if room < 0:
+                    break
+            else:
                 return _Stretch(calls, census, np.flatnonzero(census.tallies[1::2]))
-            bits += 2
+            bits += 2  # The table filled up: start again with a larger one.
 
     def _empty_census(self, bits: int) -> Census:
         if self._vocab_size >= GRID_SIDE:

@@ -9,7 +9,7 @@ from .._kernels.training.merge_corpus import Corpus, squeeze
 from .._kernels.training.merge_greedy import COLUMNS, MERGED, MERGES, NO_ROOM, NO_TEXT_ROOM, RANKED, REUSED, Engine
 from .._kernels.training.merge_pairs import BEGIN, COUNT, END, FIELDS, PairTable, adopt_pairs
 from .._kernels.training.merge_ranking import BY_IDS, BY_PLACE, BY_TEXT, FAN_OUT, Ranking
-from .._kernels.training.merge_step import Neighbours
+from .._kernels.training.merge_step import VISIT, Neighbours
 from .._kernels.training.merge_tokens import Tokens
 from .census import PairCount
 from .memory import grown, zeros
@@ -32,7 +32,8 @@ class Merger:
         self.rules, self._size = rules, size
         self.floor = rules.min_frequency
         """Every pair with this count or more is tracked."""
-        self._arena, self._reach = zeros(2 * size, np.int32), 0  # Only the pages within reach are ever touched.
+        self._arena = zeros(2 * size, np.int32)  # for the lists of places
+        self._reach = 0  # Only the arena's pages within reach are ever touched.
         ids = corpus.gap + 1
         neighbours = Neighbours(zeros(4 * ids, np.int64), np.empty(2 * ids + 1, np.int32), np.empty(0, np.int32))
         table = _empty_table(1, np.empty(0, np.int32))
@@ -93,7 +94,10 @@ class Merger:
         """Start a table with the pairs that reach the floor, and room for any one merge."""
         kept = records[:, COUNT] >= floor
         sizes = (records[:, END] - records[:, BEGIN]) * kept
-        longest, visits = int(sizes.max(initial=0)), self.engine.neighbours.visits
+        longest = int(sizes.max(initial=0))
+        visits = self.engine.neighbours.visits
+        if not longest <= len(visits) // VISIT < 4 * longest:  # too small, or far too large
+            visits = zeros(VISIT * longest, np.int32)
         capacity = 3 * int(kept.sum()) + 4 * min(longest, self.engine.corpus.gap) + 1024
         table = _empty_table(capacity, self._places_for(sizes))
         adopt_pairs(table, records.ravel(), floor)
@@ -101,9 +105,7 @@ class Merger:
         self.engine = self.engine._replace(
             table=table,
             ranking=self._empty_ranking(capacity),
-            neighbours=self.engine.neighbours._replace(
-                visits=visits if longest <= len(visits) // 3 < 4 * longest else zeros(3 * longest, np.int32)
-            ),
+            neighbours=self.engine.neighbours._replace(visits=visits),
             log=grown(self.engine.log, COLUMNS * (len(self.log) + 1)),
         )
 

@@ -30,8 +30,9 @@ def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> t
     traits, fallback = traits_of(preset), uses_byte_fallback(preset, options)
     prefix = "##" if options.model == "wordpiece" else traits.subword_prefix
     reserved = [*specials.tokens, *(BYTE_PIECES if fallback else ())]
-    # sentencepiece cannot load a piece that holds NUL, and its byte piece loses nothing.
-    taken = {*reserved, *["\0"] * (fallback and bool(traits.space_mark))}
+    taken = set(reserved)
+    if fallback and traits.space_mark:
+        taken.add("\0")  # sentencepiece cannot load a piece that holds NUL, and its byte piece loses nothing.
     alphabet = [token for token in _alphabet(preset, words, options, prefix) if token not in taken]
     _require_room(preset, options, reserved, len(alphabet))
     unknown, history = specials.roles.get("unk_token"), None
@@ -39,8 +40,9 @@ def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> t
         pieces, scores = _unigram_pieces(preset, words, options, reserved, alphabet)
         unk_id = None if unknown is None else reserved.index(unknown)
         # tokenizers matches a byte piece in the text `<0x41>`, unless its six characters score better.
-        scores = [*[0.0] * len(specials.added), *[6 * min(scores) - 1] * (256 * fallback), *scores]
-        model: Model = Unigram((*reserved, *pieces), tuple(scores), unk_id, fallback)
+        byte_scores = [6 * min(scores) - 1] * 256 if fallback else []
+        special_scores = [0.0] * len(specials.added)
+        model: Model = Unigram((*reserved, *pieces), (*special_scores, *byte_scores, *scores), unk_id, fallback)
     else:
         model = Bpe(
             vocab={token: token_id for token_id, token in enumerate([*reserved, *alphabet])},

@@ -39,14 +39,19 @@ def lay_out(
     heavy = np.flatnonzero(is_heavy)
     order = np.arange(len(room)) if keep_order else np.append(heavy, np.flatnonzero(~is_heavy))
     reach = np.append(0, np.cumsum(room[order]))
-    heavy_cells = 1 + reach[heavy.max(initial=-1) + 1 if keep_order else len(heavy)]
+    words_to_last_heavy = heavy.max(initial=-1) + 1 if keep_order else len(heavy)
+    heavy_cells = 1 + reach[words_to_last_heavy]
     corpus = Corpus(zeros(total, np.uint32), zeros(heavy_cells, np.int64), np.zeros(gap + 1, np.int32), gap)
     corpus.cells[0], size = gap, 1
-    runs = cut_rows(reach, CELLS_A_CALL)
-    if from_units and spec.byte_level:  # Each word fills its room, so every run knows where it begins.
-        workers = min(threads, len(runs))
-        return corpus, max(ordered_map(lambda run: write(corpus, 1 + reach[run[0]], order[slice(*run)]), runs, workers))
-    for begin, end in runs:
+    batches = cut_rows(reach, CELLS_A_CALL)
+    if from_units and spec.byte_level:  # Each word fills its room, so every batch knows where it begins.
+
+        def write_in_place(batch: tuple[int, int]) -> int:
+            begin, end = batch
+            return write(corpus, 1 + reach[begin], order[begin:end])
+
+        return corpus, max(ordered_map(write_in_place, batches, min(threads, len(batches))))
+    for begin, end in batches:
         size = write(corpus, size, order[begin:end])
     return corpus, size
 

@@ -20,7 +20,8 @@ def zeros(size: int, dtype: Any) -> np.ndarray:
     pages = mmap.mmap(-1, length + 2 * HUGE_PAGE, flags=mmap.MAP_PRIVATE)
     with suppress(OSError):  # a kernel built without them
         pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(pages, dtype, size, -np.frombuffer(pages, np.uint8).ctypes.data % HUGE_PAGE)
+    address = np.frombuffer(pages, np.uint8).ctypes.data
+    return np.frombuffer(pages, dtype, size, offset=-address % HUGE_PAGE)
 
 
 def grown(array: np.ndarray, size: int) -> np.ndarray:

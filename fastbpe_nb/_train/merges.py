@@ -68,12 +68,14 @@ def _unknown_tokens(spec: TokenizerSpec, words: CountedWords) -> int:
     if spec.byte_level:
         return 0
     model = bpe_of(spec)
-    return sum(
-        int(counts[code]) * (len(chr(code).encode()) if model.byte_fallback else 1)
-        for counts, mark in zip(words.characters, ("", model.continuing_subword_prefix), strict=True)
-        for code in np.flatnonzero(counts).tolist()
-        if (token_id := model.vocab.get(mark + chr(code))) is None or token_id in spec.special_ids
-    )
+    total = 0
+    for counts, mark in zip(words.characters, ("", model.continuing_subword_prefix), strict=True):
+        for code in np.flatnonzero(counts).tolist():
+            token_id = model.vocab.get(mark + chr(code))
+            if token_id is None or token_id in spec.special_ids:
+                stand_ins = len(chr(code).encode()) if model.byte_fallback else 1
+                total += int(counts[code]) * stand_ins
+    return total
 
 
 def _say_short(merger: Merger, options: TrainOptions) -> None:
@@ -112,7 +114,8 @@ def _history(spec: TokenizerSpec, spellings: list, log: Int64s, total: int) -> p
     """The cost in bits is tokens × ⌈log₂ vocabulary⌉, for a vocabulary without its special tokens."""
     vocab_sizes = np.maximum.accumulate(np.maximum(log[:, MERGED] + 1, len(spec.spellings)))
     tokens = total - np.cumsum(log[:, SAVED])
-    bits = tokens * np.frexp(vocab_sizes - len(spec.special_ids) - 1)[1]
+    _, bits_a_token = np.frexp(vocab_sizes - len(spec.special_ids) - 1)
+    bits = tokens * bits_a_token
     names = pa.array(spellings, pa.large_string())
     columns = {
         name: names.take(log[:, column]) for name, column in {"left": LEFT, "right": RIGHT, "token": MERGED}.items()

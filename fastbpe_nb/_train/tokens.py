@@ -32,11 +32,7 @@ def first_tokens(spec: TokenizerSpec, capacity: int, max_token_length: int | Non
     text, ends = pack(token_bytes(spec, spellings))
     offsets, lengths = np.zeros(capacity + 3, np.int64), np.full(capacity + 2, RESERVED, np.int32)
     offsets[: len(ends)] = ends
-    bare = (token.removeprefix(prefix).removesuffix(suffix) for token in spellings)
-    lengths[: len(spellings)] = [
-        max(1, len(token.removesuffix(symbol)) + 1 if symbol and token.endswith(symbol) else len(token))
-        for token in bare
-    ]
+    lengths[: len(spellings)] = [_length(token, prefix, suffix, symbol) for token in spellings]
     lengths[list(reserved_ids(spec))] = RESERVED
     loadable = MAX_TOKEN_CHARACTERS - len(prefix + suffix + symbol)
     tokens = Tokens(
@@ -50,6 +46,14 @@ def first_tokens(spec: TokenizerSpec, capacity: int, max_token_length: int | Non
     )
     index_tokens(tokens)
     return tokens
+
+
+def _length(token: str, prefix: str, suffix: str, symbol: str) -> int:
+    """In units. A prefix or a suffix is none, and an end-of-word symbol is one."""
+    bare = token.removeprefix(prefix).removesuffix(suffix)
+    if symbol and bare.endswith(symbol):
+        return len(bare) - len(symbol) + 1
+    return max(1, len(bare))
 
 
 def spelled(data: Bytes, offsets: Int64s, byte_level: bool) -> list[str]:

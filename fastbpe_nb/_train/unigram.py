@@ -78,7 +78,9 @@ def _seed(
     limit = max(_SEEDS_A_PIECE * wanted, _MIN_SEEDS) + len(reserved)
     for every in (False, True):  # Only a text too small for the vocabulary needs every substring.
         found, covered = frequent_substrings(fragments, limit, max_chars=max_chars, every=every, threads=threads)
-        allowed = np.flatnonzero(pc.invert(pc.is_in(found.spell(fragments), pa.array(list(reserved), pa.large_string()))))
+        allowed = np.flatnonzero(
+            pc.invert(pc.is_in(found.spell(fragments), pa.array(list(reserved), pa.large_string())))
+        )
         if letters + len(allowed) >= wanted:
             break
     found = found.take(allowed)
@@ -103,7 +105,9 @@ class Candidates:
     The trie is walked once. After that a pruning only renames the lattice's entries.
     """
 
-    def __init__(self, fragments: Fragments, pieces: CandidatePieces, scores: Floats, letters: int, threads: int) -> None:
+    def __init__(
+        self, fragments: Fragments, pieces: CandidatePieces, scores: Floats, letters: int, threads: int
+    ) -> None:
         self.pieces, self.scores, self.counts = pieces, scores, np.zeros(len(scores))
         self._fragments, self._letters, self._threads = fragments, letters, threads
         # Chunks do not depend on the threads, and their sums are added in order: nor does any rounding.
@@ -139,9 +143,9 @@ class Candidates:
         weights = _discounted(self.counts, _SCORE_DISCOUNT)
         self.scores = np.log(weights / weights.sum())
 
-    def losses(self) -> Floats:
-        """For each piece but the letters, the log-likelihood lost if all its uses went to its best split."""
-        scores, longest = self.scores - _TOKEN_COST, int(self.pieces.sizes.max())
+    def split_scores(self, scores: Floats) -> Floats:
+        """For each piece but the letters, the score of the best way to spell it with other pieces."""
+        longest = int(self.pieces.sizes.max())
 
         def split(first: int) -> Floats:
             splits = np.empty(min(_PIECES_A_JOB, len(scores) - first))
@@ -149,8 +153,13 @@ class Candidates:
             return splits
 
         jobs = range(self._letters, len(scores), _PIECES_A_JOB)
-        splits = np.concatenate(list(ordered_map(split, jobs, self._threads)))
-        return _discounted(self.counts[self._letters :], _LOSS_DISCOUNT) * (scores[self._letters :] - splits)
+        return np.concatenate(list(ordered_map(split, jobs, self._threads)))
+
+    def losses(self) -> Floats:
+        """For each piece but the letters, the log-likelihood lost if all its uses went to its best split."""
+        scores = self.scores - _TOKEN_COST
+        loss_a_use = scores[self._letters :] - self.split_scores(scores)
+        return _discounted(self.counts[self._letters :], _LOSS_DISCOUNT) * loss_a_use
 
     def prune(self, size: int) -> None:
         dearest = np.argsort(-self.losses(), kind="stable")[: size - self._letters]
@@ -158,7 +167,8 @@ class Candidates:
         shorter = (self._trie.links & 0xFFFFFFFF) - 1
         heirs = _heirs(kept, shorter)
         self.pieces, self.scores, self.counts = self.pieces.take(kept), self.scores[kept], self.counts[kept]
-        self._trie = Trie(np.empty(0, np.int64), self.pieces.sizes << 32 | heirs[shorter[kept]] + 1)
+        links = self.pieces.sizes << 32 | (heirs[shorter[kept]] + 1)
+        self._trie = Trie(np.empty(0, np.int64), links)  # Only the links are needed from here on.
 
         def rename(begin: int) -> None:
             part = self._lattice[begin : begin + _TEXT_BYTES_A_TASK]

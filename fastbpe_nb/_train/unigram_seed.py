@@ -42,7 +42,7 @@ class CandidatePieces(NamedTuple):
 
 
 def make_fragments(words: pa.LargeStringArray, counts: Int64s, alphabet: list[str]) -> Fragments:
-    """The first fragments are the alphabet's characters, with no weight: so every piece stands somewhere in the text."""
+    """The first fragments are the alphabet's characters, with no weight: so every piece is in the text."""
     known = np.zeros(CODE_POINTS, np.uint8)
     known[[ord(char) for char in alphabet]] = 1
     used = counts > 0
@@ -102,8 +102,9 @@ def frequent_substrings(
     for rows in ordered_map(search, _jobs(byte_counts(fragments)), threads):
         best = _best_rows(np.concatenate((best, rows)), limit)
         floor = _floor(best, limit)
-    covered, starts, sizes = best[np.lexsort((best[:, 2], best[:, 1], -best[:, 0]))].T
-    return CandidatePieces(starts, sizes), covered
+    covered, starts, sizes = best.T
+    order = np.lexsort((sizes, starts, -covered))
+    return CandidatePieces(starts[order], sizes[order]), covered[order]
 
 
 def _jobs(tallies: Int64s) -> list[tuple[int, int, int]]:

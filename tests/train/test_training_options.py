@@ -5,7 +5,7 @@ import pytest
 
 from fastbpe_nb import TokenizerError, train
 from fastbpe_nb._train import layout
-from fastbpe_nb._train.search import best_merges as search
+from fastbpe_nb._train.search import exact
 
 TEXTS = ["red fox, red box"]
 
@@ -149,7 +149,7 @@ def test_a_short_vocabulary_is_reported(options, size, message):
 def test_limits(monkeypatch):
     with pytest.raises(TokenizerError, match="Scale them down"):
         train({"ab": 2**62}, merges=1)
-    monkeypatch.setattr(search, "WORK_LIMIT", 100_000)
+    monkeypatch.setattr(exact, "WORK_LIMIT", 100_000)
     with pytest.raises(TokenizerError, match="search='beam'"):
         train({f"{7**400:b}": 1}, merges=40, search="exact")
     monkeypatch.setattr(layout, "MAX_CELLS", 10)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastbpe_nb._kernels.training.substrings import MAX_FRAGMENT_BYTES
-from fastbpe_nb._train import unigram, unigram_seed
+from fastbpe_nb._train import unigram_seed
 from fastbpe_nb._train.unigram import Candidates
 from fastbpe_nb._train.unigram_seed import CandidatePieces, frequent_substrings, make_fragments
 
@@ -112,14 +112,46 @@ def test_expected_counts_match_naive_after_any_pruning(words, seed, kept):
 
 
 @given(WORDS, st.integers(0, 99))
-def test_losses_match_naive(words, seed):
+def test_best_splits_match_naive(words, seed):
     fragments, model = candidates({"abab": 1} | {word: count + 1 for word, count in words.items()}, seed)
-    model.fit()
-    scores = {piece: score - unigram._TOKEN_COST for piece, score in scores_of(model, fragments).items()}
-    counts = [max(count - 1.5, count / 20 + 0.001) for count in model.counts]
+    scores = scores_of(model, fragments)
     expected = [
-        count * (scores[piece] - max(sum(map(scores.get, p)) for p in segmentations(piece, scores) if len(p) > 1))
-        for piece, count in zip(scores, counts, strict=True)
+        max(sum(map(scores.get, path)) for path in segmentations(piece, scores) if len(path) > 1)
+        for piece in scores
         if len(piece) > 1
     ]
-    assert model.losses() == pytest.approx(expected)
+    assert model.split_scores(model.scores) == pytest.approx(expected)
+
+
+def model_with(pieces):
+    """`pieces` gives each piece of the word `aba` its probability and its uses."""
+    fragments, model = candidates({"aba": 1}, seed=0)
+    rows = [pieces.get(piece, (1e-9, 0)) for piece in scores_of(model, fragments)]
+    model.scores, model.counts = np.log([row[0] for row in rows]), np.array([row[1] for row in rows], float)
+    return fragments, model
+
+
+def test_losses_of_a_worked_example():
+    """`ab` is 8 times as likely as `a b`, and saves a token: 2.079 + 8 nats, on 11.5 - 1.5 uses.
+
+    `aba` is half as likely as `ab a`, its best split: -0.693 + 8 nats, on 3.5 - 1.5 uses.
+    """
+    fragments, model = model_with({"a": (1 / 4, 9), "b": (1 / 8, 9), "ab": (1 / 4, 11.5), "aba": (1 / 32, 3.5)})
+    losses = dict(zip(list(scores_of(model, fragments))[len(ALPHABET) :], model.losses(), strict=True))
+    assert losses["ab"] == pytest.approx(100.79, abs=0.01)
+    assert losses["aba"] == pytest.approx(14.61, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("ab", "ba", "survivor"),
+    [
+        ((0.1, 50), (0.1, 40), "ab"),  # used more
+        ((0.1, 50), (0.2, 50), "ba"),  # likelier
+        ((0.1, 1.0), (0.1, 1.2), "ba"),  # Even uses below the discount keep their order.
+        ((0.4, 1.4), (0.001, 3), "ba"),  # What was seen once is hardly expected again.
+    ],
+)
+def test_pruning_keeps_the_piece_that_would_be_missed_most(ab, ba, survivor):
+    fragments, model = model_with({"a": (0.2, 9), "b": (0.2, 9), "ab": ab, "ba": ba})
+    model.prune(len(ALPHABET) + 1)
+    assert list(scores_of(model, fragments)) == [*ALPHABET, survivor]

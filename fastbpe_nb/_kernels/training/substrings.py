@@ -22,7 +22,9 @@ class Fragments(NamedTuple):
 
 
 @kernel
-def cut_fragments(text: Bytes, offsets: Int64s, counts: Int64s, known: Bytes, out: Fragments, write: bool) -> tuple[int, int]:
+def cut_fragments(
+    text: Bytes, offsets: Int64s, counts: Int64s, known: Bytes, out: Fragments, write: bool
+) -> tuple[int, int]:
     """Cut words at unknown characters, and after MAX_FRAGMENT_BYTES. Return how many fragments and bytes that gives."""
     fragments = size = 0
     for word in range(len(counts)):

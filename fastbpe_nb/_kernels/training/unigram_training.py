@@ -31,7 +31,14 @@ def _share(gap: float) -> float:
 
 @kernel
 def expect_counts(
-    fragments: Fragments, first: int, last: int, trie: Trie, lattice: Int32s, scores: Floats, paths: PathScratch, expected: Floats
+    fragments: Fragments,
+    first: int,
+    last: int,
+    trie: Trie,
+    lattice: Int32s,
+    scores: Floats,
+    paths: PathScratch,
+    expected: Floats,
 ) -> None:
     """Add to `expected` how often each piece is used in fragments[first:last], over all their segmentations.
 

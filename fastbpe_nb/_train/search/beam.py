@@ -59,14 +59,18 @@ class _Copy:
             self.path.append(step)
 
     def next_steps(self, width: int) -> Iterator[Step]:
-        found, last = np.empty(4 * width, np.int64), self.path[-1]
+        found, last = np.empty(OFFER_FIELDS * width, np.int64), self.path[-1]
         while (status := best_pairs(self.merger.engine, found, self.merger.floor)) != PAUSED:
             self.merger.attend(status, undoable=True)
-        first_new = self.merger.vocab_size - last.depth
-        for left, right, count, _ in found.reshape(-1, 4).tolist():
+        for left, right, count, _ in found.reshape(-1, OFFER_FIELDS).tolist():
             if count:
-                name = hash(tuple(n if n < first_new else self.path[n - first_new + 1].name for n in (left, right)))
+                name = hash((self._name_of(left), self._name_of(right)))
                 yield Step(last, last.depth + 1, left, right, last.saved + count, name, last.names + name * name)
+
+    def _name_of(self, token: int) -> int:
+        """A token that this sequence made has its step's name, and any other its id."""
+        first_new = self.merger.vocab_size - self.path[-1].depth
+        return token if token < first_new else self.path[token - first_new + 1].name
 
 
 def search_beam(start: Callable[[], Merger], steps: int, width: int, floor: int, advance: Advance) -> Merger:
@@ -86,9 +90,11 @@ def search_beam(start: Callable[[], Merger], steps: int, width: int, floor: int,
         for rank, copy in _assign(beam, copies):
             copy.move_to(beam[rank])
             offers[rank] = list(copy.next_steps(width))
-        # The sort is stable, so the tie rule decides among equals. Reorderings that save the same count as one.
+        offered = [step for rank in sorted(offers) for step in offers[rank]]
+        offered.sort(key=lambda step: -step.saved)  # It is stable, so the tie rule decides among equals.
+        # Sequences with the same merges in another order, and the same saving, need only one place in the beam.
         distinct: dict[tuple[int, int], Step] = {}
-        for step in sorted((step for rank in sorted(offers) for step in offers[rank]), key=lambda step: -step.saved):
+        for step in offered:
             distinct.setdefault((step.names, step.saved), step)
         if not (beam := list(distinct.values())[:width]):
             break
