@@ -97,8 +97,11 @@ class DelimitedPart(TextFilePart):
                 continue
             data = b"".join(held)
             rows, rest = _rows_in(data, self.delimiter, reading)
-            held, size, tried = [data[rest:]], len(data) - rest, len(data) - rest
-            row, rows = row + len(rows), rows[max(-row, 0) :]
+            held = [data[rest:]]
+            size = tried = len(data) - rest
+            header_rows = max(-row, 0)
+            row += len(rows)
+            rows = rows[header_rows:]
             if len(rows):
                 work = min(rest, left)
                 left -= work
@@ -142,7 +145,9 @@ def _only(data: bytes, rows: Any) -> Any:
     """Return the bytes of some rows. The LF of a CRLF lies between two rows, and may stay."""
     if not len(rows):
         return b""
-    array, gaps = np.frombuffer(data, np.uint8), rows[1:, BEGIN] - rows[:-1, END]
-    breaks = np.flatnonzero((gaps > 1) | ((gaps == 1) & (array[rows[:-1, END]] != ord("\n"))))
+    gaps = rows[1:, BEGIN] - rows[:-1, END]
+    after_row = np.frombuffer(data, np.uint8)[rows[:-1, END]]
+    touching = (gaps == 0) | ((gaps == 1) & (after_row == ord("\n")))
+    breaks = np.flatnonzero(~touching)
     begins, ends = rows[np.append(0, breaks + 1), BEGIN], rows[np.append(breaks, -1), END]
     return b"".join(memoryview(data)[begin:end] for begin, end in zip(begins, ends, strict=True))

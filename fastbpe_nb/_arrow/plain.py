@@ -72,12 +72,14 @@ class LinesPart(TextFilePart):
         ends = np.flatnonzero(data == _NEWLINE)
         if not len(ends) and not self.start and place(0) == 0 and b"\r" in block.rstrip(b"\r"):
             raise ends_lines_with_cr(self.file)
-        returns = (data[ends - 1] == _RETURN) & (ends > 0)
+        after_return = (data[ends - 1] == _RETURN) & (ends > 0)
         kept = np.ones(len(data), bool)
-        kept[ends] = kept[ends[returns] - 1] = False
+        kept[ends] = False
+        kept[ends[after_return] - 1] = False
         text = data[kept]
-        last = [len(text)] if block[-1] != _NEWLINE else []
-        offsets = np.concatenate([[0], ends + 1 - np.cumsum(returns + 1), np.array(last, np.int64)])
+        dropped_so_far = np.cumsum(after_return + 1)
+        unended_line = np.array([len(text)] if block[-1] != _NEWLINE else [], np.int64)
+        offsets = np.concatenate([[0], ends + 1 - dropped_so_far, unended_line])
         return self.select(_batch(text, offsets, reading), reading, place)
 
     def chunks(self, reading: Reading) -> Iterator[Chunk]:

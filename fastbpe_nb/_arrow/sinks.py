@@ -22,8 +22,9 @@ SUFFIXES = {
 TABLE_FORMATS = ("parquet", "arrow")
 BINARY_TYPES = {"megatron": ("uint16", "int32"), "nanogpt": ("uint16",), "llmc": ("uint16", "uint32")}
 
+_LLMC_HEADER_BYTES = 1024
 _MEGATRON_TYPE_CODES = {"uint16": 8, "int32": 4}
-_LLMC_HEADERS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}
+_LLMC_HEADERS = {"uint16": (20240520, 1), "uint32": (20240801, 7)}  # magic number and version
 
 
 def write_table(
@@ -42,7 +43,7 @@ def write_binary(paths: list[Path], format: str, dtype: str, documents: Iterable
     lengths = [np.empty(0, np.int64)]
     tokens = 0
     with paths[0].open("wb") as file:
-        file.write(bytes(1024 if format == "llmc" else 0))
+        file.write(bytes(_LLMC_HEADER_BYTES if format == "llmc" else 0))
         for some in documents:
             file.write(some.ids.astype(np.dtype(dtype).newbyteorder("<"), copy=False).data)
             tokens += len(some.ids)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -26,12 +27,8 @@ class Source:
     reading: Reading
 
     def parts(self) -> Iterator[Part]:
-        parts = (
-            part
-            for piece in self.pieces
-            for part in (piece.parts(self.reading) if isinstance(piece, Stream) else [piece])
-        )
-        return bundled(parts, self.reading)
+        by_piece = (piece.parts(self.reading) if isinstance(piece, Stream) else [piece] for piece in self.pieces)
+        return bundled(chain.from_iterable(by_piece), self.reading)
 
     @property
     def files(self) -> list[File]:
@@ -84,7 +81,8 @@ def open_source(source: Any, texts: Any, reading: Reading, own_folder: Location 
         return [replace(part, origin=pair[1]) if pair[1] else part for part in _file_parts(pair[0], reading)]
 
     threads = _REMOTE_THREADS if any(file.scheme for file, _ in files) else 1
-    return Source(given, [*(part for parts in ordered_map(plan, files, threads) for part in parts), *streams], reading)
+    parts = chain.from_iterable(ordered_map(plan, files, threads))
+    return Source(given, [*parts, *streams], reading)
 
 
 def _file_parts(file: File, reading: Reading) -> list[Part]:

@@ -1,25 +1,32 @@
 """Tokenize a corpus into a folder of shards."""
 
 import secrets
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Unpack
+
+import numpy as np
+import pyarrow as pa
 
 from ..._arrow.parts import BadRow, Part
 from ..._arrow.sinks import TABLE_FORMATS
 from ..._arrow.sources import Source, open_source
 from ..._errors import TokenizerError
+from ..._models.sampling import Sampling
 from ..._progress import progress_bar
 from ..._storage.locations import locate
 from ..._threads import thread_count
 from ..._tokenizer import Tokenizer
+from ..._types import ByteSize, Cluster, DatasetFormat, ReadingOptions, Sources, StrPath, Texts
 from ..runner.fingerprints import describe_inputs, describe_tokenizer, fingerprint
 from ..runner.folder import MANIFEST, JobFolder, Receipt, claimed
 from ..runner.options import byte_count, reading_from, warn_of
 from ..runner.tasks import Runner, default_task_size, plan_tasks, runner
 from .conversations import CONVERSATIONS, holds_conversations
+from .kept_columns import kept_names, kept_schema, unified
 from .layout import Layout, plan_layout
 from .shards import Tokenizing
-from .survey import Survey, kept_names, kept_schema, numbered, unified
+from .survey import Survey, numbered
 
 _KIND = "fastbpe_nb token dataset"
 _TOTALS = ("rows", "tokens", "documents", "skipped", "text_bytes")
@@ -28,56 +35,136 @@ _WORTH_KEEPING = 1 << 30  # bytes of text: less is redone in seconds
 
 @dataclass(frozen=True)
 class TokenizedDataset:
-    """What a folder holds once its job is complete, the shards of earlier runs included."""
+    """What `tokenize_dataset` wrote. The figures include the shards that an earlier call had finished.
 
-    rows: int  # written; with `pack`, the packed rows
+    Attributes
+    ----------
+    rows
+        Rows written. With `pack`, these are the packed rows.
+    tokens
+        Ids written, special tokens included.
+    documents
+        Texts or conversations that were encoded.
+    skipped
+        Bad rows that were left out, and nulls where the output has no place for them.
+    text_bytes
+        The size of the text, as UTF-8.
+    resumed
+        Shards that an earlier call had finished.
+    files
+        The paths of the shards, in the order of the input.
+    bad_rows
+        The rows that `on_error="skip"` left out.
+    """
+
+    rows: int
     tokens: int
-    documents: int  # texts that were encoded
-    skipped: int  # bad rows, and nulls where the output has no place for them
+    documents: int
+    skipped: int
     text_bytes: int
-    resumed: int  # shards that an earlier run had finished
-    files: list[str] = field(repr=False)  # in the order of the input
+    resumed: int
+    files: list[str] = field(repr=False)
     bad_rows: list[BadRow] = field(repr=False)
 
 
 def tokenize_dataset(
-    source: Any,
-    dest: Any,
+    source: Sources | None,
+    dest: StrPath,
     tokenizer: Tokenizer,
     *,
     column: str = "text",
-    keep: Any = None,
-    format: str = "parquet",
+    keep: str | Iterable[str] | None = None,
+    format: DatasetFormat = "parquet",
     add_special_tokens: bool = True,
     append_eos: bool | None = None,
     pack: int | None = None,
-    sampling: Any = None,
+    sampling: Sampling | None = None,
     seed: int | None = None,
-    texts: Any = None,
+    texts: Texts | None = None,
     parse_special: bool = False,
-    variables: dict[str, Any] | None = None,
-    dtype: Any = None,
+    variables: Mapping[str, object] | None = None,
+    dtype: str | type[np.integer] | np.dtype[np.integer] | None = None,
     counts_only: bool = False,
-    shard_size: int | str | None = None,
+    shard_size: ByteSize | None = None,
     threads: int | None = None,
     progress: bool | None = None,
-    cluster: Any = None,
-    **reading: Any,
+    cluster: Cluster | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> TokenizedDataset:
-    """Write a source's token ids to the folder `dest`, in the source's order. The same call again resumes.
+    """Tokenize a corpus of any size into a folder of shards, in the order of its rows.
 
-    `format` is "parquet", "arrow", "megatron", "nanogpt" or "llmc". `keep` names the columns to carry over, by
-    default all but the text. `pack=N` gives rows of N tokens. `shard_size` counts bytes of text.
-    A column of message lists goes through the chat template, with its `variables`, and also gives `assistant_mask`.
-    `reading` is `lines`, `encoding`, `delimiter`, `quoting`, `input_format` and `on_error`.
+    If the job is interrupted, the same call resumes it.
+
+    Parameters
+    ----------
+    source
+        A file, folder, glob or URI; an Arrow table, a data frame or a Hugging Face dataset; or a list of those.
+        A row is a document. Pass None with `texts`.
+    dest
+        The folder or URI to write. It must be new or empty, or hold this same job.
+    tokenizer
+        From `load` or `train`.
+    column
+        The column to tokenize. Lists of messages go through the chat template, and also give `assistant_mask`.
+    keep
+        The columns to carry over. By default, all but the text.
+    format
+        "parquet" and "arrow" have the ids in the column `input_ids`. "megatron", "nanogpt" and "llmc" are the
+        binary files that those trainers read.
+    add_special_tokens
+        Add the tokens that the tokenizer puts around a text, such as [CLS] and [SEP].
+    append_eos
+        End each document with the EOS token. By default, do so for text that is packed or in a binary format.
+    pack
+        Join the documents and cut them into rows of this many tokens.
+    sampling, seed
+        Draw random segmentations, as with `Dropout(0.1)`. Without a seed, one is drawn and recorded in the manifest.
+    texts
+        Python strings to tokenize, in place of a source.
+    parse_special
+        Read a special token's spelling in the text as that token. Leave it off for text that you do not trust.
+    variables
+        Variables for the chat template, such as {"enable_thinking": False}.
+    dtype
+        The type of an id: "uint16", "int32", "uint32" or "int64". By default, the format's own.
+    counts_only
+        Write each row's `token_count` in place of its ids.
+    shard_size
+        The bytes of text that go into one shard, such as "256MB". By default it grows with the corpus.
+    threads
+        How many threads to use. By default, one for each core. The output does not depend on it.
+    progress
+        Show a progress bar. By default, only on a terminal.
+    cluster
+        Run on Dask: a client, a scheduler's address, or "local".
+    lines
+        Make each line of a text file a document. By default a text file is one document.
+    encoding
+        The encoding of text, CSV and JSON Lines files. By default, UTF-8.
+    delimiter, quoting
+        For CSV and TSV: the character between fields ("tab" for a tab), and whether `"` quotes a field.
+    input_format
+        The format of the files, where their names do not tell it.
+    on_error
+        "stop" at a bad row, or "skip" it and list it in the result.
+
+    Examples
+    --------
+    >>> import pyarrow.parquet as pq
+    >>> tokenizer = fastbpe_nb.train(texts=["low lower"], preset="words", merges=2)
+    >>> done = fastbpe_nb.tokenize_dataset(None, "tokens", tokenizer, texts=["low", "lower low"])
+    >>> done.rows, done.tokens
+    (2, 5)
+    >>> [len(ids) for ids in pq.read_table("tokens")["input_ids"]]
+    [1, 4]
     """
     if not isinstance(tokenizer, Tokenizer):
         raise TokenizerError(f"tokenizer must be a Tokenizer from load or train, not {type(tokenizer).__name__}.")
     place, threads = locate(dest), thread_count(threads)
     size = None if shard_size is None else byte_count("shard_size", shard_size)
     others = kept_names(keep, format in TABLE_FORMATS and pack is None)
-    chunk_bytes = size and max(size // 2, 16)
-    how = reading_from(column, reading, others=others, object_lists=CONVERSATIONS, chunk_bytes=chunk_bytes)
+    chunk_bytes = None if size is None else max(size // 2, 16)
+    how = reading_from(column, dict(reading), others=others, object_lists=CONVERSATIONS, chunk_bytes=chunk_bytes)
     opened = open_source(source, texts, how, place)
     layout = plan_layout(
         tokenizer,
@@ -126,22 +213,32 @@ def _write_shards(
     workers: Runner,
     progress: bool | None,
 ) -> list[Receipt]:
-    survey, found = Survey(source.reading, layout.sampling is not None), []
-    files = replace(source, pieces=[piece for piece in source.pieces if isinstance(piece, Part)])
-    if unknown := [task for task in plan_tasks(files, size) if any(map(survey.wants, task.parts))]:
-        with progress_bar(progress, "Surveying", total=sum(task.size for task in unknown), unit="B") as advance:
-            found = sorted(workers.map(survey, unknown, advance), key=lambda result: result[0])
-    types = unified((schema, task.parts[0].name) for task, (_, _, schema) in zip(unknown, found, strict=True))
-    kept = kept_schema(source, types, layout.format)
-    layout.schema(kept)
+    survey = Survey(source.reading, rows_needed=layout.sampling is not None)
+    surveyed_rows, surveyed_types = _surveyed(source, survey, size, workers, progress)
+    kept = kept_schema(source, surveyed_types, layout.format)
+    layout.schema(kept)  # Refuses a kept column that has the name of one of ours.
     job = Tokenizing(tokenizer, source.reading, layout, kept, size, folder.place)
-    tasks = folder.resumed(numbered(plan_tasks(source, size), {number: rows for number, rows, _ in found}))
+    tasks = folder.resumed(numbered(plan_tasks(source, size), surveyed_rows))
     with progress_bar(progress, "Tokenizing", total=source.size, unit="B") as advance:
         receipts = [receipt for some in workers.map(job, tasks, advance) for receipt in some]
     if not any(receipt["files"] for receipt in receipts):
         names = ", ".join(file.name for file in source.files[:3]) or "the source"
         raise TokenizerError(f"The corpus is empty: there is no text in {names}. Check the source and its column.")
     return sorted(receipts, key=lambda receipt: receipt["name"])
+
+
+def _surveyed(
+    source: Source, survey: Survey, size: int, workers: Runner, progress: bool | None
+) -> tuple[dict[int, int], pa.Schema]:
+    """Read the files that do not state what the job must know. Return their rows by task, and their columns."""
+    files = replace(source, pieces=[piece for piece in source.pieces if isinstance(piece, Part)])
+    tasks = [task for task in plan_tasks(files, size) if any(map(survey.wants, task.parts))]
+    if not tasks:
+        return {}, pa.schema([])
+    with progress_bar(progress, "Surveying", total=sum(task.size for task in tasks), unit="B") as advance:
+        found = {surveyed.task: surveyed for surveyed in workers.map(survey, tasks, advance)}
+    types = unified((found[task.number].types, task.parts[0].name) for task in tasks)
+    return {number: surveyed.rows for number, surveyed in found.items()}, types
 
 
 def _leave_nothing_small(folder: JobFolder, error: TokenizerError) -> None:

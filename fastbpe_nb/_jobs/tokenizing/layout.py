@@ -36,7 +36,9 @@ class Layout:
 
     @property
     def id_columns(self) -> list[str]:
-        return [] if self.counts_only else ["input_ids", "assistant_mask"][: 1 + self.conversations]
+        if self.counts_only:
+            return []
+        return ["input_ids", "assistant_mask"] if self.conversations else ["input_ids"]
 
     def schema(self, kept: pa.Schema) -> pa.Schema:
         added = {"input_ids": pa.large_list(pa.from_numpy_dtype(np.dtype(self.dtype)))}
@@ -83,16 +85,12 @@ def plan_layout(
         raise TokenizerError("In conversations only the template makes special tokens. Leave parse_special out.")
     encoder_of(tokenizer).options(parse_special, sampling, seed)
     parts = spec_of(tokenizer).template.single if add_special_tokens and not conversations else ()
-    eos = None
-    if (binary or bool(pack)) and not conversations if append_eos is None else append_eos:
-        if tokenizer.eos_token is None:
-            raise TokenizerError(
-                "The tokenizer has no eos_token to put after each document. "
-                "Name one with load(..., eos_token=...), or pass append_eos=False."
-            )
-        eos = tokenizer.vocab[tokenizer.eos_token]
-        if parts and parts[-1].content[-1:] == (eos,):
-            eos = None
+    if append_eos is None:
+        documents_touch = binary or bool(pack)
+        append_eos = documents_touch and not conversations  # A chat template ends its own turns.
+    eos = _eos_id(tokenizer) if append_eos else None
+    if parts and parts[-1].content[-1:] == (eos,):  # The post-processor adds it already.
+        eos = None
     return Layout(
         format=format,
         dtype=_id_type(format, dtype, tokenizer.vocab_size),
@@ -107,6 +105,15 @@ def plan_layout(
         sampling=sampling,
         seed=None if sampling is None or seed is None else int(seed),
     )
+
+
+def _eos_id(tokenizer: Tokenizer) -> int:
+    if tokenizer.eos_token is None:
+        raise TokenizerError(
+            "The tokenizer has no eos_token to put after each document. "
+            "Name one with load(..., eos_token=...), or pass append_eos=False."
+        )
+    return tokenizer.vocab[tokenizer.eos_token]
 
 
 def _checked_variables(variables: Any, conversations: bool) -> dict[str, Any]:

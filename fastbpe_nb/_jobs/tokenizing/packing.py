@@ -1,15 +1,16 @@
 """Put an end token after documents, and cut them into rows of one length."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._arrow.id_rows import IdRows
-from ..._kernels.jit import Int64s
+from ..._kernels.jit import Int32s, Int64s
 
 
-def only(documents: IdRows, kept: Any) -> IdRows:
+def only(documents: IdRows, kept: NDArray[np.bool_]) -> IdRows:
     """Empty the documents that are not kept."""
     lengths = np.diff(documents.offsets)
     if not lengths[~kept].any():
@@ -19,7 +20,7 @@ def only(documents: IdRows, kept: Any) -> IdRows:
     return IdRows(documents.ids[tokens], np.append(0, np.cumsum(lengths * kept)), mask=mask)
 
 
-def with_eos(documents: IdRows, eos: int, ending: Any) -> IdRows:
+def with_eos(documents: IdRows, eos: int, ending: NDArray[np.bool_]) -> IdRows:
     """Put `eos` after each document for which `ending` is true."""
     ids, offsets, _, mask = documents
     places = offsets[1:][ending]
@@ -27,33 +28,52 @@ def with_eos(documents: IdRows, eos: int, ending: Any) -> IdRows:
     return IdRows(np.insert(ids, places, eos), offsets + np.append(0, np.cumsum(ending)), mask=mask)
 
 
-def packed(stream: Iterable[IdRows], length: int) -> Iterator[tuple[IdRows, Any, Int64s]]:
-    """Yield rows of `length` ids, and then what is left as a shorter row.
+class PackedRows(NamedTuple):
+    """In row r, documents begin at the places starts[start_offsets[r] : start_offsets[r + 1]]."""
 
-    With each batch of rows come the places in them where documents start, and the offsets of each row's places.
-    """
-    held: list[IdRows] = []
-    starts: list[Int64s] = []
+    rows: IdRows
+    starts: Int32s
+    start_offsets: Int64s
+
+
+class _Stretch(NamedTuple):
+    """Tokens that are not yet cut into rows."""
+
+    ids: Int32s
+    mask: NDArray[np.int8] | None
+    starts: Int64s  # where documents begin, counted from the first token that is held
+
+
+def packed(stream: Iterable[IdRows], length: int) -> Iterator[PackedRows]:
+    """Yield rows of `length` ids, and then what is left as a shorter row."""
+    held: list[_Stretch] = []
     filled = 0
     for documents in stream:
-        held.append(documents)
-        starts.append(documents.offsets[:-1][np.diff(documents.offsets) > 0] + filled)
+        starts = documents.offsets[:-1][np.diff(documents.offsets) > 0]
+        held.append(_Stretch(documents.ids, documents.mask, filled + starts))
         filled += len(documents.ids)
         if filled >= length:
-            ids, mask, places = _joined(held, starts)
-            used = filled - filled % length
-            yield _rows(ids[:used], mask if mask is None else mask[:used], places[places < used], length)
-            held = [IdRows(ids[used:], documents.offsets, mask=mask if mask is None else mask[used:])]
-            starts, filled = [places[places >= used] - used], filled - used
+            whole_rows, rest = _split(_joined(held), filled - filled % length)
+            yield _cut_into_rows(whole_rows, length)
+            held, filled = [rest], len(rest.ids)
     if filled:
-        yield _rows(*_joined(held, starts), length)
+        yield _cut_into_rows(_joined(held), length)
 
 
-def _joined(held: list[IdRows], starts: list[Int64s]) -> tuple[Any, Any, Int64s]:
-    mask = None if held[0].mask is None else np.concatenate([documents.mask for documents in held])
-    return np.concatenate([documents.ids for documents in held]), mask, np.concatenate(starts)
+def _joined(held: list[_Stretch]) -> _Stretch:
+    ids, masks, starts = zip(*held, strict=True)
+    return _Stretch(np.concatenate(ids), None if masks[0] is None else np.concatenate(masks), np.concatenate(starts))
 
 
-def _rows(ids: Any, mask: Any, starts: Int64s, length: int) -> tuple[IdRows, Any, Int64s]:
+def _split(stretch: _Stretch, at: int) -> tuple[_Stretch, _Stretch]:
+    ids, mask, starts = stretch
+    before = _Stretch(ids[:at], None if mask is None else mask[:at], starts[starts < at])
+    after = _Stretch(ids[at:], None if mask is None else mask[at:], starts[starts >= at] - at)
+    return before, after
+
+
+def _cut_into_rows(stretch: _Stretch, length: int) -> PackedRows:
+    ids, mask, starts = stretch
     offsets = np.append(np.arange(0, len(ids), length), len(ids))
-    return IdRows(ids, offsets, mask=mask), (starts % length).astype(np.int32), np.searchsorted(starts, offsets)
+    places_in_rows = (starts % length).astype(np.int32)
+    return PackedRows(IdRows(ids, offsets, mask=mask), places_in_rows, np.searchsorted(starts, offsets))

@@ -1,6 +1,6 @@
 """Rows of ids to and from lines of decimal numbers."""
 
-from ..jit import Bytes, Int32s, Int64s, i64, kernel
+from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
 
 MAX_DIGITS = 9
 """More than any id has, and few enough for int32."""
@@ -28,6 +28,12 @@ def write_decimals(ids: Int32s, offsets: Int64s, text: Bytes) -> int:
     return at
 
 
+@inline
+def _is_separator(byte: int) -> bool:
+    blank = (byte == _SPACE) | (byte == _TAB) | (byte == _RETURN)
+    return blank | (byte == _COMMA) | (byte == _OPEN) | (byte == _CLOSE)
+
+
 @kernel
 def read_decimals(text: Bytes, ids: Int32s, offsets: Int64s) -> int:
     """Read lines that all end in a newline. Return the position of the first byte that does not fit, or -1.
@@ -46,8 +52,6 @@ def read_decimals(text: Bytes, ids: Int32s, offsets: Int64s) -> int:
         if byte == _NEWLINE:
             row += 1
             offsets[row] = count
-        elif byte != _SPACE and not (byte == _TAB) | (byte == _RETURN) | (byte == _COMMA) | (byte == _OPEN) | (
-            byte == _CLOSE
-        ):
+        elif not _is_separator(byte):
             return at
     return -1

@@ -47,7 +47,7 @@ def add_counts(slots: Int64s, shift: int, keys: Int64s, counts: Int64s) -> int:
         prefetch(slots, 2 * shift_right(keys[min(k + _AHEAD, len(keys) - 1)] * _FACTOR, shift))
         slot = shift_right(keys[k] * _FACTOR, shift)
         while slots[slot, 1] != 0 and slots[slot, 0] != keys[k]:
-            slot = slot + 1 & len(slots) - 1
+            slot = (slot + 1) & (len(slots) - 1)
         new += i64(slots[slot, 1] == 0)
         slots[slot, 0] = keys[k]
         slots[slot, 1] += counts[k]

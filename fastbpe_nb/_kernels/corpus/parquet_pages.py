@@ -28,7 +28,7 @@ def _write_run(out: Bytes, at: int, length: int, level: int) -> int:
         return at
     header = 2 * length
     while header >= 0x80:
-        out[at] = header & 0x7F | 0x80
+        out[at] = (header & 0x7F) | 0x80
         at, header = at + 1, header >> 7
     out[at], out[at + 1] = header, level
     return at + 2
@@ -39,6 +39,7 @@ def write_levels(lengths: Int64s, repetition: Bytes, definition: Bytes) -> tuple
     """Run-length encode the levels of lists, where a null has length -1. Return the bytes used of each.
 
     Each id has a level of both kinds, and so has a list with none. Repetition 0 starts a row and 1 continues it.
+    The lists [7, 8, 9], [] and None have the repetition levels 0 1 1, 0, 0 and the definition levels 3 3 3, 1, 0.
     """
     repeated = defined = present = 0
     for length in lengths:

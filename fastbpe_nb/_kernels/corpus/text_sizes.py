@@ -36,7 +36,7 @@ def _unspaced(text: Bytes, at: int) -> tuple[int, int]:
 def add_text_sizes(text: Bytes, offsets: Int64s, groups: Int64s, sizes: Int64s) -> None:
     """Add each row's bytes, characters and words to sizes[group, 0], sizes[group, 1] and sizes[group, 2].
 
-    A word is a run between whitespace, or one character of a script without spaces: "to 東京 now" has four.
+    A word is what stands between whitespace, or one character of a script without spaces: "to 東京 now" has four.
     """
     for row in range(len(groups)):
         at, end = offsets[row], offsets[row + 1]
