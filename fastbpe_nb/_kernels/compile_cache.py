@@ -31,7 +31,7 @@ LAYOUT = 1
 DAY = 86_400
 KEEP_UNUSED = 30 * DAY
 _OUR_NAMES = re.compile(r"\w+-[0-9a-f]{32}|\.[0-9a-f]{32}\.partial")
-_RELATIVE_IMPORT = re.compile(r"^from (\.+)([a-z][\w.]*) import", re.MULTILINE)
+_RELATIVE_IMPORT = re.compile(r"^ *from (\.+)([a-z][\w.]*) import", re.MULTILINE)
 _NUMBA_HOOKS = (
     "core.compiler.CompileResult._rebuild",
     "core.compiler.CompileResult._reduce",

@@ -17,7 +17,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from .compile_cache import keep_on_disk
-from .lowering import private_options
+from .lowering import ignore_constants, private_options
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Bytes = NDArray[np.uint8]
@@ -36,13 +36,16 @@ _INLINE_OPTIONS = {"forceinline": True, "no_cpython_wrapper": True} if _PRIVATE_
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep it on disk."""
     dispatcher = njit(**_OPTIONS)(function)
+    ignore_constants(dispatcher)
     keep_on_disk(dispatcher, needs_runtime=not _PRIVATE_OPTIONS)
     return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call. Calling it from Python crashes the process."""
-    return cast(Function, njit(**_OPTIONS, **_INLINE_OPTIONS)(function))
+    dispatcher = njit(**_OPTIONS, **_INLINE_OPTIONS)(function)
+    ignore_constants(dispatcher)
+    return cast(Function, dispatcher)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
