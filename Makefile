@@ -4,7 +4,7 @@ DEV := .venv/dev/bin
 # Packages are installed without bytecode. The first process writes it, or every later one would start slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-install lint bench bench-ratios bench-compare bench-site bench-quick clean
+.PHONY: demo test test-fast test-stack test-install lint bench bench-ratios bench-compare bench-site bench-quick clean
 
 demo: .venv/demo/installed
 	.venv/demo/bin/python scripts/demo.py
@@ -19,7 +19,11 @@ test: lint
 test-fast: .venv/dev/installed
 	HF_HUB_OFFLINE=1 $(DEV)/pytest -q -n 2 --dist loadfile -m "not network and not slow"
 
-# Installs the last commit in many ways, with the lowest versions of its dependencies and with the newest. CI leaves it out.
+# Runs what we write through PyTorch, transformers' models and TRL.
+test-stack: .venv/stack/installed
+	.venv/stack/bin/python -m pytest -q --durations=5 tests/stack
+
+# Installs the last commit in many ways, with the lowest and the newest dependencies. CI leaves it out.
 test-install: .venv/dev/installed
 	$(DEV)/pytest -v tests/install_matrix.py
 
@@ -55,11 +59,20 @@ asv_benchmarks/.asv/machine: .venv/dev/installed
 	$(ASV) machine --yes > /dev/null
 	mkdir -p $(@D) && touch $@
 
+# This one adds to the packages of .venv/dev, so that the other tests run without PyTorch.
+SITE_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
+.venv/stack/installed: .venv/dev/installed
+	$(PYTHON) -m venv --without-pip .venv/stack
+	echo "import site; site.addsitedir('$$($(DEV)/python -c '$(SITE_PACKAGES)')')" \
+		> "$$(.venv/stack/bin/python -c '$(SITE_PACKAGES)')/dev.pth"
+	.venv/stack/bin/python -m pip install --quiet --disable-pip-version-check --no-compile --group stack
+	touch $@
+
 .venv/demo/installed: EXTRAS =
 .venv/dev/installed: EXTRAS = [dev]
 .venv/%/installed: pyproject.toml
 	$(PYTHON) -m venv .venv/$*
-	.venv/$*/bin/pip install --quiet --disable-pip-version-check "pip>=25"  # It resolves much faster.
+	.venv/$*/bin/pip install --quiet --disable-pip-version-check "pip>=25.1"  # It resolves much faster.
 	.venv/$*/bin/pip install --quiet --disable-pip-version-check --no-compile --editable ".$(EXTRAS)"
 	touch $@
 
