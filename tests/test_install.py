@@ -36,15 +36,15 @@ class Installation:
         (self.source / "inner.py").write_text(f"{JIT}@inline\ndef step():\n return {step}")
 
     def forget(self):
-        for name in ("tiny_kernels", "tiny_kernels.outer", "tiny_kernels.inner"):
+        for name in ("tiny_kernels", "tiny_kernels.outer", "tiny_kernels.moved", "tiny_kernels.inner"):
             sys.modules.pop(name, None)
         for remembered in vars(compile_cache).values():
             getattr(remembered, "cache_clear", int)()
 
-    def run(self):
+    def run(self, module="outer"):
         """Call the kernel as a new process would. Return its result, and whether it was compiled."""
         self.forget()
-        kernel = importlib.import_module("tiny_kernels.outer").up
+        kernel = importlib.import_module(f"tiny_kernels.{module}").up
         return kernel(10), bool(kernel.stats.cache_misses)
 
 
@@ -71,6 +71,13 @@ def test_an_upgrade_of_an_inlined_function_is_compiled(installed):
     assert installed.run() == (12, True)
     installed.release(step=1)
     assert installed.run() == (11, False)
+
+
+def test_an_upgrade_that_only_moves_a_file_is_compiled(installed):
+    installed.run()
+    (installed.source / "outer.py").rename(installed.source / "moved.py")
+    importlib.invalidate_caches()
+    assert installed.run("moved") == (11, True)
 
 
 @pytest.mark.parametrize(

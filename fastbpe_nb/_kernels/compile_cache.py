@@ -144,13 +144,14 @@ class CompileCache:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = function.__name__
+        self._module = function.__module__  # Loading imports it, so a file that has moved must compile anew.
         # Read now: by the first call an upgrade may have replaced the source that this process runs.
         self._digest = _source_digest(Path(function.__code__.co_filename))
 
     def _file_name(self, signature: Any, context: Any) -> str:
         processor = context.codegen().magic_tuple()
         tools = (numba.__version__, llvmlite.__version__, sys.implementation.cache_tag, processor)
-        key = (LAYOUT, self._digest, str(signature), tools, bool(numba.config.BOUNDSCHECK))
+        key = (LAYOUT, self._module, self._digest, str(signature), tools, bool(numba.config.BOUNDSCHECK))
         return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
