@@ -1,15 +1,23 @@
-"""Serial `nogil` kernels on Python threads. A pool lives for one call, so a fork inherits none."""
+"""Serial `nogil` kernels on Python threads. A pool lives for one call, so a fork inherits none.
+
+Only the calling thread draws from `items`, since a user's iterator may be tied to it.
+"""
 
 import os
-from collections import deque
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import TypeVar
 
-from ._errors import require_int
+from ._errors import callers_line, require_int, work_for
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class Stopped(Exception):
+    """A call gave up because another has failed, or because the user has interrupted."""
 
 
 def thread_count(threads: int | None) -> int:
@@ -19,19 +27,66 @@ def thread_count(threads: int | None) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def worker_pool(threads: int) -> ThreadPoolExecutor:
+    """Warnings from its threads point at the user's line, as those from the calling thread do."""
+    return ThreadPoolExecutor(threads, initializer=work_for, initargs=(callers_line(),))
+
+
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """Like `map`, on threads. At most two items a thread are under way, which bounds memory."""
+    return _scheduled(function, items, threads, in_order=True, stop=threading.Event())
+
+
+def unordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, stop: threading.Event
+) -> list[Result]:
+    """For long calls on large items: at most one item waits for a thread, and no call waits for a slower one.
+
+    A failure or Ctrl-C sets `stop`. A call that sees it set should raise `Stopped`.
+    """
+    return list(_scheduled(function, items, threads, in_order=False, stop=stop))
+
+
+def _scheduled(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int, *, in_order: bool, stop: threading.Event
+) -> Iterator[Result]:
     if threads == 1:
         yield from map(function, items)
         return
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Result]] = deque()
+    most_under_way = 2 * threads if in_order else threads + 1
+    under_way: set[Future[Result]] = set()
+    in_turn: SimpleQueue[Future[Result]] = SimpleQueue()  # in the order in which results are to be given
+
+    def next_result() -> Result:
+        future = in_turn.get()
+        result = future.result()
+        under_way.remove(future)
+        return result
+
+    pool = worker_pool(threads)
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
+            future = pool.submit(function, item)
+            under_way.add(future)
+            if in_order:
+                in_turn.put(future)
+            else:
+                future.add_done_callback(in_turn.put)
+            if len(under_way) >= most_under_way:
+                yield next_result()
+        while under_way:
+            yield next_result()
+    except BaseException as error:
+        stop.set()
         pool.shutdown(cancel_futures=True)
+        if isinstance(error, Stopped):  # It ended sooner than the call whose failure stopped it.
+            _raise_first_failure(under_way)
+        raise
+    pool.shutdown()
+
+
+def _raise_first_failure(futures: Iterable[Future[Result]]) -> None:
+    for future in futures:
+        error = None if future.cancelled() else future.exception()
+        if error and not isinstance(error, Stopped):
+            raise error from error.__cause__

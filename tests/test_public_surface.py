@@ -8,6 +8,7 @@ import fastbpe_nb
 from fastbpe_nb import BadRow, DecodeStream, EncodedChat, Reply, TokenizedDataset
 from fastbpe_nb._arrow.reading import Reading
 from fastbpe_nb._cli.main import COMMANDS, command_parser
+from fastbpe_nb._jobs.counting.options import counting_defaults
 
 FIXTURES = Path(__file__).parent / "fixtures"
 REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
@@ -46,6 +47,8 @@ def surface():
             kind = {each.KEYWORD_ONLY: "keyword", each.VAR_KEYWORD: "**"}.get(each.kind, place)
             if (kind, each.name) == ("**", "reading"):
                 yield from (f"{name}(keyword {key}={default!r})" for key, default in Reading().user_options().items())
+            elif (kind, each.name) == ("**", "counting"):
+                yield from (f"{name}(keyword {key}={default!r})" for key, default in counting_defaults().items())
             else:
                 yield f"{name}({kind} {each.name}{'' if each.default is each.empty else f'={each.default!r}'})"
 

@@ -1,9 +1,9 @@
 """Train a tokenizer: check the options, count the words, and hand them to a trainer."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
-from .._errors import TokenizerError
+from .._errors import TokenizerError, require_known_keywords
 from .._presets import Preset, as_preset
 from .._threads import thread_count
 from .._tokenizer import Tokenizer, spec_of
@@ -11,34 +11,29 @@ from .._train.extend import counting_steps, extend, prepare_base
 from .._train.fresh import check_before_reading, train_fresh
 from .._train.options import DEFAULT_PRESETS, TrainOptions
 from .._train.words import CountedWords
+from .._types import Cluster, Criterion, ModelName, PresetName, Search, Sources, Texts, Ties
 from .counting.count import training_words
+from .counting.options import CountingOptions
 
 
 def train(
-    source: Any = None,
+    source: Sources | None = None,
     *,
-    texts: Iterable[str | None] | None = None,
+    texts: Texts | None = None,
     vocab_size: int | None = None,
     merges: int | None = None,
-    model: str = "bpe",
-    preset: str | Preset | None = None,
+    model: ModelName = "bpe",
+    preset: PresetName | Preset | None = None,
     column: str = "text",
     special_tokens: Sequence[str] | None = None,
-    weights: Any = None,
-    temperature: float | None = None,
-    by: str | None = None,
-    min_word_count: int = 1,
-    max_words: int | None = None,
-    memory: int | str | None = None,
-    work_dir: Any = None,
-    ties: str = "ids",
+    ties: Ties = "ids",
     overlap: bool = False,
     min_frequency: int = 1,
     max_token_length: int | None = None,
     byte_fallback: bool | None = None,
     character_coverage: float = 1.0,
-    criterion: str = "frequency",
-    search: str = "greedy",
+    criterion: Criterion = "frequency",
+    search: Search = "greedy",
     beam_width: int = 8,
     base: Tokenizer | None = None,
     bos_token: str | None = None,
@@ -47,16 +42,79 @@ def train(
     chat_template: str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
-    cluster: Any = None,
-    **reading: Any,
+    cluster: Cluster | None = None,
+    **counting: Unpack[CountingOptions],
 ) -> Tokenizer:
-    """Learn a vocabulary of `vocab_size` tokens, or a number of `merges`. docs/training.md explains each option.
+    """Learn a tokenizer from a corpus, or from the counts of its words.
 
-    The options from `weights` to `work_dir`, and `reading`, are those of `count_words`.
+    Parameters
+    ----------
+    source
+        A path, a folder, a glob or a URI; Arrow data or a data frame; a table from `count_words` or a
+        `{word: count}` mapping; or a list of these.
+    texts
+        Python strings, in place of `source`.
+    vocab_size
+        The number of ids: special tokens, the alphabet and what is learned.
+    merges
+        The number of merges, in place of `vocab_size`. Not for Unigram.
+    model
+        The algorithm.
+    preset
+        How text is normalized and split into words. Each model has a default, and a count table brings its own.
+    column
+        The column that holds the text.
+    special_tokens
+        A list that replaces the preset's special tokens.
+    ties
+        Which pair is merged among equal counts: that of the smallest "ids", the first in "lexical" order, or the
+        one that occurs "first" in the sorted words.
+    overlap
+        Count overlapping pairs, as the library tokenizers does: `aaa` then holds (a, a) twice, not once.
+    min_frequency
+        No pair with a lower count is merged.
+    max_token_length
+        The longest token, in the preset's units: bytes or characters. Only Unigram has a default, 16.
+    byte_fallback
+        Spell characters outside the alphabet with the pieces `<0x00>` to `<0xFF>`. On for "sentencepiece".
+    character_coverage
+        The alphabet is the fewest characters that make this share of the text.
+    criterion
+        How WordPiece picks a merge: by "frequency", by the rise in "likelihood", or by "pmi".
+    search
+        "beam" and "exact" look for BPE merges that leave fewer tokens than the "greedy" ones.
+    beam_width
+        The candidates that `search="beam"` keeps.
+    base
+        A BPE tokenizer to extend. Its ids stay as they are.
+    bos_token, eos_token, pad_token
+        The tokens that have these roles. They are added, unless `special_tokens` is given and must list them.
+    chat_template
+        Jinja source, or the name of a built-in template, whose special tokens are added.
+    threads
+        By default, as many as there are cores. The result does not depend on it.
+    progress
+        Whether to show progress bars. By default, only on a terminal.
+    cluster
+        A Dask client, a scheduler's address or "local", to count the words on its workers.
+    weights, temperature, by
+        Give some sources, or some values of the column `by`, more weight, as for `count_words`.
+    min_word_count, max_words
+        Leave rare words out, as for `count_words`.
+    memory, work_dir
+        The budget for counting, and a folder that lets it resume, as for `count_words`.
+    lines, encoding, delimiter, quoting, input_format, on_error
+        How to read files, as for `count_words`.
 
-    >>> train({"low": 5, "lower": 2, "newest": 6}, preset="words", merges=2).merges
+    Examples
+    --------
+    >>> tokenizer = fastbpe_nb.train({"low": 5, "lower": 2, "newest": 6}, preset="words", merges=2)
+    >>> tokenizer.merges
     [('w', 'e'), ('l', 'o')]
+    >>> tokenizer.tokenize("lowest")
+    ['lo', 'we', 's', 't']
     """
+    require_known_keywords(train, counting, CountingOptions)
     roles = {"bos_token": bos_token, "eos_token": eos_token, "pad_token": pad_token}
     options = TrainOptions(
         vocab_size=vocab_size,
@@ -91,18 +149,11 @@ def train(
         texts,
         preset=chosen,
         default_preset=Preset(DEFAULT_PRESETS[model]) if base is None else counting_steps(start),
-        weights=weights,
-        temperature=temperature,
-        min_word_count=min_word_count,
-        max_words=max_words,
-        by=by,
-        memory=memory,
-        work_dir=work_dir,
         column=column,
         threads=threads,
         progress=progress,
         cluster=cluster,
-        **reading,
+        **counting,
     )
     counted = CountedWords.of(words, counts)
     spec, history = train_fresh(chosen, counted, options) if base is None else extend(start, counted, options)

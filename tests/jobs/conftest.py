@@ -11,10 +11,10 @@ def gpt2(pretrained):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Make a few kilobytes of text span many chunks, parts, tasks and batches of counts."""
-    from fastbpe_nb._jobs.counting import sorted_counts as runs
+    from fastbpe_nb._jobs.counting import sorted_counts
     from fastbpe_nb._jobs.runner import options, tasks
 
     monkeypatch.setattr(options, "READ_BYTES", 2000)
     monkeypatch.setattr(tasks, "_SMALLEST", 1)
-    monkeypatch.setattr(runs, "_BATCH_WORDS", 100)
-    monkeypatch.setattr(runs, "_FAN_IN", 4)
+    monkeypatch.setattr(sorted_counts, "_BATCH_WORDS", 100)
+    monkeypatch.setattr(sorted_counts, "_FAN_IN", 4)

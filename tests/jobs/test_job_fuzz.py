@@ -1,5 +1,7 @@
 """Any file gives a result or a TokenizerError. FUZZ_ROUNDS=700 makes this a long run.
 
+Each test starts with a round that damages nothing, in which no error is allowed.
+
 A still longer one meets a Parquet footer on which pyarrow's `RowGroupMetaData.column` aborts the process.
 """
 
@@ -7,7 +9,7 @@ import json
 import os
 import random
 import shutil
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,7 +21,7 @@ from fastbpe_nb._cli.rows import id_rows
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("small_chunks")]
 
-ROUNDS = range(int(os.environ.get("FUZZ_ROUNDS", 12)))
+ROUNDS = range(1 + int(os.environ.get("FUZZ_ROUNDS", 12)))
 ROWS = lines_of_text(60)
 PIECES = [
     *(bytes([byte]) for byte in b'",;\t\r\n{}[]:\\ 0-.\0\x7f\x80\xff'),
@@ -58,11 +60,25 @@ def with_changed_value(value, draw):
     return changed
 
 
+class Round:
+    """Round 0 is the control: it changes nothing, and lets errors through."""
+
+    def __init__(self, number, folder):
+        self.control, self.draw, self.out = number == 0, random.Random(number), folder / "out"
+        self.may_be_refused = nullcontext() if self.control else suppress(TokenizerError)
+
+    def bytes(self, data):
+        return data if self.control else with_changed_bytes(data, self.draw)
+
+    def json(self, data):
+        return data if self.control else json.dumps(with_changed_value(json.loads(data), self.draw)).encode()
+
+
 def rounds(folder):
-    """Yield each round's random numbers and an output folder that is not there yet."""
+    """Each round has its own random numbers, and an output folder that is not there yet."""
     for number in ROUNDS:
         print("round", number)
-        yield random.Random(number), folder / "out"
+        yield Round(number, folder)
         shutil.rmtree(folder / "out", ignore_errors=True)
 
 
@@ -70,36 +86,38 @@ def rounds(folder):
 def test_damaged_corpora(name, tmp_path, tokenizer):
     columns = {"n": list(range(len(ROWS))), "text": ROWS, "kind": ["a", "b"] * 30, "tags": [[{"x": "y"}], None] * 30}
     data = write_rows(tmp_path / name, columns, row_group_size=25).read_bytes()
-    for draw, out in rounds(tmp_path):
-        (tmp_path / name).write_bytes(with_changed_bytes(data, draw))
-        options = {"lines": True, "on_error": draw.choice(["stop", "skip"]), "threads": 1}
-        with suppress(TokenizerError):
-            count_words(tmp_path / name, **options, **draw.choice([{}, {"by": "kind", "temperature": 2}]))
-        with suppress(TokenizerError):
-            evaluate(tokenizer, tmp_path / name, by=draw.choice([None, "kind"]), **options)
-        with suppress(TokenizerError):
-            result = tokenize_dataset(tmp_path / name, out, tokenizer, **options)
+    for damage in rounds(tmp_path):
+        (tmp_path / name).write_bytes(damage.bytes(data))
+        options = {"lines": True, "on_error": damage.draw.choice(["stop", "skip"]), "threads": 1}
+        by = None if name == "c.txt" else damage.draw.choice([None, "kind"])
+        with damage.may_be_refused:
+            count_words(tmp_path / name, **options, **({"by": by, "temperature": 2} if by else {}))
+        with damage.may_be_refused:
+            evaluate(tokenizer, tmp_path / name, by=by, **options)
+        with damage.may_be_refused:
+            result = tokenize_dataset(tmp_path / name, damage.out, tokenizer, **options)
             written = pa.concat_tables(pq.ParquetFile(path).read() for path in result.files)
             written.validate(full=True)
             assert len(written) == result.rows
+            assert result.rows == len(ROWS) or not damage.control
 
 
 @pytest.mark.parametrize("name", ["c.parquet", "c.arrow", "c.csv", "c.jsonl"])
 def test_damaged_count_tables(name, tmp_path):
     data = write_rows(tmp_path / name, count_words(texts=ROWS).to_pydict()).read_bytes()
-    for draw, _ in rounds(tmp_path):
-        (tmp_path / name).write_bytes(with_changed_bytes(data, draw))
-        with suppress(TokenizerError):
-            train(tmp_path / name, merges=3, on_error=draw.choice(["stop", "skip"]))
+    for damage in rounds(tmp_path):
+        (tmp_path / name).write_bytes(damage.bytes(data))
+        with damage.may_be_refused:
+            train(tmp_path / name, merges=3, on_error=damage.draw.choice(["stop", "skip"]))
 
 
 def test_damaged_records_of_a_preset(tmp_path):
     table = count_words(texts=ROWS[:3])
     ((key, mark),) = table.schema.metadata.items()
-    for draw, _ in rounds(tmp_path):
-        with suppress(TokenizerError):
+    for damage in rounds(tmp_path):
+        with damage.may_be_refused:
             train(
-                table.replace_schema_metadata({key: json.dumps(with_changed_value(json.loads(mark), draw))}), merges=3
+                table.replace_schema_metadata({key: damage.json(mark)}), merges=3
             )
 
 
@@ -115,17 +133,17 @@ def test_a_job_with_damaged_records_is_refused_or_ends_as_it_would_have(job, tmp
 
     expected = run(tmp_path / "whole")
     records = [(name, data) for name, data in contents(tmp_path / "whole").items() if data.startswith(b"{")]
-    for draw, out in rounds(tmp_path):
-        shutil.copytree(tmp_path / "whole", out)
-        name, data = draw.choice(sorted(records))
-        changed = json.dumps(with_changed_value(json.loads(data), draw)).encode()
-        (out / name).write_bytes(changed if draw.random() < 0.8 else with_changed_bytes(data, draw))
-        with suppress(TokenizerError):
-            assert run(out) == expected
+    for damage in rounds(tmp_path):
+        shutil.copytree(tmp_path / "whole", damage.out)
+        name, data = damage.draw.choice(sorted(records))
+        changed = damage.json(data)
+        (damage.out / name).write_bytes(changed if damage.draw.random() < 0.8 else damage.bytes(data))
+        with damage.may_be_refused:
+            assert run(damage.out) == expected
 
 
 @pytest.mark.parametrize("lines", [b"1 2 3\n\n[4, 50]\n", b'{"ids": [1, 2]}\n{"ids": []}\n'])
 def test_damaged_lines_of_ids(lines, tmp_path, tokenizer):
-    for draw, _ in rounds(tmp_path):
-        with suppress(TokenizerError):
-            tokenizer.decode_batch(id_rows(with_changed_bytes(lines, draw) + b"\n"))
+    for damage in rounds(tmp_path):
+        with damage.may_be_refused:
+            tokenizer.decode_batch(id_rows(damage.bytes(lines) + b"\n"))

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastbpe_nb._arrow.id_rows import IdRows
-from fastbpe_nb._jobs.counting import sorted_counts as runs
+from fastbpe_nb._jobs.counting import sorted_counts
 from fastbpe_nb._jobs.tokenizing.packing import packed
 from fastbpe_nb._kernels.corpus.delimited import ROW, STRAY_QUOTE, find_rows
 
@@ -21,10 +21,10 @@ COUNTS = st.dictionaries(WORD, st.integers(1, 2**60), max_size=12)
 @given(st.lists(COUNTS, max_size=5), st.integers(1, 4))
 def test_sorted_runs_add_up_as_counters_do(tables, batch):
     def stream(counts):
-        run = runs.sorted_run(pa.array(counts, pa.large_string()), np.array(list(counts.values()), np.int64))
-        return (runs.sliced(run, at, at + batch) for at in range(0, len(counts), batch))
+        ordered = sorted_counts.in_word_order(pa.array(counts, pa.large_string()), np.array(list(counts.values()), np.int64))
+        return (sorted_counts.sliced(ordered, at, at + batch) for at in range(0, len(counts), batch))
 
-    total = runs.to_arrow(runs.joined(runs.added(list(map(stream, tables)))))
+    total = sorted_counts.to_arrow(sorted_counts.joined(sorted_counts.added(list(map(stream, tables)))))
 
     expected = sorted(sum(map(Counter, tables), Counter()).items(), key=lambda item: item[0].encode())
     assert list(zip(*total.to_pydict().values(), strict=True)) == expected

@@ -13,6 +13,7 @@ import pytest
 from jobs.job_helpers import contents, ids_in, lines_of_text, with_bad_utf8, write_rows
 
 from fastbpe_nb import Dropout, TokenizerError, count_words, tokenize_dataset
+from fastbpe_nb._jobs.counting.tally import Counting
 from fastbpe_nb._jobs.tokenizing import dataset, shards
 
 ROWS = lines_of_text(900)
@@ -122,15 +123,27 @@ def test_a_disk_that_fills_up_loses_nothing(format, room, tmp_path, gpt2):
     assert contents(tmp_path / "out") == contents(tmp_path / "unbroken")
 
 
-def test_a_killed_count_resumes(tmp_path, small_chunks):
+def test_a_killed_count_resumes(tmp_path, small_chunks, monkeypatch):
     source = write_rows(tmp_path / "c.parquet", ROWS * 20, row_group_size=500)
-    expected = count_words(source)
-    child = in_child(lambda: count_words(source, work_dir=tmp_path / "work", memory="1MB"))
-    while child.is_alive() and not list(tmp_path.glob("work/counts-*")):
-        time.sleep(0.002)
-    child.kill()
-    exit_code(child)
-    assert count_words(source, work_dir=tmp_path / "work") == expected
+    expected, count, counted = count_words(source), Counting.__call__, []
+
+    def job(work_dir, kill_at=None):
+        def noting(self, parts, *rest):
+            if len(counted) == kill_at:
+                os.kill(os.getpid(), signal.SIGKILL)
+            counted.append(parts[0].first_row)
+            return count(self, parts, *rest)
+
+        counted.clear()
+        monkeypatch.setattr(Counting, "__call__", noting)
+        return count_words(source, work_dir=tmp_path / work_dir, memory="1MB", threads=1)
+
+    monkeypatch.setattr("fastbpe_nb._jobs.runner.running.default_task_size", lambda _: 100_000)
+    job("unbroken")
+    all_tasks = list(counted)
+    assert exit_code(in_child(lambda: job("work", kill_at=2))) == -signal.SIGKILL
+    assert job("work") == expected
+    assert counted == all_tasks[2:] != []
 
 
 def test_only_damaged_and_missing_shards_are_redone(tmp_path, gpt2):

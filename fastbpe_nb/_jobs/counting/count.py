@@ -1,31 +1,31 @@
 """Count the words of a corpus, for a count table or for training."""
 
 import logging
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pyarrow as pa
 
 from ..._arrow.parts import BadRow, require_text
-from ..._arrow.sources import open_source
-from ..._errors import TokenizerError, require_int, warn
+from ..._arrow.sources import Source, open_source
+from ..._errors import TokenizerError, require_int, require_known_keywords, warn
 from ..._kernels.corpus.sorted_counts import Counts
 from ..._kernels.jit import Int64s
 from ..._presets import Preset, as_preset
-from ..._progress import progress_bar
 from ..._storage.locations import File, locate
 from ..._threads import thread_count
+from ..._types import Cluster, PresetName, ReadingOptions, Sources, StrPath, Texts
 from ..runner.options import byte_count, reading_from, warn_of
-from ..runner.sharing import TaskMonitor
 from .count_columns import COUNT_TABLE
 from .count_lists import refuse_count_lists
 from .count_table import Steps, marked, recorded_preset, settle_preset, steps_of, write_counts
-from .sorted_counts import SCHEMA, Batches, added_in_passes, joined, read_run, taken, to_arrow
+from .count_tasks import tallied
+from .options import CountingOptions, counting_defaults
+from .sorted_counts import SCHEMA, Batches, added_in_passes, joined, taken, to_arrow
 from .tally import Counting, occurring_bytes
 from .weights import plan_weights, scaled
 
@@ -36,7 +36,7 @@ class _Default(str):
     """Tells the default preset, which gives way to a count table's, from one that the caller chose."""
 
 
-_BYTES = _Default("bytes")
+_BYTES = cast(PresetName, _Default("bytes"))
 
 
 @dataclass
@@ -52,54 +52,78 @@ class Counted:
 
 
 def count_words(
-    source: Any = None,
+    source: Sources | None = None,
     *,
-    texts: Any = None,
-    preset: str | Preset | None = _BYTES,
+    texts: Texts | None = None,
+    preset: PresetName | Preset | None = _BYTES,
     column: str = "text",
-    weights: Any = None,
-    temperature: float | None = None,
-    by: str | None = None,
-    min_word_count: int = 1,
-    max_words: int | None = None,
-    memory: int | str | None = None,
-    work_dir: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
-    cluster: Any = None,
-    **reading: Any,
+    cluster: Cluster | None = None,
+    **counting: Unpack[CountingOptions],
 ) -> pa.Table:
     """Return the distinct words of a corpus and their counts, sorted by the words' bytes.
 
-    The table records its preset, and `train` takes it in place of the corpus. Count tables among the sources add up.
-    Past `memory`, counts spill to disk. With `work_dir`, a job that was stopped resumes.
-    `reading` is `lines`, `encoding`, `delimiter`, `quoting`, `input_format` and `on_error`.
+    The table records its preset, and `train` takes it in place of the corpus. So you can read a corpus once, and
+    train on it many times.
 
-        >>> count_words(texts=["to be or not to be"], preset="words").to_pydict()
-        {'word': ['be', 'not', 'or', 'to'], 'count': [2, 1, 1, 2]}
+    Parameters
+    ----------
+    source
+        A path, a folder, a glob or a URI; Arrow data or a data frame; a `{word: count}` mapping; or a list of these.
+        Count tables among the sources add up.
+    texts
+        Python strings, in place of `source`.
+    preset
+        How text is normalized and split into words. A count table brings its own.
+    column
+        The column that holds the text.
+    threads
+        By default, as many as there are cores.
+    progress
+        Whether to show a progress bar. By default, only on a terminal.
+    cluster
+        A Dask client, a scheduler's address or "local", to count on its workers.
+    weights
+        Factors on the counts: a list with one for each source, or a mapping from sources or from values of `by`.
+    temperature
+        Derive the weights, so that each source's share follows its size to the power of 1 / temperature.
+    by
+        The column, such as the language, whose values `weights` or `temperature` apply to.
+    min_word_count
+        Leave out words that are rarer than this. The default is 1.
+    max_words
+        Keep only this many of the most frequent words.
+    memory
+        The budget for counting, such as "4GB". Past it, counts spill to disk. The default is 1 GiB a thread.
+    work_dir
+        A folder that keeps finished counts, so that the same call resumes after it was stopped.
+    lines
+        Read each line of a text file as a document. By default the whole file is one.
+    encoding
+        Of text, CSV and JSON Lines files. The default is UTF-8.
+    delimiter, quoting
+        For CSV and TSV: the character between fields ("tab" for a tab), and whether `"` quotes them.
+    input_format
+        The files' format, where their names do not tell it.
+    on_error
+        "stop" (the default) raises at a bad row. "skip" leaves such rows out, and warns of them.
+
+    Examples
+    --------
+    >>> fastbpe_nb.count_words(texts=["to be or not to be"], preset="words").to_pydict()
+    {'word': ['be', 'not', 'or', 'to'], 'count': [2, 1, 1, 2]}
     """
+    require_known_keywords(count_words, counting, CountingOptions)
+    asked = None if preset is _BYTES else preset
     with counted_words(
-        source,
-        texts,
-        preset=None if preset is _BYTES else preset,
-        column=column,
-        weights=weights,
-        temperature=temperature,
-        by=by,
-        min_word_count=min_word_count,
-        max_words=max_words,
-        memory=memory,
-        work_dir=work_dir,
-        threads=threads,
-        progress=progress,
-        cluster=cluster,
-        **reading,
+        source, texts, preset=asked, column=column, threads=threads, progress=progress, cluster=cluster, **counting
     ) as counted:
         assert isinstance(counted.preset, Preset)
         return pa.Table.from_batches([to_arrow(joined(counted.batches))], marked(SCHEMA, counted.preset))
 
 
-def count_to_file(source: Any, dest: Any, *, texts: Any = None, **options: Any) -> Counted:
+def count_to_file(source: Sources | None, dest: StrPath, *, texts: Texts | None = None, **options: Any) -> Counted:
     """Like `count_words`, but stream the table to a Parquet or Arrow file, so that it need not fit in memory."""
     target = File(**vars(locate(dest)))
     if target.format not in ("parquet", "arrow") or target.codec:
@@ -110,7 +134,7 @@ def count_to_file(source: Any, dest: Any, *, texts: Any = None, **options: Any) 
     return counted
 
 
-def training_words(source: Any, texts: Any, **options: Any) -> tuple[Any, pa.LargeStringArray, Int64s]:
+def training_words(source: Sources | None, texts: Texts | None, **options: Any) -> tuple[Any, pa.LargeStringArray, Int64s]:
     """Return the preset, the words sorted by their bytes, and their counts. The options are `counted_words`'s."""
     start = time.perf_counter()
     with counted_words(source, texts, **options) as counted:
@@ -125,73 +149,73 @@ def training_words(source: Any, texts: Any, **options: Any) -> tuple[Any, pa.Lar
 
 @contextmanager
 def counted_words(
-    source: Any,
-    texts: Any,
+    source: Sources | None,
+    texts: Texts | None,
     *,
     preset: str | Preset | None = None,
     default_preset: Preset | Steps = Preset(),  # noqa: B008
     column: str = "text",
-    weights: Any = None,
-    temperature: float | None = None,
-    by: str | None = None,
-    min_word_count: int | None = 1,
-    max_words: int | None = None,
-    memory: int | str | None = None,
-    work_dir: Any = None,
     threads: int | None = None,
     progress: bool | None = None,
-    cluster: Any = None,
+    cluster: Cluster | None = None,
     output: str | None = None,
-    **reading: Any,
+    **given: Unpack[CountingOptions],
 ) -> Iterator[Counted]:
     """Count a source. The batches may lie on disk, and can be read until the block ends."""
+    options = counting_defaults() | given
     threads = thread_count(threads)
-    min_word_count = require_int("min_word_count", 1 if min_word_count is None else min_word_count)
-    max_words = None if max_words is None else require_int("max_words", max_words, 1)
-    budget = MEMORY_PER_THREAD if memory is None else byte_count("memory", memory) // (1 if cluster else threads)
+    min_word_count = 1 if options["min_word_count"] is None else require_int("min_word_count", options["min_word_count"])
+    max_words = None if options["max_words"] is None else require_int("max_words", options["max_words"], 1)
+    budget = _memory_per_thread(options["memory"], 1 if cluster else threads)
+    work_dir = None if options["work_dir"] is None else locate(options["work_dir"])
     asked = None if preset is None else as_preset(preset)
-    how = reading_from(column, reading, stand_in=COUNT_TABLE)
-    opened = open_source(source, texts, how, None if work_dir is None else locate(work_dir))
+    how = reading_from(column, {name: options[name] for name in ReadingOptions.__annotations__}, counts=True)
+
+    opened = open_source(source, texts, how, work_dir)
     if any(file.name == output for file in opened.files):
         raise TokenizerError(f"{output} is one of the inputs. Write the counts to another file.")
     refuse_count_lists(opened)
-    recorded: dict[Preset, str] = {}
-    for schema, name in opened.schemas():
-        if not how.takes_stand_in(schema.names):
-            require_text(schema, how, name)
-        elif found := recorded_preset(schema, name):
-            recorded.setdefault(found, name)
-    chosen = settle_preset(asked, default_preset, recorded)
-    counting = Counting(opened.reading, steps_of(chosen), plan_weights(opened, weights, temperature, by), budget)
-    if opened.size is not None and opened.size < opened.reading.chunk_bytes and not any(f.codec for f in opened.files):
-        threads = 1
+    chosen = settle_preset(asked, default_preset, _recorded_presets(opened))
+    weights = plan_weights(opened, options["weights"], options["temperature"], options["by"])
+    counting = Counting(opened.reading, steps_of(chosen), weights, budget)
 
-    with ExitStack() as stack:
-        scratch = locate(stack.enter_context(tempfile.TemporaryDirectory(prefix="fastbpe_nb-")))
-        with progress_bar(progress, "Counting", total=opened.size, unit="B") as advance:
-            if work_dir is None and cluster is None:
-                tally = counting(opened.parts(), scratch, threads, TaskMonitor(advance))
-            else:
-                from .count_tasks import count_in_tasks
-
-                job = count_in_tasks(counting, opened, scratch, work_dir, cluster, threads, advance)
-                tally, scratch = stack.enter_context(job)
+    with tallied(counting, opened, work_dir, cluster, 1 if _is_tiny(opened) else threads, progress) as (tally, scratch):
         tally.bad_rows.sort()
         warn_of(tally.bad_rows)
-        factors = counting.mixing.factors(tally.sizes)
-        groups = [
-            scaled(added_in_passes(list(map(read_run, tally.runs.pop(group))), scratch), factors[group])
-            for group in sorted(tally.runs)
-        ]
+        factors = weights.factors(tally.sizes)
+        groups = [scaled(tally.added_up(group, scratch), factors[group]) for group in sorted(tally.counts)]
         counted = Counted(chosen, iter(()), tally.rows, tally.text_bytes, tally.bad_rows, opened.files)
-        counted.batches = _bounded(_totalled(added_in_passes(groups, scratch), counted), min_word_count, max_words)
+        all_words = _totalled(added_in_passes(groups, scratch), counted)
+        counted.batches = _bounded(all_words, min_word_count, max_words)
         yield counted
+
+
+def _memory_per_thread(memory: int | str | None, threads: int) -> int:
+    return MEMORY_PER_THREAD if memory is None else byte_count("memory", memory) // threads
+
+
+def _recorded_presets(source: Source) -> dict[Preset, str]:
+    """Check each input's columns. Return the presets of the count tables, each with the name of one that has it."""
+    recorded: dict[Preset, str] = {}
+    for schema, name in source.schemas():
+        if not source.reading.takes_stand_in(schema.names):
+            require_text(schema, source.reading, name)
+        elif found := recorded_preset(schema, name):
+            recorded.setdefault(found, name)
+    return recorded
+
+
+def _is_tiny(source: Source) -> bool:
+    """The size of a compressed file's text is only a guess."""
+    compressed = any(file.codec for file in source.files)
+    return source.size is not None and source.size < source.reading.chunk_bytes and not compressed
 
 
 def _totalled(batches: Batches, counted: Counted) -> Batches:
     for batch in batches:
         counted.distinct += len(batch.counts)
-        counted.words += int((batch.counts >> 32).sum()) * 2**32 + int((batch.counts & 0xFFFFFFFF).sum())
+        high, low = batch.counts >> 32, batch.counts & 0xFFFFFFFF  # Neither half's sum overflows.
+        counted.words += (int(high.sum()) << 32) + int(low.sum())
         yield batch
     if not counted.distinct:
         names = ", ".join(file.name for file in counted.inputs[:3]) or "the source"
@@ -235,5 +259,6 @@ def _most_frequent(counts: Counts, words: int) -> Counts:
         return counts
     lowest = np.partition(counts.counts, -words)[-words]
     chosen = counts.counts > lowest
-    chosen[np.flatnonzero(counts.counts == lowest)[: words - np.count_nonzero(chosen)]] = True
+    tied = np.flatnonzero(counts.counts == lowest)
+    chosen[tied[: words - np.count_nonzero(chosen)]] = True
     return taken(counts, np.flatnonzero(chosen))

@@ -1,4 +1,4 @@
-"""Runs: word counts sorted by their bytes, in memory or on disk, added up a batch at a time."""
+"""Word counts sorted by the words' bytes, in memory or on disk, added up a batch at a time."""
 
 import uuid
 from collections.abc import Iterable, Iterator
@@ -16,10 +16,12 @@ from ..._storage.locations import Location
 from ..._storage.store import draft, publish, remove
 from ..._text.counter import sort_words
 
-Run = Counts | Location
+SortedCounts = Counts | Location
+"""In memory, or in a file of Arrow batches."""
 Batches = Iterator[Counts]
 
 SCHEMA = pa.schema([("word", pa.large_string()), ("count", pa.int64())])
+SUFFIX = ".run"
 _BATCH_WORDS = 1 << 15
 _FAN_IN = 32
 
@@ -57,7 +59,7 @@ def to_arrow(counts: Counts) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
 
 
-def sorted_run(words: pa.LargeStringArray, counts: Int64s) -> Counts:
+def in_word_order(words: pa.LargeStringArray, counts: Int64s) -> Counts:
     return taken(from_arrow(words, counts), sort_words(words))
 
 
@@ -76,26 +78,26 @@ def joined(batches: Iterable[Counts]) -> Counts:
     return out
 
 
-def read_run(run: Run) -> Batches:
-    if isinstance(run, Counts):
-        yield from (sliced(run, at, at + _BATCH_WORDS) for at in range(0, len(run.counts), _BATCH_WORDS))
+def batches_of(counts: SortedCounts) -> Batches:
+    if isinstance(counts, Counts):
+        yield from (sliced(counts, at, at + _BATCH_WORDS) for at in range(0, len(counts.counts), _BATCH_WORDS))
         return
-    with run.filesystem.open_input_stream(run.path) as stream:
+    with counts.filesystem.open_input_stream(counts.path) as stream:
         for batch in pa.ipc.open_stream(stream):
             batch.validate(full=True)
             yield from_arrow(batch["word"], np.frombuffer(batch["count"].buffers()[1], np.int64, len(batch)))
 
 
-def write_run(batches: Iterable[Counts], path: Path) -> None:
+def write_batches(batches: Iterable[Counts], path: Path) -> None:
     with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, SCHEMA) as writer:
         for batch in batches:
             writer.write(to_arrow(batch))
 
 
 def spill(batches: Iterable[Counts], scratch: Location) -> Location:
-    target = scratch / f"{uuid.uuid4().hex}.run"
+    target = scratch / f"{uuid.uuid4().hex}{SUFFIX}"
     with draft(scratch) as path:
-        write_run(batches, path)
+        write_batches(batches, path)
         publish(path, target, durable=False)
     return target
 
@@ -118,7 +120,7 @@ def _merged(left: Batches, right: Batches) -> Batches:
         out = sliced(out, 0, written)
         if written and out.counts.min() < 0:
             raise TokenizerError("A word's count does not fit 64 bits. Scale the counts or the weights down.")
-        yield from read_run(out)
+        yield from batches_of(out)
         a, b = rest(a, from_a, left), rest(b, from_b, right)
     for batch, stream in ((a, left), (b, right)):
         if batch is not None:
@@ -132,7 +134,7 @@ def added_in_passes(streams: list[Batches], scratch: Location) -> Batches:
     while len(streams) > _FAN_IN:
         earlier = made
         made = [spill(added(streams[at : at + _FAN_IN]), scratch) for at in range(0, len(streams), _FAN_IN)]
-        streams = list(map(read_run, made))
-        for run in earlier:
-            remove(run)
+        streams = list(map(batches_of, made))
+        for file in earlier:
+            remove(file)
     return added(streams)

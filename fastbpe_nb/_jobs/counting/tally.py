@@ -9,37 +9,43 @@ import numpy as np
 from ..._arrow.buffers import number_array, text_buffers
 from ..._arrow.parts import BadRow, Chunk, Part, Rows, text_bytes
 from ..._arrow.reading import Reading
-from ..._errors import TokenizerError
 from ..._kernels.corpus.sorted_counts import Counts
 from ..._storage.locations import Location
 from ..._text.counter import WordCounter
 from ..._text.cuts import safe_cut
-from ..runner.sharing import TaskMonitor, on_threads
+from ..._threads import unordered_map
+from ..runner.groups import require_few
+from ..runner.sharing import add_up_rows
+from ..runner.tasks import TaskMonitor
 from .count_columns import COUNT, WORD
 from .count_table import Steps, checked_counts
-from .sorted_counts import Run, read_run, sorted_run, spill
-from .weights import MAX_GROUPS, GroupWeights
+from .sorted_counts import Batches, SortedCounts, added_in_passes, batches_of, in_word_order, spill
+from .weights import GroupWeights
 
 _SORTING_OVERHEAD = 3  # a table's bytes, against the peak while it grows or is sorted
 
 
 @dataclass
 class Tally:
-    runs: dict[str, list[Run]] = field(default_factory=dict)  # by group
+    counts: dict[str, list[SortedCounts]] = field(default_factory=dict)  # by group, still to be added up
     sizes: dict[str, int] = field(default_factory=dict)  # each group's bytes of words, repeats included
     rows: int = 0
     text_bytes: int = 0
     bad_rows: list[BadRow] = field(default_factory=list)
 
     def add(self, other: "Tally") -> "Tally":
-        for group, runs in other.runs.items():
-            self.runs.setdefault(group, []).extend(runs)
+        for group, counts in other.counts.items():
+            self.counts.setdefault(group, []).extend(counts)
             self.sizes[group] = self.sizes.get(group, 0) + other.sizes[group]
         self.rows += other.rows
         self.text_bytes += other.text_bytes
         self.bad_rows += other.bad_rows
-        _require_few(len(self.runs))
+        require_few(len(self.counts))
         return self
+
+    def added_up(self, group: str, scratch: Location) -> Batches:
+        """Take a group's counts out, as one sorted stream."""
+        return added_in_passes(list(map(batches_of, self.counts.pop(group))), scratch)
 
 
 def total(tallies: Iterable[Tally]) -> Tally:
@@ -52,12 +58,11 @@ def total(tallies: Iterable[Tally]) -> Tally:
 def occurring_bytes(counts: Counts) -> int:
     """The sum of length times count, exactly: it must not depend on how the words were shared out."""
     lengths = np.diff(counts.offsets)
-    return sum(int(lengths @ (counts.counts >> shift & 0x1FFFFF)) << shift for shift in (0, 21, 42))
-
-
-def _require_few(groups: int) -> None:
-    if groups > MAX_GROUPS:
-        raise TokenizerError(f"There are over {MAX_GROUPS:,} groups to weigh. Use a column with fewer values as by=.")
+    total_bytes = 0
+    for shift in (0, 21, 42):  # 21 bits of the counts at a time, so that no sum overflows
+        digits = (counts.counts >> shift) & 0x1FFFFF
+        total_bytes += int(lengths @ digits) << shift
+    return total_bytes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,18 +73,26 @@ class _CountTablePart(Part):
         return self.inner.chunks(replace(reading, column=WORD, others=(COUNT, *(reading.others or ()))))
 
 
+@dataclass
+class _ThreadCounts:
+    counters: dict[str, WordCounter] = field(default_factory=dict)  # by group
+    tally: Tally = field(default_factory=Tally)  # what has left the counters
+
+
 @dataclass(frozen=True)
 class Counting:
     reading: Reading
     steps: Steps
-    mixing: GroupWeights
+    weights: GroupWeights
     memory: int  # a thread
 
-    def __call__(self, parts: Iterable[Part], scratch: Location, threads: int, watch: TaskMonitor) -> Tally:
+    def __call__(self, parts: Iterable[Part], scratch: Location, threads: int, monitor: TaskMonitor) -> Tally:
         # A file that is skipped for a bad byte must be skipped whole, so it cannot come in pieces.
         cut = partial(safe_cut, *self.steps) if self.reading.on_error == "stop" else None
-        reading = replace(self.reading, cut=cut, others=(self.mixing.by,) if self.mixing.by else ())
-        return total(on_threads(partial(self._count, scratch), map(self._marked, parts), reading, threads, watch))
+        reading = replace(self.reading, cut=cut, others=(self.weights.by,) if self.weights.by else ())
+        count = partial(self._count, scratch)
+        shares = add_up_rows(_ThreadCounts, count, map(self._marked, parts), reading, threads, monitor)
+        return total(unordered_map(self._sorted, shares, len(shares), monitor.stop))
 
     def _marked(self, part: Part) -> Part:
         if not self.reading.takes_stand_in(part.schema.names):
@@ -88,29 +101,31 @@ class Counting:
             file=part.file, size=part.size, schema=part.schema, typed=part.typed, origin=part.origin, inner=part
         )
 
-    def _count(self, scratch: Location, chunks: Iterable[tuple[Part, Rows]]) -> Tally:
-        tally = Tally()
-        counters: dict[str, WordCounter] = {}
-        for part, rows in chunks:
-            self._add(part, rows, counters)
-            tally.add(Tally({}, {}, len(rows.text) - len(rows.refused), text_bytes(rows.text), rows.bad))
-            while sum(counter.nbytes for counter in counters.values()) * _SORTING_OVERHEAD > self.memory:
-                fullest = max(counters, key=lambda group: counters[group].nbytes)
-                tally.add(self._emptied(fullest, counters.pop(fullest), scratch))
-        while counters:
-            tally.add(self._emptied(*counters.popitem(), None))
-        return tally
+    def _count(self, scratch: Location, share: _ThreadCounts, part: Part, rows: Rows) -> None:
+        counters, tally = share.counters, share.tally
+        self._add(part, rows, counters)
+        tally.rows += len(rows.text) - len(rows.refused)
+        tally.text_bytes += text_bytes(rows.text)
+        tally.bad_rows += rows.bad
+        while sum(counter.nbytes for counter in counters.values()) * _SORTING_OVERHEAD > self.memory:
+            fullest = max(counters, key=lambda group: counters[group].nbytes)
+            tally.add(self._emptied(fullest, counters.pop(fullest), scratch))
+
+    def _sorted(self, share: _ThreadCounts) -> Tally:
+        while share.counters:
+            share.tally.add(self._emptied(*share.counters.popitem(), None))
+        return share.tally
 
     def _add(self, part: Part, rows: Rows, counters: dict[str, WordCounter]) -> None:
         counted = isinstance(part, _CountTablePart)
         counts = rows.attempt(checked_counts, self.reading) if counted else np.empty(0, np.int64)
-        groups = list(self.mixing.split(part, rows)) if len(rows.text) else []
+        groups = list(self.weights.split(part, rows)) if len(rows.text) else []
         # Find the bad rows before any row is counted, unless the first one ends the job.
         if counted or self.reading.on_error == "skip" or len(groups) > 1:
             rows.attempt(lambda some: text_buffers(some.text), self.reading)
             if counted:
                 counts[rows.refused] = 0
-        _require_few(len(groups))
+        require_few(len(groups))
         for group, positions in groups:
             counter = counters.get(group)
             if counter is None:
@@ -125,9 +140,9 @@ class Counting:
                 counter.add(rows.text.take(number_array(positions)))
 
     def _emptied(self, group: str, counter: WordCounter, scratch: Location | None) -> Tally:
-        run = sorted_run(*counter.take())
-        size = occurring_bytes(run) if self.mixing.temperature else 0
-        return Tally({group: [spill(read_run(run), scratch) if scratch else run]}, {group: size})
+        counts = in_word_order(*counter.take())
+        size = occurring_bytes(counts) if self.weights.temperature else 0
+        return Tally({group: [spill(batches_of(counts), scratch) if scratch else counts]}, {group: size})
 
 
 def _add_text(counter: WordCounter, rows: Rows) -> None:

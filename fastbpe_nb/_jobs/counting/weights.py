@@ -8,17 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from ..._arrow.columns import coded, column_names, missing_column
 from ..._arrow.parts import Part, Rows
 from ..._arrow.sources import Source
 from ..._errors import TokenizerError
 from ..._kernels.corpus.sorted_counts import Counts
 from ..._storage.locations import find_files
+from ..runner.groups import group_rows
 from .sorted_counts import Batches
 
-MAX_GROUPS = 10_000
+_LARGEST_LOG = 700  # of a float
 _OTHERS = ""  # the group of all text that has no weight
 
 
@@ -35,23 +34,19 @@ class GroupWeights:
         """Yield each group with the positions of its rows, or with None if it has them all."""
         if self.by is None:
             whole = self.group_of.get(part.origin, _OTHERS)
-            labels, codes = [self.group_of.get(name, whole) for name in rows.names or [rows.name]], slice(None)
+            labels = [self.group_of.get(name, whole) for name in rows.names or [rows.name]]
+            codes = np.arange(len(labels))
         else:
-            labels, codes = self._labelled(self.by, part, rows)
+            values, codes = group_rows(self.by, part, rows)
+            labels = [label if self.temperature or label in self.weights else _OTHERS for label in map(_label, values)]
         if len(set(labels)) == 1:
             yield labels[0], None
             return
         groups, group_of_label = np.unique(np.array(labels, object), return_inverse=True)
         group_of_row = group_of_label[codes]
         order = np.argsort(group_of_row, kind="stable")
-        yield from zip(groups, np.split(order, np.cumsum(np.bincount(group_of_row))[:-1]), strict=True)
-
-    def _labelled(self, by: str, part: Part, rows: Rows) -> tuple[list[str], Any]:
-        """Return the group of each distinct value, and which of the values each row has."""
-        if by not in rows.others and part.typed:
-            raise missing_column(by, column_names(part.schema), rows.name, "Name the right one with by=.")
-        values, codes = coded(rows.others.get(by, pa.nulls(len(rows.text), pa.string())), by)
-        return [label if self.temperature or label in self.weights else _OTHERS for label in map(_label, values)], codes
+        group_ends = np.cumsum(np.bincount(group_of_row))
+        yield from zip(groups, np.split(order, group_ends[:-1]), strict=True)
 
     def factors(self, sizes: dict[str, int]) -> dict[str, float]:
         """`sizes` are bytes of text. Under a temperature no factor is below 1, since rounding distorts those."""
@@ -61,9 +56,10 @@ class GroupWeights:
             return {group: self.weights.get(group, 1.0) for group in sizes}
         if list(sizes) == [_label(None)]:
             raise TokenizerError(f"No row has a value in {self.by!r}. Name the right column with by=.")
-        logs = {group: math.log(size) * (1 / self.temperature - 1) for group, size in sizes.items() if size}
+        exponent = 1 / self.temperature - 1
+        logs = {group: math.log(size) * exponent for group, size in sizes.items() if size}
         lowest = min(logs.values(), default=0.0)
-        return {group: math.exp(min(logs.get(group, lowest) - lowest, 700)) for group in sizes}
+        return {group: math.exp(min(logs.get(group, lowest) - lowest, _LARGEST_LOG)) for group in sizes}
 
 
 def _label(value: Any) -> str:

@@ -3,51 +3,86 @@
 import os
 import secrets
 from collections.abc import Mapping
-from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 
 from ..._arrow.sources import open_source
-from ..._errors import TokenizerError, import_extra, require_choice
+from ..._errors import TokenizerError, import_extra, require_choice, require_known_keywords
 from ..._models.sampling import Sampling
 from ..._progress import progress_bar
 from ..._report.comparison import COLUMNS, PARITY_UNITS, Measured, comparison_table, reference_group
 from ..._report.metrics import checked_number
 from ..._threads import thread_count
 from ..._tokenizer import Tokenizer, encoder_of
+from ..._types import Cluster, ParityUnit, ReadingOptions, Sources, StrPath, Texts
 from ..runner.options import reading_from, warn_of
-from ..runner.sharing import TaskMonitor
-from ..runner.tasks import Task, default_task_size, plan_tasks, runner
+from ..runner.running import reduce_source
 from .measuring import Measuring, number_rows, total
 
 
 def evaluate(
     tokenizers: Tokenizer | Mapping[str, Tokenizer],
-    source: Any = None,
+    source: Sources | None = None,
     *,
-    texts: Any = None,
+    texts: Texts | None = None,
     column: str = "text",
     by: str | None = None,
-    reference: Any = None,
-    parity_per: str = "document",
+    reference: object = None,
+    parity_per: ParityUnit = "document",
     power: float = 3.0,
     sampling: Sampling | None = None,
     seed: int | None = None,
-    report: str | os.PathLike[str] | None = None,
+    report: StrPath | None = None,
     sample: str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
-    cluster: Any = None,
-    **reading: Any,
+    cluster: Cluster | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> pa.Table:
     """Return a row of metrics for each tokenizer and each value of the column `by`. No special tokens are added.
 
-    `parity` is a group's tokens per `parity_per` against those of the group `reference`. `power` is Rényi's order.
-    `report` names an HTML page to write as well. It shows `sample`, or else a few lines of the corpus, split.
-    `reading` is `lines`, `encoding`, `delimiter`, `quoting`, `input_format` and `on_error`.
+    Parameters
+    ----------
+    tokenizers
+        One tokenizer, which is named "tokenizer", or several by name. The corpus is read once for all of them.
+    source
+        A path, a folder, a glob or a URI; Arrow data or a data frame; or a list of these.
+    texts
+        Python strings, in place of `source`.
+    column
+        The column that holds the text.
+    by
+        The column, such as the language, whose values are the groups to measure.
+    reference
+        The group that `parity` compares the others with. By default English, or else the largest.
+    parity_per
+        What `parity` counts tokens per. "document" suits parallel text.
+    power
+        The order of Rényi's entropy, from 0 to infinity.
+    sampling, seed
+        Measure sampled splits, such as `Dropout(0.1)`: those that `encode_batch` draws from this seed.
+    report
+        The path of an HTML page to write as well. It needs the `plot` extra.
+    sample
+        The text that the page shows split into tokens. By default, a few lines of the corpus.
+    threads
+        By default, as many as there are cores.
+    progress
+        Whether to show a progress bar. By default, only on a terminal.
+    cluster
+        A Dask client, a scheduler's address or "local", to measure on its workers.
+    lines, encoding, delimiter, quoting, input_format, on_error
+        How to read files, as for `count_words`.
+
+    Examples
+    --------
+    >>> tokenizer = fastbpe_nb.train(texts=["low lower"], preset="words", merges=2)
+    >>> fastbpe_nb.evaluate(tokenizer, texts=["low lower"]).select(["words", "tokens", "fertility"]).to_pylist()
+    [{'words': 2, 'tokens': 4, 'fertility': 2.0}]
     """
+    require_known_keywords(evaluate, reading, ReadingOptions)
     power = checked_number("power", power)
     require_choice("parity_per", parity_per, PARITY_UNITS)
     if by is not None and (not isinstance(by, str) or by in ("tokenizer", *COLUMNS)):
@@ -58,16 +93,18 @@ def evaluate(
         raise TokenizerError("sample is a string to show on the page that report= names. Give both.")
     if report is not None:
         _require_page(report)
-    options: dict[str, Any] = {"column": column, "by": by, "sampling": sampling, "seed": seed, "threads": threads}
-    excerpts = report is not None and sample is None
     measured = measure(
         tokenizers,
         source,
         texts=texts,
-        with_excerpts=excerpts,
+        column=column,
+        by=by,
+        sampling=sampling,
+        seed=seed,
+        with_excerpts=report is not None and sample is None,
+        threads=threads,
         progress=progress,
         cluster=cluster,
-        **options,
         **reading,
     )
     table = comparison_table(
@@ -88,19 +125,19 @@ def _require_page(report: Any) -> None:
 
 
 def measure(
-    tokenizers: Any,
-    source: Any,
+    tokenizers: Tokenizer | Mapping[str, Tokenizer],
+    source: Sources | None,
     *,
-    texts: Any = None,
+    texts: Texts | None = None,
     column: str = "text",
-    by: Any = None,
-    sampling: Any = None,
-    seed: Any = None,
+    by: str | None = None,
+    sampling: Sampling | None = None,
+    seed: int | None = None,
     with_excerpts: bool = False,
-    threads: Any = None,
+    threads: int | None = None,
     progress: bool | None = None,
-    cluster: Any = None,
-    **reading: Any,
+    cluster: Cluster | None = None,
+    **reading: Unpack[ReadingOptions],
 ) -> Measured:
     named, threads = _named(tokenizers), thread_count(threads)
     seed = secrets.randbits(63) if seed is None else seed
@@ -109,19 +146,12 @@ def measure(
             encoder_of(tokenizer).options(False, sampling, seed)
         except TokenizerError as error:
             raise TokenizerError(f"{name}: {error}" if len(named) > 1 else str(error)) from None
-    opened = open_source(
-        source, texts, reading_from(column, reading, others=() if by is None else (by,))
-    ).require_text()
+    how = reading_from(column, reading, others=() if by is None else (by,))
+    opened = open_source(source, texts, how).require_text()
     measuring = Measuring(named, opened.reading, by, sampling, seed, number_rows(opened), with_excerpts)
     with progress_bar(progress, "Evaluating", total=opened.size, unit="B") as advance:
-        if cluster is None:
-            shares = [measuring.run(opened.parts(), threads, TaskMonitor(advance))]
-        else:
-            with runner(cluster, threads) as workers:
-                # The empty task gives an empty corpus its totals.
-                tasks = chain(plan_tasks(opened, default_task_size(opened)), [Task(-1, (), 0)])
-                shares = workers.reduce(measuring, tasks, advance, total)
-    totals = total(shares)
+        shares = reduce_source(measuring, total, opened, cluster, threads, advance)
+    totals = total(shares) if shares else measuring.no_totals()
     warn_of(sorted(totals.bad_rows))
     return measuring.result(totals)
 

@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..._arrow.buffers import CHUNK_BYTES, text_buffers, text_chunks, valid_rows
-from ..._arrow.columns import coded, column_names, missing_column
 from ..._arrow.id_rows import IdRows
 from ..._arrow.parts import BadRow, Part, Rows, require_text
 from ..._arrow.reading import Reading
 from ..._arrow.sources import Source
 from ..._encoding import batch
-from ..._errors import RowError, TokenizerError
+from ..._errors import RowError
 from ..._kernels.corpus.text_sizes import add_text_sizes
 from ..._kernels.jit import Int64s
 from ..._models.sampling import Sampling
@@ -24,9 +23,9 @@ from ..._report.comparison import Measured, Sizes, arrow_column
 from ..._report.histograms import Histograms
 from ..._text.segments import Segments
 from ..._tokenizer import Tokenizer, encoder_of
-from ..counting.weights import MAX_GROUPS
-from ..runner.sharing import TaskMonitor, on_threads
-from ..runner.tasks import Task
+from ..runner.groups import MAX_GROUPS, group_rows, require_few
+from ..runner.sharing import add_up_rows
+from ..runner.tasks import Task, TaskMonitor
 
 _EXCERPT_BYTES = 1200
 _MOST_ROWS = 1 << 36
@@ -50,8 +49,7 @@ class Totals:
         numbers = np.empty(len(values), np.int64)
         for k, value in enumerate(values):
             numbers[k] = self._numbers.setdefault(None if value is None else str(value), len(self.values))
-            if numbers[k] == MAX_GROUPS:
-                raise TokenizerError(f"There are over {MAX_GROUPS:,} groups. Use a column with fewer values as by=.")
+            require_few(len(self._numbers))
             if numbers[k] == len(self.values):
                 self.values.append(value)
         return numbers
@@ -101,11 +99,12 @@ class Measuring:
     first_rows: Mapping[tuple[str, int], int]  # from `number_rows`
     with_excerpts: bool
 
-    def __call__(self, task: Task, threads: int, watch: TaskMonitor) -> Totals:
-        return self.run(task.parts, threads, watch)
+    def __call__(self, task: Task, threads: int, monitor: TaskMonitor) -> Totals:
+        measure = partial(self._measure, threads)
+        return total(add_up_rows(self.no_totals, measure, task.parts, self.reading, threads, monitor))
 
-    def run(self, parts: Iterable[Part], threads: int, watch: TaskMonitor) -> Totals:
-        return total(on_threads(partial(self._measure, threads), parts, self.reading, threads, watch))
+    def no_totals(self) -> Totals:
+        return Totals(self.tokenizers.values())
 
     def result(self, totals: Totals) -> Measured:
         """Sort the groups, the null one last."""
@@ -114,7 +113,7 @@ class Measuring:
         values, kinds = totals.values, totals.kinds - {type(None)}
         if len(kinds) > 1:  # as when a CSV file and a Parquet file hold the same years
             values = [value if value is None else str(value) for value in values]
-        order = sorted(range(len(values)), key=lambda g: (values[g] is None, values[g] != values[g], values[g]))
+        order = sorted(range(len(values)), key=lambda g: _place_in_order(values[g]))
         values = [values[g] for g in order]
         histograms = [each.by_group(len(values)) for each in totals.histograms]
         return Measured(
@@ -126,13 +125,10 @@ class Measuring:
             [totals.excerpts.get(g, (0, ""))[1] for g in order],
         )
 
-    def _measure(self, threads: int, chunks: Iterable[tuple[Part, Rows]]) -> Totals:
-        totals = Totals(self.tokenizers.values())
-        for part, rows in chunks:
-            if len(rows.text):
-                self._add(totals, part, rows, threads)
-            totals.bad_rows += rows.bad
-        return totals
+    def _measure(self, threads: int, totals: Totals, part: Part, rows: Rows) -> None:
+        if len(rows.text):
+            self._add(totals, part, rows, threads)
+        totals.bad_rows += rows.bad
 
     def _add(self, totals: Totals, part: Part, rows: Rows, threads: int) -> None:
         require_text(pa.schema({self.reading.column: rows.text.type}), self.reading, rows.name)
@@ -142,7 +138,8 @@ class Measuring:
         chunks = rows.attempt(partial(self._encode, first_row, threads), self.reading)
         if len(rows.refused) == len(rows.text):
             return
-        groups = self._groups(totals, part, rows)
+        values, codes = group_rows(self.by, part, rows, in_every_file=True)
+        groups = totals.numbers(values)[codes]
         for low, text, encodings in chunks:
             own = groups[low : low + len(text.offsets) - 1]
             add_text_sizes(text.text, text.offsets, own, totals.text_sizes)
@@ -153,19 +150,6 @@ class Measuring:
         valid = valid_rows(rows.text)
         documents = np.bincount(groups if valid is None else groups[valid])
         totals.documents[: len(documents)] += documents
-
-    def _groups(self, totals: Totals, part: Part, rows: Rows) -> Int64s:
-        if self.by not in rows.others:
-            # Past its start, a JSON Lines file may have a stretch of rows that leave the key out.
-            if self.by is None or (not part.typed and (part.start or rows.place(0))):
-                return totals.numbers([None]).repeat(len(rows.text))
-            raise missing_column(self.by, column_names(part.schema), rows.name, "Name the right one with by=.")
-        distinct, codes = coded(rows.others[self.by], self.by)
-        # A blank line or a skipped row starts no group. It has no text, so any other group can have it.
-        present = np.flatnonzero(np.bincount(np.delete(codes, rows.refused)))
-        numbers = np.zeros(len(distinct), np.int64)
-        numbers[present] = totals.numbers([distinct[code] for code in present])
-        return numbers[codes]
 
     def _encode(self, first_row: int, threads: int, rows: Rows) -> list[tuple[int, Segments, list[IdRows]]]:
         results = []
@@ -188,10 +172,16 @@ class Measuring:
         return encoder.encode_text(text, options, first_row)
 
 
+def _place_in_order(value: Any) -> tuple[bool, bool, Any]:
+    is_nan = value != value
+    return value is None, is_nan, value
+
+
 def _group_column(values: list[Any]) -> pa.Array:
     if all(isinstance(value, str | None) for value in values):
         return arrow_column(values, pa.string())
-    return pa.array(values, pa.uint64() if any(isinstance(value, int) and value >= 2**63 for value in values) else None)
+    past_int64 = any(isinstance(value, int) and value >= 2**63 for value in values)
+    return pa.array(values, pa.uint64() if past_int64 else None)
 
 
 def _keep_excerpts(totals: Totals, text: Segments, groups: Int64s, first_row: int) -> None:

@@ -3,7 +3,7 @@
 import logging
 import pickle
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
@@ -13,8 +13,7 @@ from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_wo
 
 from ..._errors import TokenizerError
 from ..._progress import Advance
-from .sharing import TaskMonitor
-from .tasks import Result, Task, Work
+from .tasks import Combine, Result, Task, TaskMonitor, Work
 
 _RETRIES = 2
 _FAN_IN = 8
@@ -28,15 +27,15 @@ class _Job(WorkerPlugin):
         self._pickled = pickle.dumps(work)
 
     def setup(self, worker: Any) -> None:
-        self.work, self.watch = pickle.loads(self._pickled), TaskMonitor()
+        self.work, self.monitor = pickle.loads(self._pickled), TaskMonitor()
 
     def teardown(self, worker: Any) -> None:
-        self.watch.stop.set()
+        self.monitor.stop.set()
 
 
 def run_task(job: str, task: Task) -> Any:
     plugin = get_worker().plugins[job]
-    return plugin.work(task, 1, plugin.watch)
+    return plugin.work(task, 1, plugin.monitor)
 
 
 @contextmanager
@@ -47,7 +46,8 @@ def connected(cluster: Any, threads: int) -> Iterator["Workers"]:
             options |= {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
             cluster = stack.enter_context(LocalCluster(n_workers=threads, threads_per_worker=1, **options))
         if not isinstance(cluster, Client):
-            if not (isinstance(cluster, str) and cluster) and not hasattr(cluster, "scheduler_address"):
+            is_address = isinstance(cluster, str) and cluster != ""
+            if not is_address and not hasattr(cluster, "scheduler_address"):
                 raise TokenizerError(f'cluster must be a Dask client, an address or "local", not {cluster!r:.80}.')
             try:
                 cluster = stack.enter_context(Client(cluster, set_as_default=False))
@@ -68,7 +68,7 @@ class Workers:
             return [future.result() for future in finished]
 
     def reduce(
-        self, work: Work[Result], tasks: Iterable[Task], advance: Advance, combine: Callable[[list[Result]], Result]
+        self, work: Work[Result], tasks: Iterable[Task], advance: Advance, combine: Combine[Result]
     ) -> list[Result]:
         def combined(futures: list[Any]) -> Any:
             return self._client.submit(combine, futures, pure=False, retries=_RETRIES, priority=1)
@@ -84,7 +84,8 @@ class Workers:
                     level.clear()
                 else:
                     levels.append([future])
-            return [combined([future for level in levels for future in level]).result()]
+            rest = [future for level in levels for future in level]
+            return [combined(rest).result()] if rest else []
 
     @contextmanager
     def _running(self, work: Work[Any], tasks: Iterable[Task], advance: Advance) -> Iterator[Iterator[Any]]:

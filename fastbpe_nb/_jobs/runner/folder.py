@@ -18,11 +18,11 @@ from typing import Any
 from pyarrow import fs
 
 from ..._errors import TokenizerError
+from ..._storage.atomic import is_draft
 from ..._storage.locations import Location
 from ..._storage.store import LEASE, locked, names_in, publish, read_json, remove, write_json
 from ..._threads import ordered_map
-from .sharing import TaskMonitor
-from .tasks import Task
+from .tasks import Task, TaskMonitor
 
 MANIFEST, VERSION = "_manifest.json", 1
 _PROGRESS = ".progress"
@@ -44,7 +44,7 @@ def scratch_of(folder: Location) -> Location:
     return folder / _PROGRESS
 
 
-def commit(folder: Location, receipt: Receipt, drafts: dict[str, Path], watch: TaskMonitor) -> Receipt:
+def commit(folder: Location, receipt: Receipt, drafts: dict[str, Path], monitor: TaskMonitor) -> Receipt:
     """Record a piece of work, and give its drafts their names."""
     receipt = receipt | {"files": [_checked(path.open("rb"), name) for name, path in drafts.items()]}
     receipt["crc32"] = _checksum(receipt)
@@ -53,7 +53,7 @@ def commit(folder: Location, receipt: Receipt, drafts: dict[str, Path], watch: T
         if folder.scheme:
             publish(path, folder / name)
         else:  # Out of the draft's hands, so that this core can go on while the disk takes the file.
-            watch.later(partial(publish, path.rename(path.with_suffix(".whole")), folder / name))
+            monitor.later(partial(publish, path.rename(path.with_suffix(".whole")), folder / name))
     return receipt
 
 
@@ -89,7 +89,7 @@ class JobFolder:
     def read(self, kind: str) -> None:
         """Refuse a folder that holds anything but a job of this kind."""
         names = [name for name in names_in(self.place) if name not in (LEASE, _PROGRESS)]
-        if all(name.startswith(".") and name.endswith(".partial") for name in names):
+        if all(map(is_draft, names)):
             return
         earlier = read_json(self.place / MANIFEST)
         if earlier is None and MANIFEST in names:
@@ -140,7 +140,9 @@ class JobFolder:
         """Give each task its receipts."""
         for task in tasks:
             finished = self._finished.pop(task.number, [])
-            if (finished and finished[0]["input"] != task.digest()) or (self.earlier.get("complete") and not finished):
+            had_other_rows = finished and finished[0]["input"] != task.digest()
+            is_extra = self.earlier.get("complete") and not finished
+            if had_other_rows or is_extra:
                 raise self._changed("inputs", "")
             yield replace(task, finished=tuple(finished))
         if self._finished:
@@ -165,7 +167,7 @@ class JobFolder:
     def tidy(self) -> None:
         remove(scratch_of(self.place))
         for name in names_in(self.place):
-            if name.startswith(".") and name.endswith(".partial"):
+            if is_draft(name):
                 remove(self.place / name)
 
     def undo(self) -> None:

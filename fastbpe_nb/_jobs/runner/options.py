@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from ..._arrow.parts import BadRow
@@ -10,14 +11,12 @@ from ..._errors import RowError, TokenizerError, require_int, warn
 from ..counting.count_columns import table_of_counts
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+_SIZE = re.compile(r"\s*(?P<number>\d{1,18}(?:\.\d*)?)\s*(?P<unit>[kmgt]?)(?P<binary>i?)b?\s*")
 _LISTED = 10
 
 
-def reading_from(column: str, options: dict[str, Any], chunk_bytes: int | None = None, **fixed: Any) -> Reading:
-    """Check the reading options that a job passes on for its caller."""
-    known = Reading().user_options()
-    if unknown := sorted(set(options) - set(known)):
-        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}. The options for reading are {', '.join(known)}.")
+def reading_from(column: str, options: Mapping[str, Any], chunk_bytes: int | None = None, **fixed: Any) -> Reading:
+    """Join the user's options for reading with those that a job sets."""
     return Reading(
         column=column,
         chunk_bytes=min(chunk_bytes or READ_BYTES, READ_BYTES),
@@ -30,9 +29,10 @@ def reading_from(column: str, options: dict[str, Any], chunk_bytes: int | None =
 def byte_count(name: str, value: int | str) -> int:
     """Read a size such as 4096, "500MB" or "1.5 GiB"."""
     if isinstance(value, str):
-        if not (size := re.fullmatch(r"\s*(\d{1,18}(?:\.\d*)?)\s*([kmgt]?)(i?)b?\s*", value.lower())):
+        if not (size := _SIZE.fullmatch(value.lower())):
             raise TokenizerError(f'{name} must be a number of bytes or a size such as "500MB", not {value!r}.')
-        value = int(float(size[1]) * (1024 if size[3] else 1000) ** _UNITS[size[2]])
+        base = 1024 if size["binary"] else 1000
+        value = int(float(size["number"]) * base ** _UNITS[size["unit"]])
     return require_int(name, value, 1)
 
 

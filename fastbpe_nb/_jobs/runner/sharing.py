@@ -1,147 +1,67 @@
-"""Share work among threads. Only the calling thread draws from a user's iterator, which may be tied to it."""
+"""Share the rows of some parts among threads, each of which adds them to sums of its own."""
 
-import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import count
-from queue import Empty, Full, Queue
-from typing import Any, TypeVar
+from functools import partial
+from typing import TypeVar
 
-from ..._arrow.parts import Chunk, Part, Rows
-from ..._arrow.reading import Reading
-from ..._progress import Advance
+from ..._arrow.parts import Chunk, Part, Reading, Rows
+from ..._threads import unordered_map
+from .tasks import TaskMonitor
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-_PATIENCE = 0.05  # seconds between looks at whether the job has stopped
+Sums = TypeVar("Sums")
 
 
-class Stopped(Exception):
-    """Another thread has failed, or the user has interrupted."""
+class _OpenPart:
+    """Hands out each chunk of a part once, to whichever thread asks."""
+
+    def __init__(self, part: Part, reading: Reading) -> None:
+        self.part = part
+        self._chunks = part.chunks(reading)
+        self._lock = threading.Lock()
+
+    def next_chunk(self) -> Chunk | None:
+        with self._lock:
+            return next(self._chunks, None)
 
 
-@dataclass
-class TaskMonitor:
-    """A task reports to its job after each chunk, and so learns when to give up."""
-
-    advance: Advance = lambda _: None
-    stop: threading.Event = field(default_factory=threading.Event)
-    later: Callable[[Callable[[], None]], None] = operator.call  # for waiting on a disk: done before the job ends
-
-    def did(self, work: int) -> None:
-        if self.stop.is_set():
-            raise Stopped
-        self.advance(work)
-
-
-def unordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int, watch: TaskMonitor
-) -> list[Result]:
-    """Draw at most one item ahead of the threads. A failure or Ctrl-C stops them all, at their next chunk."""
-    if threads == 1:
-        return list(map(function, items))
-    results: list[Result] = []
-    running: set[Future[Result]] = set()
-
-    def collect(leave: int) -> None:
-        while len(running) > leave:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                results.append(future.result())
-                running.remove(future)
-
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            for item in items:
-                running.add(pool.submit(function, item))
-                collect(threads)
-            collect(0)
-        except BaseException as error:
-            watch.stop.set()
-            pool.shutdown(cancel_futures=True)
-            causes = [error, *(future.exception() for future in running if not future.cancelled())]
-            cause = next((cause for cause in causes if cause and not isinstance(cause, Stopped)), error)
-            raise cause from cause.__cause__
-    return results
-
-
-class _SharedChunks:
-    """Hands out each chunk once. A thread reads a part of its own while there are parts left, and then helps
-    with another's, so that one huge file keeps all threads busy too."""
-
-    def __init__(self, reading: Reading, threads: int, watch: TaskMonitor) -> None:
-        self._reading, self._watch = reading, watch
-        self._waiting: Queue[Part | None] = Queue(2 * threads)
-        self._open: dict[int, tuple[Part, Iterator[Chunk], Any]] = {}
-        self._numbers = count()
-        self._taking = threading.Lock()
-        self._ended = False
-
-    def put(self, part: Part | None) -> None:
-        """None ends the parts."""
-        while True:
-            self._watch.did(0)
-            with suppress(Full):
-                return self._waiting.put(part, timeout=_PATIENCE)
-
-    def __iter__(self) -> Iterator[tuple[Part, Rows]]:
-        while found := self._next_part():
-            number, (part, chunks, lock) = found
-            while True:
-                with lock:
-                    chunk = next(chunks, None)
-                if chunk is None:
-                    break
-                yield part, chunk.load()
-                self._watch.did(chunk.work)
-            self._open.pop(number, None)
-
-    def _next_part(self) -> tuple[int, tuple[Part, Iterator[Chunk], Any]] | None:
-        with self._taking:
-            number = next(self._numbers)
-            while not self._ended:
-                self._watch.did(0)
-                with suppress(Empty):
-                    if part := self._waiting.get(timeout=_PATIENCE):
-                        self._open[number] = entry = part, part.chunks(self._reading), threading.Lock()
-                        return number, entry
-                    self._ended = True
-            unfinished = list(self._open.items())
-            return unfinished[number % len(unfinished)] if unfinished else None
-
-
-def on_threads(
-    work: Callable[[Iterable[tuple[Part, Rows]]], Result],
+def add_up_rows(
+    start: Callable[[], Sums],
+    add: Callable[[Sums, Part, Rows], None],
     parts: Iterable[Part],
     reading: Reading,
     threads: int,
-    watch: TaskMonitor,
-) -> list[Result]:
-    """Call `work` once a thread, with that thread's share of the rows."""
+    monitor: TaskMonitor,
+) -> list[Sums]:
+    """Call `add` on every chunk of rows. Return the sums of each thread that took part: at least one.
 
-    def all_rows() -> Iterator[tuple[Part, Rows]]:
+    A thread reads a part of its own while there are parts left. Then it helps with another's, so that one huge
+    file keeps all threads busy too.
+    """
+    sums_of_thread: dict[int, Sums] = {}
+    unfinished: set[_OpenPart] = set()
+
+    def read(opened: _OpenPart) -> None:
+        thread = threading.get_ident()
+        while chunk := opened.next_chunk():
+            if thread not in sums_of_thread:
+                sums_of_thread[thread] = start()
+            add(sums_of_thread[thread], opened.part, chunk.load())
+            monitor.did(chunk.work)
+        unfinished.discard(opened)
+
+    def help_others(helper: int) -> None:
+        while others := list(unfinished):
+            read(others[helper % len(others)])
+
+    def steps() -> Iterator[Callable[[], None]]:
         for part in parts:
-            for chunk in part.chunks(reading):
-                yield part, chunk.load()
-                watch.did(chunk.work)
+            opened = _OpenPart(part, reading)
+            unfinished.add(opened)
+            yield partial(read, opened)
+        for helper in range(threads - 1):
+            if unfinished:
+                yield partial(help_others, helper)
 
-    if threads == 1:
-        return [work(all_rows())]
-    shared = _SharedChunks(reading, threads, watch)
-
-    def share(_: int) -> Result:
-        try:
-            return work(shared)
-        except BaseException:
-            watch.stop.set()
-            raise
-
-    def start_then_feed() -> Iterator[int]:
-        yield from range(threads)
-        for part in parts:
-            shared.put(part)
-        shared.put(None)
-
-    return unordered_map(share, start_then_feed(), threads, watch)
+    unordered_map(lambda step: step(), steps(), threads, monitor.stop)
+    return list(sums_of_thread.values()) or [start()]

@@ -1,33 +1,31 @@
-"""Cut a source into tasks, and run them on threads or on a cluster. The cuts depend on the input alone."""
+"""Tasks, and how a source is cut into them. The cuts depend on the input alone."""
 
 import hashlib
 import math
+import operator
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from queue import Empty, SimpleQueue
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
 from ..._arrow.memory import MemoryPart
 from ..._arrow.parts import Part
 from ..._arrow.sources import Source
-from ..._errors import import_extra
 from ..._progress import Advance
-from .sharing import TaskMonitor, unordered_map
+from ..._threads import Stopped
 
 Result = TypeVar("Result")
 
-_SMALLEST, _LARGEST, _FROM_MEMORY = 4 << 20, 1 << 30, 16 << 20
+_SMALLEST, _LARGEST, _FROM_MEMORY = 4 << 20, 1 << 30, 16 << 20  # a task's bytes of text
 
 
 @dataclass(frozen=True)
 class Task:
     number: int
-    parts: tuple[Part, ...]
+    parts: Iterable[Part]  # a tuple, except in `whole_task`
     share: float  # of all the work
     first_row: int = 0  # in the whole source, where the job needs it
-    finished: tuple[Any, ...] = ()  # what an earlier run has recorded
+    finished: tuple[Any, ...] = ()  # what an earlier attempt has recorded
 
     @property
     def size(self) -> int:
@@ -37,6 +35,40 @@ class Task:
         """Fingerprint data from memory. Unlike a file, a stream cannot be fingerprinted before the job starts."""
         digests = [part.digest() for part in self.parts if isinstance(part, MemoryPart)]
         return hashlib.sha256("".join(digests).encode()).hexdigest() if digests else None
+
+
+@dataclass
+class TaskMonitor:
+    """A task reports to its job after each chunk, and so learns when to give up."""
+
+    advance: Advance = lambda _: None
+    stop: threading.Event = field(default_factory=threading.Event)
+    later: Callable[[Callable[[], None]], None] = operator.call  # for waiting on a disk: done before the job ends
+
+    def did(self, work: int) -> None:
+        if self.stop.is_set():
+            raise Stopped
+        self.advance(work)
+
+
+Work = Callable[[Task, int, TaskMonitor], Result]
+"""Takes a task and the threads that it may use. It can be pickled."""
+Combine = Callable[[list[Result]], Result]
+
+
+class Runner(Protocol):
+    def map(self, work: Work[Result], tasks: Iterable[Task], advance: Advance) -> list[Result]:
+        """Return the results in no order."""
+
+    def reduce(
+        self, work: Work[Result], tasks: Iterable[Task], advance: Advance, combine: Combine[Result]
+    ) -> list[Result]:
+        """Like `map`, but results may have been combined where they lay."""
+
+
+def whole_task(source: Source) -> Task:
+    """One task for this process's threads. Its parts can be read once, and a stream is drawn from only then."""
+    return Task(0, source.parts(), share=1)
 
 
 def default_task_size(source: Source) -> int:
@@ -60,65 +92,11 @@ def _grouped(parts: Iterable[Part], size: int) -> Iterator[list[Part]]:
     for part in parts:
         next_file = bool(held) and (part.file, part.origin) != (held[-1].file, held[-1].origin)
         leaves_files = next_file and part.file is None and held[-1].file is not None
-        if held and (filled + part.size / 2 > size or (next_file and filled >= size / 8) or leaves_files):
+        full = filled + part.size / 2 > size
+        if (held and full) or (next_file and filled >= size / 8) or leaves_files:
             yield held
             held, filled = [], 0
         held.append(part)
         filled += part.size
     if held:
         yield held
-
-
-Work = Callable[[Task, int, TaskMonitor], Result]
-"""Takes a task and the threads that it may use. It can be pickled."""
-
-
-class Runner(Protocol):
-    def map(self, work: Work[Result], tasks: Iterable[Task], advance: Advance) -> list[Result]:
-        """Return the results in no order."""
-
-    def reduce(
-        self, work: Work[Result], tasks: Iterable[Task], advance: Advance, combine: Callable[[list[Result]], Result]
-    ) -> list[Result]:
-        """Like `map`, but results may have been combined where they lay."""
-
-
-@dataclass(frozen=True)
-class Threads:
-    threads: int
-
-    def map(self, work: Work[Result], tasks: Iterable[Task], advance: Advance) -> list[Result]:
-        def run(task: Task) -> Result:
-            # A task that is much of the job, such as one huge compressed file, brings threads of its own.
-            return work(task, min(max(math.ceil(task.share * self.threads), 1), self.threads), watch)
-
-        def later(wait: Callable[[], None]) -> None:
-            waits.put(disk.submit(wait))
-            while waits.qsize() > self.threads:
-                with suppress(Empty):
-                    waits.get_nowait().result()
-
-        waits: SimpleQueue[Future[None]] = SimpleQueue()
-        watch = TaskMonitor(advance, later=later) if self.threads > 1 else TaskMonitor(advance)
-        with ThreadPoolExecutor(self.threads) as disk:
-            results = unordered_map(run, tasks, self.threads, watch)
-        while not waits.empty():
-            waits.get().result()
-        return results
-
-    def reduce(
-        self, work: Work[Result], tasks: Iterable[Task], advance: Advance, combine: Callable[[list[Result]], Result]
-    ) -> list[Result]:
-        return self.map(work, tasks, advance)
-
-
-@contextmanager
-def runner(cluster: Any, threads: int) -> Iterator[Runner]:
-    if cluster is None:
-        yield Threads(threads)
-        return
-    import_extra("distributed", "dask")
-    from .cluster import connected
-
-    with connected(cluster, threads) as workers:
-        yield workers

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..._arrow.parts import BadRow, Part
 from ..._arrow.sinks import TABLE_FORMATS
 from ..._arrow.sources import Source, open_source
-from ..._errors import TokenizerError
+from ..._errors import TokenizerError, require_known_keywords
 from ..._models.sampling import Sampling
 from ..._progress import progress_bar
 from ..._storage.locations import locate
@@ -21,7 +21,8 @@ from ..._types import ByteSize, Cluster, DatasetFormat, ReadingOptions, Sources,
 from ..runner.fingerprints import describe_inputs, describe_tokenizer, fingerprint
 from ..runner.folder import MANIFEST, JobFolder, Receipt, claimed
 from ..runner.options import byte_count, reading_from, warn_of
-from ..runner.tasks import Runner, default_task_size, plan_tasks, runner
+from ..runner.running import runner
+from ..runner.tasks import Runner, default_task_size, plan_tasks
 from .conversations import CONVERSATIONS, holds_conversations
 from .kept_columns import kept_names, kept_schema, unified
 from .layout import Layout, plan_layout
@@ -158,6 +159,7 @@ def tokenize_dataset(
     >>> [len(ids) for ids in pq.read_table("tokens")["input_ids"]]
     [1, 4]
     """
+    require_known_keywords(tokenize_dataset, reading, ReadingOptions)
     if not isinstance(tokenizer, Tokenizer):
         raise TokenizerError(f"tokenizer must be a Tokenizer from load or train, not {type(tokenizer).__name__}.")
     place, threads = locate(dest), thread_count(threads)
@@ -237,7 +239,7 @@ def _surveyed(
         return {}, pa.schema([])
     with progress_bar(progress, "Surveying", total=sum(task.size for task in tasks), unit="B") as advance:
         found = {surveyed.task: surveyed for surveyed in workers.map(survey, tasks, advance)}
-    types = unified((found[task.number].types, task.parts[0].name) for task in tasks)
+    types = unified((found[task.number].types, next(iter(task.parts)).name) for task in tasks)
     return {number: surveyed.rows for number, surveyed in found.items()}, types
 
 

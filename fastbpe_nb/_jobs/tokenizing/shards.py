@@ -18,10 +18,10 @@ from ..._arrow.reading import Reading
 from ..._arrow.sinks import SUFFIXES, TABLE_FORMATS, write_binary, write_table
 from ..._storage.locations import Location
 from ..._storage.store import draft
+from ..._threads import unordered_map
 from ..._tokenizer import Tokenizer
 from ..runner.folder import Receipt, commit, is_intact, scratch_of
-from ..runner.sharing import TaskMonitor, unordered_map
-from ..runner.tasks import Task
+from ..runner.tasks import Task, TaskMonitor
 from .encoding import ChunkEncoder, EncodedChunk
 from .kept_columns import conformed
 from .layout import Layout
@@ -82,7 +82,8 @@ class Tokenizing:
                 if shard.last:
                     return
 
-        return reused + unordered_map(partial(self._write, origin, encoding_threads, watch), shards(), writers, watch)
+        write = partial(self._write, origin, encoding_threads, watch)
+        return reused + unordered_map(write, shards(), writers, watch.stop)
 
     def _intact(self, task: Task, name: str, several: bool) -> list[Receipt]:
         """The receipts of a task's first shards, up to one that is missing or damaged."""

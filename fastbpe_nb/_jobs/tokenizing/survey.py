@@ -8,8 +8,7 @@ import pyarrow as pa
 
 from ..._arrow.parts import Part
 from ..._arrow.reading import Reading
-from ..runner.sharing import TaskMonitor
-from ..runner.tasks import Task
+from ..runner.tasks import Task, TaskMonitor
 from .kept_columns import unified
 
 
