@@ -116,9 +116,7 @@ def test_damaged_records_of_a_preset(tmp_path):
     ((key, mark),) = table.schema.metadata.items()
     for damage in rounds(tmp_path):
         with damage.may_be_refused:
-            train(
-                table.replace_schema_metadata({key: damage.json(mark)}), merges=3
-            )
+            train(table.replace_schema_metadata({key: damage.json(mark)}), merges=3)
 
 
 @pytest.mark.parametrize("job", ["tokenize", "count"])

@@ -82,14 +82,18 @@ def test_signals_at_random_moments_lose_nothing(format, stop, tmp_path, gpt2, re
 
     def quiet_job():
         try:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
             job()
-        except KeyboardInterrupt:
+            os._exit(0)
+        finally:
             os._exit(130)
 
     job("unbroken")
     expected, draw, stopped = contents(tmp_path / "unbroken"), random.Random(0), 0
     for shards_written in (0, 1, 4, 8, 12, 16, 20):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Too early, it would unwind the child's pytest.
         child = in_child(quiet_job)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
         while child.is_alive() and (not (tmp_path / "out").exists() or len(stamps(tmp_path / "out")) < shards_written):
             time.sleep(0.002)
         time.sleep(draw.random() / 100)

@@ -134,7 +134,9 @@ def count_to_file(source: Sources | None, dest: StrPath, *, texts: Texts | None 
     return counted
 
 
-def training_words(source: Sources | None, texts: Texts | None, **options: Any) -> tuple[Any, pa.LargeStringArray, Int64s]:
+def training_words(
+    source: Sources | None, texts: Texts | None, **options: Any
+) -> tuple[Any, pa.LargeStringArray, Int64s]:
     """Return the preset, the words sorted by their bytes, and their counts. The options are `counted_words`'s."""
     start = time.perf_counter()
     with counted_words(source, texts, **options) as counted:
@@ -164,12 +166,13 @@ def counted_words(
     """Count a source. The batches may lie on disk, and can be read until the block ends."""
     options = counting_defaults() | given
     threads = thread_count(threads)
-    min_word_count = 1 if options["min_word_count"] is None else require_int("min_word_count", options["min_word_count"])
+    min_count = 1 if options["min_word_count"] is None else require_int("min_word_count", options["min_word_count"])
     max_words = None if options["max_words"] is None else require_int("max_words", options["max_words"], 1)
     budget = _memory_per_thread(options["memory"], 1 if cluster else threads)
     work_dir = None if options["work_dir"] is None else locate(options["work_dir"])
     asked = None if preset is None else as_preset(preset)
-    how = reading_from(column, {name: options[name] for name in ReadingOptions.__annotations__}, counts=True)
+    reading = {name: options[name] for name in ReadingOptions.__annotations__}
+    how = reading_from(column, reading, stand_in=COUNT_TABLE)
 
     opened = open_source(source, texts, how, work_dir)
     if any(file.name == output for file in opened.files):
@@ -186,7 +189,7 @@ def counted_words(
         groups = [scaled(tally.added_up(group, scratch), factors[group]) for group in sorted(tally.counts)]
         counted = Counted(chosen, iter(()), tally.rows, tally.text_bytes, tally.bad_rows, opened.files)
         all_words = _totalled(added_in_passes(groups, scratch), counted)
-        counted.batches = _bounded(all_words, min_word_count, max_words)
+        counted.batches = _bounded(all_words, min_count, max_words)
         yield counted
 
 

@@ -17,7 +17,7 @@ from ..runner.fingerprints import describe_inputs, fingerprint
 from ..runner.folder import Receipt, claimed, commit, is_intact, scratch_of
 from ..runner.running import reduce_source
 from ..runner.tasks import Task, TaskMonitor
-from .sorted_counts import SUFFIX, SortedCounts, added, joined, batches_of, spill, write_batches
+from .sorted_counts import SUFFIX, SortedCounts, added, batches_of, joined, spill, write_batches
 from .tally import Counting, Tally, total
 
 _KIND = "fastbpe_nb word counts"
