@@ -24,7 +24,7 @@ _MAX_PAGE_IDS = 1 << 28  # A page's size is an int32. Arrow writes what is large
 
 
 def write_parquet(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch], id_columns: list[str]) -> None:
-    """`id_columns` hold large lists of ids. Only a whole list may be null, and then it is empty."""
+    """`id_columns` hold lists of ids or labels. Only a whole list may be null, and then it is empty."""
     file.write(_MAGIC)
     # With `map`, a row group is freed before the next is gathered.
     groups = list(map(partial(_write_row_group, file, id_columns), _row_groups(batches)))

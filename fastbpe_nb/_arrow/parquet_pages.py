@@ -10,7 +10,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._kernels.corpus.parquet_pages import LEVEL_BYTES, tally_ids, write_codes, write_levels
+from .._kernels.corpus.parquet_pages import LEVEL_BYTES, LOWEST, tally_ids, write_codes, write_levels
 from .._kernels.jit import Bytes, Int32s, Int64s, read_only
 from . import thrift
 from .buffers import valid_rows, value_offsets
@@ -22,7 +22,7 @@ _SPARE_BYTES = 8  # that `write_codes` may write past the last code
 
 class _Dictionary(NamedTuple):
     ids: Int64s  # in the order of their codes
-    code_of: Int32s  # by id
+    code_of: Int32s  # by id, counted from LOWEST
     width: int  # bytes a code
 
 
@@ -62,27 +62,27 @@ def _ids_of(lists: pa.LargeListArray) -> Int32s:
 
 def _list_lengths(lists: pa.LargeListArray) -> Int64s:
     """A null has the length -1."""
-    lengths = np.diff(value_offsets(lists))
+    lengths = np.diff(value_offsets(lists)).astype(np.int64)
     if lists.null_count:
         lengths[~valid_rows(lists)] = -1
     return lengths
 
 
 def _dictionary_of(ids_by_page: list[Int32s]) -> _Dictionary:
-    highest = max(int(ids.view(np.uint32).max(initial=0)) for ids in ids_by_page)
-    if highest >= 2**31:
-        raise ValueError("An id is negative.")
-    counts = np.zeros(highest + 1, np.int64)
+    if any(ids.min(initial=0) < LOWEST for ids in ids_by_page):
+        raise ValueError(f"An id is below {LOWEST}.")
+    highest = max(int(ids.max(initial=0)) for ids in ids_by_page)
+    counts = np.zeros(highest + 1 - LOWEST, np.int64)
     for ids in ids_by_page:
         tally_ids(ids, counts)
-    used = np.flatnonzero(counts) if counts.any() else np.zeros(1, np.int64)
+    used = np.flatnonzero(counts) if counts.any() else np.array([-LOWEST])
     # Ids whose counts have as many bits stay in order, and so the dictionary compresses well too.
     _, count_bits = np.frexp(counts[used])
     ranked = used[np.argsort(-count_bits.astype(np.int8), kind="stable")]
     code_of = np.zeros(len(counts), np.int32)
     code_of[ranked] = np.arange(len(ranked))
     code_bits = (len(ranked) - 1).bit_length()
-    return _Dictionary(ranked, code_of, width=max((code_bits + 7) // 8, 1))
+    return _Dictionary(ranked + LOWEST, code_of, width=max((code_bits + 7) // 8, 1))
 
 
 def _data_page(lengths: Int64s, ids: Int32s, dictionary: _Dictionary) -> Bytes:

@@ -57,6 +57,11 @@ def test_codes_of_every_width(distinct, tmp_path):
     check(tmp_path / "a.parquet", [[list(range(2**22 - distinct, 2**22)), [2**22 - 1]]])
 
 
+@pytest.mark.parametrize("kind", ["int32", "int64"])
+def test_labels_come_back(kind, tmp_path):
+    check(tmp_path / "a.parquet", [[[-100, -100, 0, 70_000], None], [[-100]]], kind)
+
+
 def test_many_row_groups_and_a_row_too_large_for_one_page(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet_ids, "_ROW_GROUP_BYTES", 1)
     check(tmp_path / "a.parquet", [[[number]] for number in range(20)])

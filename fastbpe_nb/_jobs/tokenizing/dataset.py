@@ -1,7 +1,7 @@
 """Tokenize a corpus into a folder of shards."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Unpack
 
@@ -78,6 +78,9 @@ def tokenize_dataset(
     format: DatasetFormat = "parquet",
     add_special_tokens: bool = True,
     append_eos: bool | None = None,
+    prepend_bos: bool = False,
+    fim_rate: float = 0.0,
+    fim_tokens: Sequence[str] | None = None,
     pack: int | None = None,
     sampling: Sampling | None = None,
     seed: int | None = None,
@@ -116,6 +119,12 @@ def tokenize_dataset(
         Add the tokens that the tokenizer puts around a text, such as [CLS] and [SEP].
     append_eos
         End each document with the EOS token. By default, do so for text that is packed or in a binary format.
+    prepend_bos
+        Begin each document with the BOS token, unless the tokenizer puts it there anyway.
+    fim_rate
+        The share of the documents to rearrange for fill in the middle. `seed` chooses them, and is 0 by default.
+    fim_tokens
+        The markers of the prefix, the suffix and the middle. By default, those with a usual spelling.
     pack
         Join the documents and cut them into rows of this many tokens.
     sampling, seed
@@ -181,6 +190,9 @@ def tokenize_dataset(
         append_eos=append_eos,
         sampling=sampling,
         seed=seed,
+        prepend_bos=prepend_bos,
+        fim_rate=fim_rate,
+        fim_tokens=fim_tokens,
     )
     size = size or default_task_size(opened)
     with claimed(place, _KIND) as folder:
@@ -215,7 +227,7 @@ def _write_shards(
     workers: Runner,
     progress: bool | None,
 ) -> list[Receipt]:
-    survey = Survey(source.reading, rows_needed=layout.sampling is not None)
+    survey = Survey(source.reading, rows_needed=layout.is_random)
     surveyed_rows, surveyed_types = _surveyed(source, survey, size, workers, progress)
     kept = kept_schema(source, surveyed_types, layout.format)
     layout.schema(kept)  # Refuses a kept column that has the name of one of ours.

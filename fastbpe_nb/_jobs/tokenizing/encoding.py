@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ..._arrow.buffers import is_text, valid_rows
@@ -14,9 +15,10 @@ from ..._arrow.parts import Rows
 from ..._arrow.reading import Reading
 from ..._encoding.batch import TextInput, encode_rows
 from ..._tokenizer import Tokenizer, encoder_of
+from .fim import rearranged
 from .kept_columns import require_sound_columns
 from .layout import Layout
-from .packing import only, with_eos
+from .packing import only, with_bos, with_eos
 
 
 class EncodedChunk(NamedTuple):
@@ -40,17 +42,26 @@ class ChunkEncoder:
         valid = valid_rows(rows.text)
         if valid is None:
             valid = np.ones(len(rows.text), bool)
-        gets_eos = valid
+        written = valid
         if layout.format == "megatron":  # There an empty document has no sequence at all.
-            gets_eos = np.diff(documents.offsets) > layout.template_tokens
-            documents = only(documents, gets_eos)
+            written = np.diff(documents.offsets) > layout.template_tokens
+            documents = only(documents, written)
+        if layout.bos is not None:
+            documents = with_bos(documents, layout.bos, written)
         if layout.eos is not None:
-            documents = with_eos(documents, layout.eos, gets_eos)
+            documents = with_eos(documents, layout.eos, written)
         return EncodedChunk(rows, documents, valid)
 
     def _texts(self, first_row: int, threads: int, rows: Rows) -> IdRows:
         layout, encoder = self.layout, encoder_of(self.tokenizer)
         options = encoder.options(layout.parse_special, layout.sampling, layout.seed)
+
+        def encode_parts(parts: pa.Array) -> IdRows:
+            return encode_rows(encoder, TextInput(parts), options, 3 * first_row, threads, None)[0]
+
+        if layout.fim:
+            encoded = rearranged(rows.text, layout.fim, layout.seed or 0, first_row, encode_parts)
+            return encoder.finish([encoded], layout.add_special_tokens, valid_rows(rows.text))
         encoded, _ = encode_rows(encoder, TextInput(rows.text), options, first_row, threads, layout.add_special_tokens)
         return IdRows(encoded.ids, encoded.offsets)
 

@@ -1,6 +1,7 @@
 """What a token dataset holds: the options of `tokenize_dataset`, checked against each other and the tokenizer."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from ..._arrow.sinks import BINARY_TYPES, SUFFIXES, TABLE_FORMATS
 from ..._errors import TokenizerError, require_choice, require_int
 from ..._tokenizer import Tokenizer, encoder_of, spec_of
+from .fim import Fim, plan_fim
 
 _TABLE_TYPES = ("int32", "uint16", "uint32", "int64")
 _MEGATRON_UINT16_BELOW = 65_500
@@ -29,6 +31,13 @@ class Layout:
     eos: int | None  # the id to append
     sampling: Any
     seed: int | None
+    # Options that came after the first release have a default, at which they stay out of the job's fingerprint.
+    bos: int | None = None  # the id to put first
+    fim: Fim | None = None
+
+    @property
+    def is_random(self) -> bool:
+        return self.sampling is not None or self.fim is not None
 
     @property
     def keeps_nulls(self) -> bool:
@@ -53,7 +62,8 @@ class Layout:
         return pa.schema([*kept, *added.items()])
 
     def describe(self) -> dict[str, Any]:
-        options = {option.name: getattr(self, option.name) for option in fields(self)}
+        given = [option.name for option in fields(self) if getattr(self, option.name) != option.default]
+        options = {name: getattr(self, name) for name in given}
         del options["template_tokens"]
         return options | {"sampling": self.sampling and repr(self.sampling)}
 
@@ -72,6 +82,9 @@ def plan_layout(
     append_eos: bool | None,
     sampling: Any,
     seed: int | None,
+    prepend_bos: bool,
+    fim_rate: float,
+    fim_tokens: Sequence[str] | None,
 ) -> Layout:
     binary = require_choice("format", format, tuple(SUFFIXES)) not in TABLE_FORMATS
     if pack is not None and (pack := require_int("pack", pack, 1)) >= 2**31:
@@ -83,17 +96,25 @@ def plan_layout(
         raise TokenizerError("Packed rows all have the same count. Give pack or counts_only, not both.")
     if conversations and parse_special:
         raise TokenizerError("In conversations only the template makes special tokens. Leave parse_special out.")
+    if conversations and (prepend_bos or fim_rate):
+        raise TokenizerError("prepend_bos and fim_rate are for text. The chat template lays out a conversation.")
+    fim = plan_fim(tokenizer, fim_rate, fim_tokens)
+    if sampling is None:  # Unlike sampling, fill in the middle is the same each time unless a seed says otherwise.
+        seed = None if fim is None else require_int("seed", 0 if seed is None else seed)
     encoder_of(tokenizer).options(parse_special, sampling, seed)
     parts = spec_of(tokenizer).template.single if add_special_tokens and not conversations else ()
     if append_eos is None:
         documents_touch = binary or bool(pack)
         append_eos = documents_touch and not conversations  # A chat template ends its own turns.
-    eos = _eos_id(tokenizer) if append_eos else None
+    eos = _role_id(tokenizer, "eos_token", "after", "append_eos") if append_eos else None
     if parts and parts[-1].content[-1:] == (eos,):  # The post-processor adds it already.
         eos = None
+    bos = _role_id(tokenizer, "bos_token", "before", "prepend_bos") if prepend_bos else None
+    if parts and parts[0].content[:1] == (bos,):
+        bos = None
     return Layout(
         format=format,
-        dtype=_id_type(format, dtype, tokenizer.vocab_size),
+        dtype=id_type(format, dtype, tokenizer.vocab_size),
         pack=pack,
         counts_only=bool(counts_only),
         conversations=conversations,
@@ -103,17 +124,20 @@ def plan_layout(
         template_tokens=sum(len(part.content) for part in parts if isinstance(part.content, tuple)),
         eos=eos,
         sampling=sampling,
-        seed=None if sampling is None or seed is None else int(seed),
+        seed=None if seed is None else int(seed),
+        bos=bos,
+        fim=fim,
     )
 
 
-def _eos_id(tokenizer: Tokenizer) -> int:
-    if tokenizer.eos_token is None:
+def _role_id(tokenizer: Tokenizer, role: str, where: str, option: str) -> int:
+    token = spec_of(tokenizer).roles.get(role)
+    if token is None:
         raise TokenizerError(
-            "The tokenizer has no eos_token to put after each document. "
-            "Name one with load(..., eos_token=...), or pass append_eos=False."
+            f"The tokenizer has no {role} to put {where} each document. "
+            f"Name one with load(..., {role}=...), or pass {option}=False."
         )
-    return tokenizer.vocab[tokenizer.eos_token]
+    return tokenizer.vocab[token]
 
 
 def _checked_variables(variables: Any, conversations: bool) -> dict[str, Any]:
@@ -125,7 +149,7 @@ def _checked_variables(variables: Any, conversations: bool) -> dict[str, Any]:
         raise TokenizerError("variables must be a dict that JSON can hold: the manifest records it.") from None
 
 
-def _id_type(format: str, asked: Any, vocab_size: int) -> str:
+def id_type(format: str, asked: Any, vocab_size: int) -> str:
     choices = BINARY_TYPES.get(format, _TABLE_TYPES)
     if asked is None:
         small = vocab_size < _MEGATRON_UINT16_BELOW if format == "megatron" else vocab_size <= 2**16

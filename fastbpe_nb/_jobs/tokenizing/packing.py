@@ -1,4 +1,4 @@
-"""Put an end token after documents, and cut them into rows of one length."""
+"""Put special tokens around documents, and cut them into rows of one length."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -20,12 +20,20 @@ def only(documents: IdRows, kept: NDArray[np.bool_]) -> IdRows:
     return IdRows(documents.ids[tokens], np.append(0, np.cumsum(lengths * kept)), mask=mask)
 
 
-def with_eos(documents: IdRows, eos: int, ending: NDArray[np.bool_]) -> IdRows:
-    """Put `eos` after each document for which `ending` is true."""
+def with_bos(documents: IdRows, bos: int, chosen: NDArray[np.bool_]) -> IdRows:
+    """Put `bos` before each chosen document."""
+    return _with_token(documents, bos, documents.offsets[:-1], chosen)
+
+
+def with_eos(documents: IdRows, eos: int, chosen: NDArray[np.bool_]) -> IdRows:
+    """Put `eos` after each chosen document."""
+    return _with_token(documents, eos, documents.offsets[1:], chosen)
+
+
+def _with_token(documents: IdRows, token: int, places: Int64s, chosen: NDArray[np.bool_]) -> IdRows:
     ids, offsets, _, mask = documents
-    places = offsets[1:][ending]
-    mask = None if mask is None else np.insert(mask, places, 0)
-    return IdRows(np.insert(ids, places, eos), offsets + np.append(0, np.cumsum(ending)), mask=mask)
+    mask = None if mask is None else np.insert(mask, places[chosen], 0)
+    return IdRows(np.insert(ids, places[chosen], token), offsets + np.append(0, np.cumsum(chosen)), mask=mask)
 
 
 class PackedRows(NamedTuple):

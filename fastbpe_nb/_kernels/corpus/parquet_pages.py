@@ -3,6 +3,8 @@
 from ..intrinsics import store64
 from ..jit import Bytes, Int32s, Int64s, inline, kernel
 
+LOWEST = -100
+"""Of the values in a list: the label of a token that is not trained on."""
 LEVEL_BYTES = 12
 """The most that one row adds to either kind of level."""
 _NULL, _EMPTY, _PRESENT = 0, 1, 3  # definition levels, where both a list and its items may be null
@@ -10,15 +12,16 @@ _NULL, _EMPTY, _PRESENT = 0, 1, 3  # definition levels, where both a list and it
 
 @kernel
 def tally_ids(ids: Int32s, counts: Int64s) -> None:
+    """The tables here have an entry for each value from LOWEST on."""
     for at in range(len(ids)):
-        counts[ids[at]] += 1
+        counts[ids[at] - LOWEST] += 1
 
 
 @kernel
 def write_codes(ids: Int32s, code_of: Int32s, width: int, out: Bytes) -> None:
     """Write each id's code in `width` bytes, and up to 8 bytes too many."""
     for at in range(len(ids)):
-        store64(out, at * width, code_of[ids[at]])
+        store64(out, at * width, code_of[ids[at] - LOWEST])
 
 
 @inline
