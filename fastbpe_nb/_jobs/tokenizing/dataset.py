@@ -28,8 +28,9 @@ from .kept_columns import kept_names, kept_schema, unified
 from .layout import Layout, plan_layout
 from .shards import Tokenizing
 from .survey import Survey, numbered
+from .vocabulary import describe_vocabulary
 
-_KIND = "fastbpe_nb token dataset"
+TOKEN_DATASET = "fastbpe_nb token dataset"
 _TOTALS = ("rows", "tokens", "documents", "skipped", "text_bytes")
 _WORTH_KEEPING = 1 << 30  # bytes of text: less is redone in seconds
 
@@ -195,14 +196,17 @@ def tokenize_dataset(
         fim_tokens=fim_tokens,
     )
     size = size or default_task_size(opened)
-    with claimed(place, _KIND) as folder:
+    with claimed(place, TOKEN_DATASET) as folder:
         if sampling is not None and seed is None:
             drawn = folder.earlier.get("options", {}).get("seed")
             layout = replace(layout, seed=drawn if isinstance(drawn, int) else secrets.randbits(53))
         options = layout.describe() | how.user_options() | {"keep": others, "shard_size": size}
         del options["on_error"]  # Finished shards stay right if a job that met a bad row resumes with "skip".
-        identity = {"tokenizer": describe_tokenizer(tokenizer), "inputs": describe_inputs(opened)}
-        folder.begin(_KIND, identity | {"options": {"fingerprint": fingerprint(options)} | options})
+        described = describe_tokenizer(tokenizer)
+        if not folder.earlier or "vocabulary" in folder.earlier.get("tokenizer", ()):
+            described |= describe_vocabulary(tokenizer)  # A job of the first release keeps its manifest as it was.
+        identity = {"tokenizer": described, "inputs": describe_inputs(opened)}
+        folder.begin(TOKEN_DATASET, identity | {"options": {"fingerprint": fingerprint(options)} | options})
         try:
             with runner(cluster, threads) as workers:
                 receipts = _write_shards(opened, tokenizer, layout, size, folder, workers, progress)
