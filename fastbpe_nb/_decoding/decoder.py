@@ -1,5 +1,8 @@
 """From ids back to text."""
 
+import threading
+from array import array
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Any
@@ -11,7 +14,9 @@ from .. import _spec as spec
 from .._arrow.buffers import cut_rows, pack, string_array
 from .._errors import RowError, TokenizerError
 from .._kernels.decoding import token_bytes as kernels
+from .._kernels.decoding.sentence import REFUSED, write_sentence
 from .._kernels.decoding.token_bytes import TokenTexts
+from .._kernels.dispatch import specialized
 from .._kernels.jit import Bytes, Int32s, Int64s, read_only
 from .._kernels.utf8 import PADDING
 from .._kernels.validity import is_utf8
@@ -19,13 +24,26 @@ from .._text.added_tokens import spellings_in_text
 from .._threads import ordered_map, thread_count
 from .ids import as_ids, as_rows, checked_ids
 from .invalid_bytes import checked_handler, read_bytes, read_fallback
-from .plan import plan_of, skipping
-from .steps import fallback_byte, run_steps, spelled_bytes
+from .plan import TextsByPlace, plan_of, skipping
+from .steps import fallback_byte, run_steps
 from .stream import DecodeStream, PlannedStream, WindowStream
 
 _CHUNK_IDS = 1 << 19
+_SENTENCE_IDS = 512  # A longer row repays measuring it first.
+_NO_IDS: frozenset[int] = frozenset()
 # No decoder means a space between tokens, and no token starts with a surrogate.
 _SPACES = (spec.WordPieceDecoder(prefix="\ud800", cleanup=False),)
+
+
+class _Scratch(threading.local):
+    """Each thread's room for the bytes of a sentence, as Python and as a kernel see it."""
+
+    def __init__(self) -> None:
+        self.data = bytearray(16 * _SENTENCE_IDS)
+        self.view = np.frombuffer(self.data, np.uint8)
+
+
+_SCRATCH = _Scratch()
 
 
 class Decoder:
@@ -38,6 +56,7 @@ class Decoder:
         # Where later steps see a run of byte tokens as one token, a table still serves the rows that have none.
         leads_with_bytes = self._steps[:1] == (spec.ByteFallback(),)
         self._table_plan = self._plan or (plan_of(self._steps[1:]) if leads_with_bytes else None)
+        self._whole_texts: dict[int, str] = {}
         self._is_sentencepiece = any(isinstance(step, spec.SentencePieceNormalizer) for step in tokenizer.normalizers)
 
     @cached_property
@@ -51,31 +70,47 @@ class Decoder:
                 spellings[token.id] = text[begin:end].tobytes().decode()
         if any(isinstance(step, spec.ByteLevel) for step in self._steps):
             for token in self.spec.added_tokens:
-                # "café" is text, although each of its letters also spells a byte.
-                content = spellings[token.id] or ""
-                if token.content not in self.spec.model.vocab and not _is_text(spelled_bytes(content)):
+                # "café" is its own text, although each of its letters also spells a byte.
+                if token.content not in self.spec.model.vocab:
+                    content = spellings[token.id] or ""
                     spellings[token.id] = "".join(spec.BYTE_SPELLINGS[byte] for byte in content.encode())
         return spellings
+
+    def _make_texts(self) -> TextsByPlace:
+        assert self._table_plan
+        spoiled = [] if self._plan else [id for id, token in enumerate(self._spellings) if fallback_byte(token or "")]
+        return self._table_plan.texts(self._spellings, spoiled)
+
+    @cached_property
+    def _texts(self) -> TextsByPlace:
+        """For streams. All else needs only the kernels' table, which is a fraction of the size."""
+        return self._make_texts()
 
     @cached_property
     def _all_tokens(self) -> TokenTexts:
         assert self._table_plan
-        spoiled = [] if self._plan else [id for id, token in enumerate(self._spellings) if fallback_byte(token or "")]
-        return self._table_plan.table(self._spellings, spoiled)
+        return self._table_plan.table(self._make_texts())
 
     @cached_property
     def _plain_tokens(self) -> TokenTexts:
         return skipping(self._all_tokens, self.spec.special_ids)
 
+    @cached_property
+    def _write_sentence(self) -> Callable[[TokenTexts, "array[int]", Bytes], tuple[int, int, int]]:
+        return specialized(write_sentence, self._all_tokens, array("I"), _SCRATCH.view)
+
     def decode(self, ids: Any, *, skip_special_tokens: bool = False, errors: str = "replace") -> str:
-        checked_handler(errors)
-        ids = as_ids(self.spec, ids)
+        if errors != "replace":
+            checked_handler(errors)
+        if type(ids) is not list:
+            ids = as_ids(self.spec, ids)
         if self._table_plan:
-            data, plan = self._row_bytes(ids, skip_special_tokens), self._plan
+            data = self._row_bytes(ids, skip_special_tokens)
             try:
-                return str(data, "utf-8")
+                return data.decode()
             except UnicodeDecodeError:
                 # In other plans, what stands for the invalid bytes depends on the tokens.
+                plan = self._plan
                 if plan and isinstance(plan.joining, spec.ByteLevel) and not plan.strip.start:
                     return read_bytes(data, errors)
         return self._by_the_book(ids, skip_special_tokens, errors)
@@ -87,22 +122,32 @@ class Decoder:
         return self._by_the_book(ids, False, "surrogateescape").encode(errors="surrogateescape")
 
     def stream(self, *, skip_special_tokens: bool = False, errors: str = "replace") -> DecodeStream:
-        checked_handler(errors)
-        skipped = self.spec.special_ids if skip_special_tokens else frozenset()
+        if errors != "replace":
+            checked_handler(errors)
+        skipped = self.spec.special_ids if skip_special_tokens else _NO_IDS
         if self._plan:
-            return PlannedStream(self.spec, skipped, self._plan, self._spellings, errors)
+            return PlannedStream(self.spec, skipped, self._plan, self._texts, self._whole_texts, errors)
         return WindowStream(self.spec, skipped, partial(self.decode, errors=errors), self.decode_bytes)
 
-    def _row_bytes(self, ids: Int32s, skip_special_tokens: bool) -> memoryview:
+    def _row_bytes(self, ids: list[Any] | Int32s, skip_special_tokens: bool) -> bytearray:
         tokens = self._plain_tokens if skip_special_tokens else self._all_tokens
-        offsets = np.array((0, len(ids)))
+        if len(ids) <= _SENTENCE_IDS:
+            try:
+                packed = array("I", ids if type(ids) is list else ids.tobytes())  # type: ignore[union-attr]
+            except (TypeError, OverflowError):
+                packed = array("I", checked_ids(self.spec, ids).tobytes())
+            size, first_doubt, doubts_end = self._write_sentence(tokens, packed, _SCRATCH.view)
+            has_bool = doubts_end and bool in map(type, ids[first_doubt:doubts_end])
+            if size != REFUSED and not has_bool:
+                return _SCRATCH.data[:size]
+        ids, offsets = as_ids(self.spec, ids), np.array((0, len(ids)))
         if (size := kernels.measure_rows(tokens, ids, offsets, np.empty(1, np.int64))) < 0:
-            checked_ids(self.spec, ids)
-        out = np.empty(size, np.uint8)
-        kernels.write_rows(tokens, ids, offsets, out, 0, size)
-        return out.data
+            checked_ids(self.spec, ids)  # raises
+        out = bytearray(size)
+        kernels.write_rows(tokens, ids, offsets, np.frombuffer(out, np.uint8), 0, size)
+        return out
 
-    def _by_the_book(self, ids: Int32s, skip_special_tokens: bool, errors: str) -> str:
+    def _by_the_book(self, ids: list[Any] | Int32s, skip_special_tokens: bool, errors: str) -> str:
         def read(data: bytes, step: spec.Decoder) -> list[str]:
             if isinstance(step, spec.ByteLevel):
                 return [read_bytes(data, errors)]
@@ -180,10 +225,6 @@ def _with_rows(text: Bytes, offsets: Int64s, rows: dict[int, bytes]) -> tuple[By
         parts += [text[done : offsets[row]], data]
         sizes[row], done = len(data), offsets[row + 1]
     return np.frombuffer(b"".join([*parts, text[done:].data]), np.uint8), np.append(0, np.cumsum(sizes))
-
-
-def _is_text(data: bytes) -> bool:
-    return data.decode(errors="ignore").encode() == data
 
 
 def decode_batch(

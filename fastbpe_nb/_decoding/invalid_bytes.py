@@ -27,7 +27,7 @@ def invalid_text(error: UnicodeDecodeError) -> TokenizerError:
     )
 
 
-def read_bytes(data: bytes | memoryview, errors: str) -> str:
+def read_bytes(data: bytes | bytearray, errors: str) -> str:
     try:
         return str(data, "utf-8", errors)
     except UnicodeDecodeError as error:

@@ -1,7 +1,7 @@
 """Turn a sequence of decoders into a table of each token's bytes."""
 
 from dataclasses import dataclass
-from itertools import chain, product, takewhile
+from itertools import takewhile
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,6 +12,10 @@ from .._errors import TokenizerError
 from .._kernels.decoding.token_bytes import IS_FIRST, IS_LAST, ODD, SLOT, UNKNOWN, TokenTexts
 from .._text.edits import check_expansion
 from .steps import JOINING, changed_tokens, fallback_byte, spelled_bytes, total_size
+
+PLACES = range(IS_FIRST + IS_LAST + 1)
+TextsByPlace = list[list[bytes | None]]
+"""texts[place][id] is a token's bytes, or None in a gap of the vocabulary. Places that agree share one list."""
 
 
 @dataclass(frozen=True)
@@ -38,32 +42,42 @@ class Plan:
             return [fallback_byte(token) or token.encode() for token in tokens]
         return list(map(spelled_bytes if isinstance(self.joining, spec.ByteLevel) else str.encode, tokens))
 
-    def table(self, spellings: list[str | None], spoiled: list[int]) -> TokenTexts:
+    def texts(self, spellings: list[str | None], spoiled: list[int]) -> TextsByPlace:
         """The `spoiled` ids get a byte that UTF-8 never has, which marks each row that holds one."""
         tokens = [token or "" for token in spellings]
-        distinct = [place for place in range(4) if place & self.places == place]
-        places = np.array([distinct.index(place & self.places) for place in range(4)])
-        variants = [self.token_bytes(tokens, place) for place in distinct]
-        for texts, id in product(variants, spoiled):
-            texts[id] = b"\xff"
-        pool, bounds = pack(chain(*variants))
+        exceptions: dict[int, bytes | None] = dict.fromkeys(spoiled, b"\xff")
+        if None in spellings:
+            exceptions |= {id: None for id, token in enumerate(spellings) if token is None}
+        distinct: dict[int, list[bytes | None]] = {}
+        for place in {place & self.places for place in PLACES}:
+            distinct[place] = list(self.token_bytes(tokens, place))
+            for id, text in exceptions.items():
+                distinct[place][id] = text
+        return [distinct[place & self.places] for place in PLACES]
+
+    def table(self, texts: TextsByPlace) -> TokenTexts:
+        """Pack the texts for the kernels."""
+        id_count = len(texts[0])
+        distinct = [place for place in PLACES if place & self.places == place]
+        places = np.array([distinct.index(place & self.places) for place in PLACES])
+        pool, bounds = pack(text or b"" for place in distinct for text in texts[place])
         if bounds[-1] >= 1 << 31:
             raise TokenizerError("The decoded tokens are larger than the limit of 2 GiB in all. Use shorter ones.")
         sizes = np.diff(bounds).astype(np.int32)
-        if None in spellings:
-            sizes[: len(tokens)][[token is None for token in spellings]] = UNKNOWN
-        middle = sizes[: len(tokens)]
+        middle = sizes[:id_count]
+        if None in texts[0]:
+            middle[[text is None for text in texts[0]]] = UNKNOWN
         short_sizes = np.where((middle >= 0) & (middle < SLOT), middle, ODD).astype(np.uint8)
-        slots = sliding_window_view(pool, SLOT)[bounds[: len(tokens)]]
+        slots = sliding_window_view(pool, SLOT)[bounds[:id_count]]
         slots[:, -1] = short_sizes
         return TokenTexts(
             pool,
             bounds.astype(np.int32),
             sizes,
-            places * len(tokens),
+            places * id_count,
             short_sizes,
             slots.ravel(),
-            skipped=np.zeros(len(tokens), np.uint8),
+            skipped=np.zeros(id_count, np.uint8),
             strip_byte=ord(self.strip.content),
             strip_count=min(self.strip.start, 1 << 62),
         )

@@ -1,5 +1,7 @@
 import random
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 import pytest
 import samples
@@ -144,9 +146,50 @@ def test_broken_byte_tokens_follow_the_library_of_the_file():
         assert decoder(layout).decode_bytes(ids) == b"\xd0\xb6\xf0a"
 
 
-def test_an_added_token_is_text_in_a_byte_level_vocabulary():
-    added = (*SPECIAL, spec.AddedToken(len(TOKENS), "café", special=False))
-    assert Decoder(make_spec(LAYOUTS["gpt2"], added_tokens=added)).decode([len(TOKENS)]) == "café"
+@pytest.mark.parametrize("content", ["café", "ĉapo", "Ġa b", "Ã©"])
+def test_an_added_token_is_its_own_text_in_a_byte_level_vocabulary(content):
+    """Each letter of these also spells a byte: ĉ is a tab."""
+    added = (*SPECIAL, spec.AddedToken(len(TOKENS), content, special=False))
+    ours, ids = Decoder(make_spec(LAYOUTS["gpt2"], added_tokens=added)), [2, len(TOKENS), 2]
+    assert ours.decode(ids) == decode_batch(ours, [ids])[0].as_py() == f"a{content}a"
+    assert list(map(ours.stream().step, ids)) == ["a", content, "a"]
+
+
+@pytest.mark.parametrize("layout", PLANNED)
+def test_a_sentence_takes_one_call_of_one_kernel(layout, monkeypatch):
+    monkeypatch.setattr(decoder_module, "kernels", None)
+    monkeypatch.setattr(decoder_module, "run_steps", None)
+    ids = [0, *ids_of("▁cat", "a</w>", "##b"), 1]
+    for skip in (False, True):
+        expected = peer(layout).decode(ids, skip)
+        for row in (ids, np.array(ids), list(np.array(ids))):
+            assert decoder(layout).decode(row, skip_special_tokens=skip) == expected
+
+
+@pytest.mark.parametrize("count", [26, 27, 28, 512, 513])
+def test_rows_on_both_sides_of_a_sentences_limits(count):
+    """27 of the longest token just fit into a sentence's bytes, and 512 ids into its length."""
+    for token in ("▁" + "z" * 300, "x" * 15, "y" * 16):
+        ids = ids_of(token) * count
+        assert decoder("llama2").decode(ids) == peer("llama2").decode(ids)
+
+
+@pytest.mark.parametrize(
+    "ids", [[True], [2, False, 3], [1, 2, True], [0, 1.0], [2, -1], [2, 1 << 32], [2, 99], [2, None]]
+)
+def test_a_sentence_and_a_stream_refuse_what_is_no_id(ids):
+    with pytest.raises(TokenizerError, match=r"whole number|no token"):
+        decoder("gpt2").decode(ids)
+    stream = decoder("gpt2").stream()
+    assert "".join(map(stream.step, [0, 0, 1])) == "<s><s></s>"
+    with pytest.raises(TokenizerError, match=r"whole number|no token"):
+        list(map(stream.step, ids))
+
+
+def test_threads_decode_sentences_side_by_side():
+    sentences = [[id] * 40 for id in range(2, 17)] * 200
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(decoder("t5").decode, sentences)) == peer("t5").decode_batch(sentences)
 
 
 def test_a_normalized_added_token_decodes_normalized():

@@ -1,6 +1,7 @@
 """From ids to bytes: look each token's bytes up, and copy them 16 at a time."""
 
-from typing import NamedTuple
+from array import array
+from typing import NamedTuple, TypeAlias
 
 from ..intrinsics import copy16
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
@@ -10,6 +11,7 @@ IS_FIRST, IS_LAST = 1, 2
 UNKNOWN = -1
 SLOT = ODD = 16
 _GROUP = 8
+AnyIds: TypeAlias = "Int32s | array[int]"
 
 
 class TokenTexts(NamedTuple):
@@ -31,7 +33,7 @@ class TokenTexts(NamedTuple):
 
 
 @inline
-def _kept_range(tokens: TokenTexts, ids: Int32s, begin: int, end: int) -> tuple[int, int]:
+def kept_range(tokens: TokenTexts, ids: AnyIds, begin: int, end: int) -> tuple[int, int]:
     while begin < end and tokens.skipped[ids[begin]]:
         begin += 1
     while begin < end and tokens.skipped[ids[end - 1]]:
@@ -40,7 +42,7 @@ def _kept_range(tokens: TokenTexts, ids: Int32s, begin: int, end: int) -> tuple[
 
 
 @inline
-def _text_at(tokens: TokenTexts, ids: Int32s, at: int, begin: int, end: int, strips: int) -> tuple[int, int, int]:
+def text_at(tokens: TokenTexts, ids: AnyIds, at: int, begin: int, end: int, strips: int) -> tuple[int, int, int]:
     """The range of the pool for one token of a row, and how many bytes may still be stripped after it."""
     entry = tokens.places[IS_FIRST * i64(at == begin) + IS_LAST * i64(at == end - 1)] + ids[at]
     low = i64(tokens.starts[entry])
@@ -75,10 +77,10 @@ def measure_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, row_sizes: In
                 at += 1
         if faults < 0:
             return -1 - row
-        begin, end = _kept_range(tokens, ids, offsets[row], offsets[row + 1])
+        begin, end = kept_range(tokens, ids, offsets[row], offsets[row + 1])
         at, strips = begin, tokens.strip_count
         while at < end:
-            low, high, strips = _text_at(tokens, ids, at, begin, end, strips)
+            low, high, strips = text_at(tokens, ids, at, begin, end, strips)
             size += high - low - sizes[ids[at]]
             at = at + 1 if strips else max(at + 1, end - 1)
         row_sizes[row] = size
@@ -91,10 +93,10 @@ def write_rows(tokens: TokenTexts, ids: Int32s, offsets: Int64s, out: Bytes, wri
     """Fill out[write:limit] with measured rows. No other byte is touched: another thread may own it."""
     pool, slots = tokens.pool, tokens.slots
     for row in range(len(offsets) - 1):
-        begin, end = _kept_range(tokens, ids, offsets[row], offsets[row + 1])
+        begin, end = kept_range(tokens, ids, offsets[row], offsets[row + 1])
         at, strips = begin, tokens.strip_count
         while at < end:
-            low, high, strips = _text_at(tokens, ids, at, begin, end, strips)
+            low, high, strips = text_at(tokens, ids, at, begin, end, strips)
             if write + high - low + 16 <= limit:
                 write = copy_bytes(out, write, pool, low, high)
             else:
