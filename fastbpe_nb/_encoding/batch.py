@@ -17,6 +17,7 @@ from .._text.segments import Segments
 from .._text.word_table import grown
 from .._threads import ordered_map
 from .encoder import EncodeOptions, Encoder
+from .located import LocatedRows
 
 _FIRST_ROWS, _MOST_RESERVED = 64, 1 << 30
 
@@ -162,6 +163,25 @@ def encode_texts(
     ]
     masks = [valid for _, valid in results if valid is not None]
     return [encoded for encoded, _ in results], np.logical_and.reduce(masks) if masks else None
+
+
+def locate_rows(encoder: Encoder, rows: TextInput, options: EncodeOptions, threads: int) -> tuple[LocatedRows, Any]:
+    """Return the rows' ids with their spans in characters and their words, and which rows are not null."""
+
+    def locate(chunk: tuple[int, pa.Array]) -> tuple[LocatedRows, Any]:
+        first_row, array = chunk
+        try:
+            located = encoder.locate(Segments(*text_buffers(array)), options, first_row, characters=True)
+        except RowError as error:
+            raise error.located(first_row) from None
+        return located, np.ones(len(array), bool) if (valid := valid_rows(array)) is None else valid
+
+    chunks = chain(rows.chunks(), [(0, text_array([]))])
+    parts, masks = zip(*ordered_map(locate, chunks, threads), strict=True)
+    ids, _, starts, ends, words = map(np.concatenate, zip(*parts, strict=True))
+    offsets = np.append(0, np.cumsum(np.concatenate([np.diff(part.offsets) for part in parts])))
+    valid = np.concatenate(masks)
+    return LocatedRows(ids, offsets, starts, ends, words), None if valid.all() else valid
 
 
 def for_second_text(options: EncodeOptions) -> EncodeOptions:

@@ -2,12 +2,12 @@
 
 import secrets
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._arrow.id_rows import IdRows
-from .._errors import RowError, require_int
+from .._errors import RowError, TokenizerError, require_int
 from .._kernels.encoding.word_steps import fill_keys
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.words import Words
@@ -18,17 +18,15 @@ from .._text.segments import Segments
 from .._text.splitter import first_words
 from .._text.word_finder import word_finder
 from .assembly import fill_template, gather, part_lengths, without_special_tokens
+from .located import LocatedRows
+from .options import EncodeOptions, tokens_to_parse
 from .word_cache import WordIds
 from .word_encoder import UnknownWord, WordEncoder
 
 _KEPT_SAMPLERS = 4
 
 
-class EncodeOptions(NamedTuple):
-    parse_special: bool = False
-    sampler: Any = None
-    seed: int = 0
-    spans: bool = False
+__all__ = ["EncodeOptions", "Encoder"]
 
 
 class Encoder:
@@ -39,14 +37,16 @@ class Encoder:
         self.find_words = word_finder(spec.normalizers, spec.pre_tokenizers)
         self._normalizer, self._splitter = self.find_words.normalizer, self.find_words.splitter
         self.has_plain_added_tokens = not all(token.special for token in spec.added_tokens)
+        self._added = frozenset(token.content for token in spec.added_tokens)
         self._samplers: list[tuple[Any, Any]] = []
 
     def options(
-        self, parse_special: bool = False, sampling: Any = None, seed: int | None = None, spans: bool = False
+        self, parse_special: object = False, sampling: Any = None, seed: int | None = None, spans: bool = False
     ) -> EncodeOptions:
         """Check what a caller asked for, and draw a seed if it gave none."""
+        parsed = tokens_to_parse(self._added, parse_special)
         if sampling is None:
-            return EncodeOptions(bool(parse_special), spans=spans)
+            return EncodeOptions(parsed, spans=spans)
         sampler = next((made for asked, made in self._samplers if asked == sampling), None)
         if sampler is None:
             from .._models.samplers import make_sampler
@@ -54,7 +54,7 @@ class Encoder:
             sampler = make_sampler(self.spec, self.words.model, sampling)
             self._samplers = [(sampling, sampler), *self._samplers][:_KEPT_SAMPLERS]
         seed = secrets.randbits(63) if seed is None else require_int("seed", seed)
-        return EncodeOptions(bool(parse_special), sampler, (seed + (1 << 63)) % (1 << 64) - (1 << 63))
+        return EncodeOptions(parsed, sampler, (seed + (1 << 63)) % (1 << 64) - (1 << 63))
 
     def template(self, texts: int, add_special_tokens: bool) -> tuple[TemplatePart, ...]:
         parts = self.spec.template.single if texts == 1 else self.spec.template.pair
@@ -77,7 +77,41 @@ class Encoder:
 
         `literal` holds sorted rows of (begin, end): bytes that no special token may overlap.
         """
+        return self._encode(rows, options, first_row, *self.split(rows, options, literal))[0]
+
+    def locate(
+        self,
+        rows: Segments,
+        options: EncodeOptions,
+        first_row: int = 0,
+        literal: Int64s = NO_LITERAL,
+        characters: bool = False,
+    ) -> LocatedRows:
+        """`encode_text`, with spans in bytes. With `characters` they count those, and are trimmed as the file says."""
+        from .strings import in_characters
+
+        if options.sampler:
+            raise TokenizerError("A sample of ids has no spans. Drop sampling.")
+        options = options._replace(spans=True)
         marked, words = self.split(rows, options, literal)
+        (ids, offsets, spans, _), id_ends = self._encode(rows, options, first_row, marked, words)
+        word_starts = first_words(marked.segments, words)
+        counts = np.diff(word_starts)
+        before = np.append(0, np.cumsum(counts + (marked.tokens != TEXT)))
+        before = before[:-1] - np.repeat(before[marked.row_starts[:-1]], np.diff(marked.row_starts))
+        numbers = np.arange(len(id_ends)) + np.repeat(before - word_starts[:-1], counts)
+        numbers = np.repeat(numbers, np.diff(id_ends, prepend=0)).astype(np.int32)
+        tokens = np.where(marked.tokens == TEXT, TEXT, before).astype(np.int32)
+        by_segment = IdRows(numbers, np.append(0, id_ends)[word_starts])
+        numbers = _with_added_tokens(by_segment, marked._replace(tokens=tokens)).ids
+        assert spans is not None
+        spans = in_characters(self, rows, ids, offsets, spans) if characters else spans
+        starts, ends = np.ascontiguousarray(spans.T, np.int32)
+        return LocatedRows(ids, offsets, starts, ends, numbers)
+
+    def _encode(
+        self, rows: Segments, options: EncodeOptions, first_row: int, marked: MarkedSegments, words: Words
+    ) -> tuple[IdRows, Int32s]:
         word_starts = first_words(marked.segments, words)
         spans = None
         try:
@@ -99,7 +133,7 @@ class Encoder:
             encoded = _with_added_tokens(encoded, marked)
         if encoded.spans is not None:
             encoded.spans[:] -= np.repeat(rows.offsets[:-1], np.diff(encoded.offsets)).astype(np.int32)[:, None]
-        return encoded
+        return encoded, id_ends
 
     def split(
         self, rows: Segments, options: EncodeOptions, literal: Int64s = NO_LITERAL

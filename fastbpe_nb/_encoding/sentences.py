@@ -115,9 +115,11 @@ class SentenceEncoder:
             unsure = spec.normalizers and any(token.normalized for token in sought)
             self._added_heads[parsed] = None if unsure else frozenset(token.content[0] for token in sought)
 
-    def __call__(self, text: Any, add_special_tokens: bool, parse_special: bool) -> list[int] | None:
+    def __call__(self, text: Any, add_special_tokens: bool, parse_special: object) -> list[int] | None:
         """Return None where the general way is needed."""
-        heads = self._added_heads[bool(parse_special)]
+        if not isinstance(parse_special, bool):
+            return None
+        heads = self._added_heads[parse_special]
         if type(text) is not str or len(text) > SENTENCE_CHARS or heads is None or not self._usable:
             return None
         if heads and not heads.isdisjoint(text):

@@ -43,15 +43,27 @@ def model_words(encoder: Encoder, text: Any) -> list[bytes]:
     return [word for word in words_of(encoder, text) if isinstance(word, bytes)]
 
 
-def char_offsets(encoder: Encoder, text: str, parse_special: bool) -> list[tuple[int, int]]:
-    ids, _, byte_spans, _ = encode_one(encoder, text, EncodeOptions(parse_special, spans=True))
-    assert byte_spans is not None
-    data = np.frombuffer(utf8(text), np.uint8)
-    spans = np.searchsorted(np.flatnonzero(data & 0xC0 != 0x80), byte_spans)
+def in_characters(
+    encoder: Encoder, rows: Segments, ids: np.ndarray, offsets: np.ndarray, spans: np.ndarray
+) -> np.ndarray:
+    data, lengths = rows.text[: rows.size], np.diff(offsets)
+    char_starts = np.flatnonzero(data & 0xC0 != 0x80)
+    row_starts = np.repeat(rows.offsets[:-1], lengths)[:, None]
+    byte_spans = spans + row_starts
+    spans = np.searchsorted(char_starts, byte_spans) - np.searchsorted(char_starts, row_starts)
     for step in encoder.spec.post_processors:
         if isinstance(step, ByteLevel) and step.trim_offsets:
             leading, trailing = _outer_spaces(encoder, ids, data, byte_spans)
-            _trim(spans, leading, trailing, step.add_prefix_space)
+            _trim(spans, leading, trailing, step.add_prefix_space, offsets[:-1][lengths > 0])
+    return spans
+
+
+def char_offsets(encoder: Encoder, text: str, parse_special: object) -> list[tuple[int, int]]:
+    try:
+        located = encoder.locate(as_row(text), encoder.options(parse_special), characters=True)
+    except RowError as error:
+        raise TokenizerError(error.problem[:1].upper() + error.problem[1:]) from None
+    spans = np.column_stack([located.starts, located.ends])
     # Two surrogates in the string are one character in UTF-8.
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
     pairs = np.flatnonzero((codes[:-1] >> 10 == 0xD800 >> 10) & (codes[1:] >> 10 == 0xDC00 >> 10))
@@ -74,9 +86,11 @@ def _outer_spaces(encoder: Encoder, ids: np.ndarray, data: np.ndarray, byte_span
     return counts.T
 
 
-def _trim(spans: np.ndarray, leading: np.ndarray, trailing: np.ndarray, keep_first_space: bool) -> None:
+def _trim(
+    spans: np.ndarray, leading: np.ndarray, trailing: np.ndarray, keep_first_space: bool, firsts: np.ndarray
+) -> None:
     begins, ends = spans.T
     if keep_first_space:
-        leading[((begins == 0) | (np.arange(len(begins)) == 0)) & (leading == 1)] = 0
+        leading[((begins == 0) | np.isin(np.arange(len(begins)), firsts)) & (leading == 1)] = 0
     np.minimum(begins + leading, ends, out=begins)
     np.maximum(ends - trailing, begins, out=ends, where=ends >= trailing)

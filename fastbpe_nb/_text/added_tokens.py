@@ -57,16 +57,21 @@ class AddedTokenFinder:
         heads = spellings.text[spellings.offsets[:-1][np.diff(spellings.offsets) > 0]]
         firsts = union(np.column_stack([heads, heads]))
         self._tables = kernels.AddedTokens(trie, firsts, np.array(flags, np.uint8), _char_kinds())
+        self._tokens = tokens
         self._ids = np.array([token.id for token in tokens], np.int32)
 
-    def __call__(self, marked: MarkedSegments, parse_special: bool, literal: Int64s) -> MarkedSegments:
+    def __call__(self, marked: MarkedSegments, parse_special: bool | frozenset[str], literal: Int64s) -> MarkedSegments:
+        tables = self._tables
+        if not isinstance(parse_special, bool):
+            barred = [token.special and token.content not in parse_special for token in self._tokens]
+            tables = tables._replace(flags=tables.flags | np.array(barred, np.uint8) * np.uint8(kernels.BARRED))
         segments = marked.segments
         searched = np.flatnonzero(marked.tokens == TEXT)
         begins, ends = (segments.offsets[searched + side].astype(np.int32) for side in (0, 1))
         count = segments.size // 16
         while True:
             found = np.empty((count, 4), np.int32)
-            count = kernels.find_added(self._tables, segments.text, begins, ends, parse_special, literal, found)
+            count = kernels.find_added(tables, segments.text, begins, ends, bool(parse_special), literal, found)
             if count <= len(found):
                 break
         if not count:

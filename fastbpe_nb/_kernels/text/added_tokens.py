@@ -9,7 +9,7 @@ from ..utf8 import read_char
 from .edits import char_before
 from .splitting import first_bytes_in
 
-SPECIAL, SINGLE_WORD, LSTRIP, RSTRIP = 1, 2, 4, 8
+SPECIAL, SINGLE_WORD, LSTRIP, RSTRIP, BARRED = 1, 2, 4, 8, 16
 WORD_CHAR, SPACE_CHAR = 1, 2
 
 
@@ -51,6 +51,8 @@ def find_added(
             while guard < len(literal) and literal[guard, 1] <= begin:
                 guard += 1
             if flags & SPECIAL and (not parse_special or (guard < len(literal) and literal[guard, 0] < end)):
+                continue
+            if flags & BARRED:
                 continue
             if flags & SINGLE_WORD and (
                 (begin > low and _kind(added, text, char_before(text, begin)) == WORD_CHAR)
