@@ -186,7 +186,7 @@ def test_this_numba_has_every_private_hook():
 def test_kernel_files_import_only_in_the_way_that_the_digest_follows():
     for file in set((PACKAGE / "_kernels").rglob("*.py")) - {Path(compile_cache.__file__)}:
         imports = re.findall(r"^ *(?:from|import) (?:\.|fastbpe_nb).*", file.read_text(encoding="utf-8"), re.MULTILINE)
-        assert all(re.match(r"from \.+[a-z][\w.]* import", line) for line in imports), file
+        assert all(compile_cache._RELATIVE_IMPORT.match(line) for line in imports), file
 
 
 def test_a_spawned_process_gives_the_same_ids():

@@ -2,13 +2,13 @@
 
 import inspect
 import re
+import typing
 from pathlib import Path
 
 import pytest
 
 import fastbpe_nb
 from fastbpe_nb import Preset, Tokenizer
-from fastbpe_nb._arrow.reading import Reading
 from fastbpe_nb._cli.main import COMMANDS, command_parser
 
 # A string in `source` is a path, a sampler has a flag of its own, and a preset has several.
@@ -31,10 +31,10 @@ CALLS = [
 def keywords_of(function):
     parameters = inspect.signature(function).parameters.values()
     names = {parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY}
-    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
-        names |= set(Reading().user_options())
-    if function is fastbpe_nb.train:
-        names |= keywords_of(fastbpe_nb.count_words)
+    for parameter in parameters:
+        if parameter.kind == parameter.VAR_KEYWORD:
+            (options,) = typing.get_args(parameter.annotation)  # of Unpack
+            names |= options.__annotations__.keys()
     return names - SPELLED_OTHERWISE
 
 

@@ -72,7 +72,7 @@ def test_planted_morphemes_are_found():
 
 
 def test_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(unigram, "_CHUNK_BYTES", 1000)
+    monkeypatch.setattr(unigram, "_TEXT_BYTES_A_TASK", 1000)
     monkeypatch.setattr(unigram, "_PIECES_A_JOB", 100)
     monkeypatch.setattr(unigram, "_MIN_SEEDS", 100)
     monkeypatch.setattr(unigram, "SCORE_STEP", 2.0**-60)
