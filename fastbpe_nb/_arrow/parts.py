@@ -118,6 +118,10 @@ class Part:
     def name(self) -> str:
         return self.file.name if self.file else ""
 
+    def inputs(self) -> tuple[File, ...]:
+        """The files that it reads."""
+        return (self.file,) if self.file else ()
+
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
         raise NotImplementedError
 

@@ -154,6 +154,9 @@ class DocumentsPart(TextFilePart):
 
     files: tuple[File, ...]
 
+    def inputs(self) -> tuple[File, ...]:
+        return self.files
+
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
         yield Chunk(partial(self._load, reading), len(self.files), self.size + len(self.files), self.size)
 

@@ -9,14 +9,14 @@ from typing import Any
 import pyarrow as pa
 
 from .._errors import TokenizerError
-from .._storage.locations import File, Location, find_files
+from .._storage.locations import REMOTE_THREADS, File, Location, find_files
+from .._storage.stamps import stamped
 from .._threads import ordered_map
 from .memory import Stream, open_data, open_texts
 from .parts import Part, require_text
 from .plain import bundled, text_parts
 from .reading import Reading
 
-_REMOTE_THREADS = 16
 _PACKED = (".xz", ".zip", ".7z", ".tar", ".tgz", ".xlsx")
 
 
@@ -78,9 +78,10 @@ def open_source(source: Any, texts: Any, reading: Reading, own_folder: Location 
     files.sort(key=lambda pair: pair[0].name)
 
     def plan(pair: tuple[File, int]) -> list[Part]:
-        return [replace(part, origin=pair[1]) if pair[1] else part for part in _file_parts(pair[0], reading)]
+        file, origin = pair
+        return [replace(part, origin=origin) if origin else part for part in _file_parts(stamped(file), reading)]
 
-    threads = _REMOTE_THREADS if any(file.scheme for file, _ in files) else 1
+    threads = REMOTE_THREADS if any(file.scheme for file, _ in files) else 1
     parts = chain.from_iterable(ordered_map(plan, files, threads))
     return Source(given, [*parts, *streams], reading)
 

@@ -3,6 +3,7 @@
 This is the part for the local disk, which needs no pyarrow. `store.py` extends it to object stores.
 """
 
+import errno
 import os
 import shutil
 import uuid
@@ -13,15 +14,23 @@ from pathlib import Path
 from .._types import StrPath
 
 _DRAFT_SUFFIX = ".partial"
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 
 
 @contextmanager
-def local_draft(folder: StrPath) -> Iterator[Path]:
-    """Yield a hidden path in `folder`, to make a file or a folder at. What is still there afterwards is removed."""
+def local_draft(folder: StrPath, name: StrPath | None = None) -> Iterator[Path]:
+    """Yield a hidden path in `folder`, to make a file or a folder at. What is still there afterwards is removed.
+
+    A write that finds no room does not say where. Its error gets `name`, or else the folder's.
+    """
     os.makedirs(folder, exist_ok=True)
     path = Path(folder, f".{uuid.uuid4().hex}{_DRAFT_SUFFIX}")
     try:
         yield path
+    except OSError as error:
+        if error.errno in _NO_ROOM and error.filename is None:
+            raise OSError(error.errno, os.strerror(error.errno), os.fspath(name or folder)) from error
+        raise
     finally:
         if path.is_dir():
             shutil.rmtree(path, ignore_errors=True)
@@ -45,7 +54,7 @@ def give_name(draft: Path, final: StrPath, *, durable: bool = True) -> None:
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Yield a draft beside `path`. It takes that name only if the block ends well."""
-    with local_draft(Path(path).parent) as draft:
+    with local_draft(Path(path).parent, path) as draft:
         yield draft
         give_name(draft, path)
 

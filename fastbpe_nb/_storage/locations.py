@@ -23,6 +23,7 @@ FORMATS = {
     "tsv": (".tsv", ".tab"),
     "text": (".txt", ".text"),
 }
+REMOTE_THREADS = 16  # for small requests to an object store, which mostly wait
 _FORMAT_OF = {suffix: name for name, suffixes in FORMATS.items() for suffix in suffixes}
 _CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".lz4": "lz4"}
 _PROSE = (".md", ".rst")
@@ -44,6 +45,11 @@ class Location:
         """For messages and manifests: without the credentials that a URI may hold."""
         return self.scheme + self.path
 
+    @property
+    def fsspec(self) -> Any:
+        """The file system of fsspec that serves it, or None if Arrow does."""
+        return self.filesystem.handler.fs if isinstance(self.filesystem, fs.PyFileSystem) else None
+
     def __truediv__(self, name: str) -> "Location":
         return Location(self.filesystem, f"{self.path}/{name}", self.scheme)
 
@@ -53,6 +59,7 @@ class File(Location):
     size: int = 0
     modified: int | None = None
     partition: tuple[tuple[str, Any], ...] = ()  # the `key=value` folders above it
+    stamp: tuple[str, Any] | None = None  # see stamps.py
 
     @cached_property
     def codec(self) -> str | None:

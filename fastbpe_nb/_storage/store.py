@@ -1,31 +1,27 @@
-"""Atomic writes and locks, on the local disk and on object stores."""
+"""Write, list and remove files, on a disk and on object stores alike."""
 
 import json
 import os
-import socket
+import posixpath
 import tempfile
-import threading
-import time
-import uuid
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 from pyarrow import fs
 
-from .._errors import TokenizerError
 from .atomic import give_name, local_draft
 from .locations import Location
 
-LEASE = ".lease"
-LEASE_SECONDS = 60
-_BLOCK = 1 << 23
+_UPLOAD_BYTES = 1 << 23
 
 
-def draft(folder: Location) -> AbstractContextManager[Path]:
-    """Give a local path to write, for `publish` to move into `folder`. What is not published is removed."""
-    return local_draft(tempfile.gettempdir() if folder.scheme else folder.path)
+def draft(folder: Location, name: str | None = None) -> AbstractContextManager[Path]:
+    """Give a local path to write, for `publish` to move into `folder`. What is not published is removed.
+
+    `name` is what an error calls the file.
+    """
+    return local_draft(tempfile.gettempdir()) if folder.scheme else local_draft(folder.path, name)
 
 
 def publish(written: Path, target: Location, *, durable: bool = True) -> None:
@@ -33,100 +29,63 @@ def publish(written: Path, target: Location, *, durable: bool = True) -> None:
     if not target.scheme:
         give_name(written, target.path, durable=durable)
         return
-    # An upload that fails midway is closed, and so committed, all the same: it must not have the final name.
-    hidden = f"{target.path.rpartition('/')[0]}/{written.name}"
-    with written.open("rb") as file, target.filesystem.open_output_stream(hidden, compression=None) as upload:
-        while block := file.read(_BLOCK):
-            upload.write(block)
-    target.filesystem.move(hidden, target.path)
+    # An object appears when it is closed, so it needs no move: some stores have none, and S3's ends at 5 GiB.
+    make_folder(parent(target))
+    sides = {"source_filesystem": fs.LocalFileSystem(), "destination_filesystem": target.filesystem}
+    try:
+        fs.copy_files(str(written), target.path, **sides, chunk_size=_UPLOAD_BYTES, use_threads=False)
+    except BaseException:
+        with suppress(OSError):  # Arrow closes an upload that has failed midway, and so commits a part of it.
+            if target.filesystem.get_file_info(target.path).size in range(written.stat().st_size):
+                remove(target)
+        raise
+
+
+def make_folder(folder: Location) -> None:
+    """Object stores have no folders to make, but a file system behind fsspec may."""
+    if not folder.scheme:
+        os.makedirs(folder.path, exist_ok=True)
+    elif folder.fsspec:
+        folder.fsspec.makedirs(folder.path, exist_ok=True)
 
 
 def parent(place: Location) -> Location:
-    return Location(place.filesystem, place.path.rpartition("/")[0] or "/", place.scheme)
+    path = (posixpath if place.scheme else os.path).dirname(place.path)
+    return Location(place.filesystem, path, place.scheme)
 
 
 def write_json(target: Location, value: Any, *, durable: bool = True) -> None:
-    with draft(parent(target)) as path:
-        path.write_text(json.dumps(value, indent=1) + "\n")
+    with draft(parent(target), target.name) as path:
+        path.write_bytes(json.dumps(value, indent=1).encode() + b"\n")
         publish(path, target, durable=durable)
 
 
 def read_json(place: Location) -> Any:
     """Return None if the file is not there, or is not JSON."""
     with (
-        suppress(FileNotFoundError, ValueError, RecursionError),
+        suppress(FileNotFoundError, NotADirectoryError, ValueError, RecursionError),
         place.filesystem.open_input_stream(place.path) as stream,
     ):
         return json.loads(stream.read())
     return None
 
 
+def listing(folder: Location) -> dict[str, fs.FileInfo]:
+    """What is in a folder right now, by name. A folder that is not there is empty."""
+    if folder.fsspec:
+        folder.fsspec.invalidate_cache(folder.path)
+    found = folder.filesystem.get_file_info(fs.FileSelector(folder.path, allow_not_found=True))
+    return {info.base_name: info for info in sorted(found, key=lambda info: info.base_name)}
+
+
 def names_in(folder: Location) -> list[str]:
-    return sorted(info.base_name for info in folder.filesystem.get_file_info(fs.FileSelector(folder.path, True)))
+    return list(listing(folder))
 
 
 def remove(place: Location) -> None:
     kind = place.filesystem.get_file_info(place.path).type
-    if kind == fs.FileType.Directory:
-        place.filesystem.delete_dir(place.path)
-    elif kind != fs.FileType.NotFound:
-        place.filesystem.delete_file(place.path)
-
-
-@contextmanager
-def locked(folder: Location) -> Iterator[None]:
-    """Keep other jobs out of a folder. A job that is killed does not keep them out for ever."""
-    if folder.scheme:
-        with _leased(folder):
-            yield
-        return
-    import fcntl
-
-    descriptor = os.open(folder.path, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise TokenizerError(f"Another job is writing to {folder.name}. Wait for it, or choose another.") from None
-        try:
-            yield
-        finally:
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # Closing is not enough if this process has forked.
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _leased(folder: Location) -> Iterator[None]:
-    """An object store has no locks. The holder renews a small file, and others respect it while it is fresh."""
-    lease, holder = folder / LEASE, f"{socket.gethostname()}, process {os.getpid()}, job {uuid.uuid4().hex[:8]}"
-
-    def renew() -> None:
-        with lease.filesystem.open_output_stream(lease.path) as stream:
-            stream.write(json.dumps({"holder": holder, "until": time.time() + LEASE_SECONDS}).encode())
-
-    def keep_renewing() -> None:
-        while not ended.wait(LEASE_SECONDS / 6):
-            with suppress(OSError):
-                renew()
-
-    def require_free() -> None:
-        held = read_json(lease)
-        if held and held["holder"] != holder and held["until"] > time.time():
-            raise TokenizerError(
-                f"Another job is writing to {folder.name} ({held['holder']}). If it has died, its hold ends in "
-                f"{held['until'] - time.time():.0f} seconds."
-            )
-
-    require_free()
-    renew()
-    require_free()
-    ended = threading.Event()
-    renewer = threading.Thread(target=keep_renewing, daemon=True)
-    renewer.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        renewer.join()
-        remove(lease)
+    with suppress(FileNotFoundError):
+        if kind == fs.FileType.Directory:
+            place.filesystem.delete_dir(place.path)
+        elif kind != fs.FileType.NotFound:
+            place.filesystem.delete_file(place.path)

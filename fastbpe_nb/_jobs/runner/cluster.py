@@ -13,7 +13,7 @@ from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_wo
 
 from ..._errors import TokenizerError
 from ..._progress import Advance
-from .tasks import Combine, Result, Task, TaskMonitor, Work
+from .tasks import Combine, Result, Task, TaskMonitor, Work, perform
 
 _RETRIES = 2
 _FAN_IN = 8
@@ -35,7 +35,7 @@ class _Job(WorkerPlugin):
 
 def run_task(job: str, task: Task) -> Any:
     plugin = get_worker().plugins[job]
-    return plugin.work(task, 1, plugin.monitor)
+    return perform(plugin.work, task, 1, plugin.monitor)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ..._progress import Advance
 from ..._threads import unordered_map, worker_pool
 from ..._types import Cluster
 from .folder import JobFolder
-from .tasks import Combine, Result, Runner, Task, TaskMonitor, Work, default_task_size, plan_tasks, whole_task
+from .tasks import Combine, Result, Runner, Task, TaskMonitor, Work, default_task_size, perform, plan_tasks, whole_task
 
 
 @contextmanager
@@ -57,7 +57,7 @@ class Threads:
         def run(task: Task) -> Result:
             # A task that is much of the job, such as one huge compressed file, brings threads of its own.
             own_threads = min(max(math.ceil(task.share * self.threads), 1), self.threads)
-            return work(task, own_threads, monitor)
+            return perform(work, task, own_threads, monitor)
 
         # A lone task stays on the calling thread, since it may draw from a user's iterator.
         lone = isinstance(tasks, list) and len(tasks) == 1

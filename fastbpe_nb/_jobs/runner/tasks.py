@@ -5,13 +5,15 @@ import math
 import operator
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 from ..._arrow.memory import MemoryPart
 from ..._arrow.parts import Part
 from ..._arrow.sources import Source
 from ..._progress import Advance
+from ..._storage.locations import File
+from ..._storage.stamps import require_unchanged
 from ..._threads import Stopped
 
 Result = TypeVar("Result")
@@ -26,6 +28,7 @@ class Task:
     share: float  # of all the work
     first_row: int = 0  # in the whole source, where the job needs it
     finished: tuple[Any, ...] = ()  # what an earlier attempt has recorded
+    inputs: tuple[File, ...] = ()  # the files that it reads, which must stay as they were listed
 
     @property
     def size(self) -> int:
@@ -44,6 +47,7 @@ class TaskMonitor:
     advance: Advance = lambda _: None
     stop: threading.Event = field(default_factory=threading.Event)
     later: Callable[[Callable[[], None]], None] = operator.call  # for waiting on a disk: done before the job ends
+    inputs: tuple[File, ...] = ()  # the task's
 
     def did(self, work: int) -> None:
         if self.stop.is_set():
@@ -54,6 +58,19 @@ class TaskMonitor:
 Work = Callable[[Task, int, TaskMonitor], Result]
 """Takes a task and the threads that it may use. It can be pickled."""
 Combine = Callable[[list[Result]], Result]
+
+
+def perform(work: Work[Result], task: Task, threads: int, monitor: TaskMonitor) -> Result:
+    """Every task runs through here. It gives a result only if its inputs were the same files throughout."""
+    try:
+        result = work(task, threads, replace(monitor, inputs=task.inputs))
+    except Stopped:
+        raise
+    except Exception:
+        require_unchanged(task.inputs)  # A reader that meets a changed file may complain of anything.
+        raise
+    require_unchanged(task.inputs)
+    return result
 
 
 class Runner(Protocol):
@@ -68,7 +85,7 @@ class Runner(Protocol):
 
 def whole_task(source: Source) -> Task:
     """One task for this process's threads. Its parts can be read once, and a stream is drawn from only then."""
-    return Task(0, source.parts(), share=1)
+    return Task(0, source.parts(), share=1, inputs=tuple(source.files))
 
 
 def default_task_size(source: Source) -> int:
@@ -82,7 +99,9 @@ def default_task_size(source: Source) -> int:
 def plan_tasks(source: Source, size: int) -> Iterator[Task]:
     total = source.size
     for number, parts in enumerate(_grouped(source.parts(), size)):
-        yield Task(number, tuple(parts), sum(part.size for part in parts) / total if total else 0)
+        share = sum(part.size for part in parts) / total if total else 0
+        inputs = dict.fromkeys(file for part in parts for file in part.inputs())
+        yield Task(number, tuple(parts), share, inputs=tuple(inputs))
 
 
 def _grouped(parts: Iterable[Part], size: int) -> Iterator[list[Part]]:
