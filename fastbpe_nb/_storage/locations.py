@@ -2,18 +2,19 @@
 
 import errno
 import glob
+import json
 import os
 import re
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
-from .._errors import TokenizerError, warn
+from .._errors import TokenizerError, import_extra, warn
 
 FORMATS = {
     "parquet": (".parquet", ".pq", ".parq"),
@@ -29,6 +30,11 @@ _CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".lz4"
 _PROSE = (".md", ".rst")
 _ABOUT = re.compile(r"(readme|license|requirements)\.txt", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
+_URI = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+://)(?P<host>[^/?]*)(?P<path>.*?)(?P<query>\?\w+=.*)?", re.DOTALL)
+_SURROGATE = re.compile("[\ud800-\udfff]")  # how Python holds the bytes of a name that is not UTF-8
+_LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+_ARROW_SCHEMES = ("s3://", "gs://", "gcs://", "abfs://", "abfss://", "hdfs://", "viewfs://", "file://")
+_SAVED_DATASET = "state.json"  # lists the files of a folder from Hugging Face's `save_to_disk`
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -81,23 +87,58 @@ class File(Location):
         return self.filesystem.open_input_stream(self.path, compression=self.codec)
 
 
-def locate(path: str | os.PathLike[str]) -> Location:
+def locate(path: str | os.PathLike[str] | Location) -> Location:
+    if isinstance(path, Location):
+        return path
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
         raise TokenizerError(f"Expected a path or a URI, not {path!r:.80}.")
     path = os.fspath(path)
-    if not (scheme := re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path)):
-        return Location(fs.LocalFileSystem(), os.path.abspath(os.path.expanduser(path)))
+    if not (uri := _URI.fullmatch(path)):
+        absolute = os.path.abspath(os.path.expanduser(path)).replace(os.sep, "/")
+        if _SURROGATE.search(absolute):
+            raise _not_utf8(absolute)
+        return Location(fs.LocalFileSystem(), absolute)
+    scheme = uri["scheme"]
     try:
-        filesystem, inside = fs.FileSystem.from_uri(path)
-    except (pa.ArrowException, ImportError) as error:
-        reason = str(error).replace(path, f"{scheme[0]}...")
-        raise TokenizerError(f"Cannot open the {scheme[0]} address: {reason}") from None
-    return Location(filesystem, inside.rstrip("/"), "" if filesystem.type_name == "local" else scheme[0])
+        filesystem, inside = _by_arrow(uri) if scheme.lower() in _ARROW_SCHEMES else _by_fsspec(path)
+    except (pa.ArrowException, ImportError, ValueError) as error:
+        reason = re.sub(r"\S+://\S*", f"{scheme}...", str(error))  # The address may hold credentials.
+        raise TokenizerError(f"Cannot open the {scheme} address: {reason}") from None
+    return Location(filesystem, inside.rstrip("/"), "" if filesystem.type_name == "local" else scheme)
+
+
+def _by_arrow(uri: re.Match[str]) -> tuple[fs.FileSystem, str]:
+    """Arrow takes only a well-formed URI, but people type keys as they are. An escape such as %20 stays one."""
+    path = quote(_LONE_PERCENT.sub("%25", uri["path"]), safe="/%")
+    return fs.FileSystem.from_uri(uri["scheme"] + uri["host"] + path + (uri["query"] or ""))
+
+
+def _by_fsspec(uri: str) -> tuple[fs.FileSystem, str]:
+    """`fsspec+s3://` asks for fsspec where Arrow has a file system of its own."""
+    filesystem, inside = import_extra("fsspec", "fsspec").core.url_to_fs(uri.removeprefix("fsspec+"))
+    return fs.PyFileSystem(fs.FSSpecHandler(filesystem)), inside
+
+
+def _not_utf8(path: str) -> TokenizerError:
+    return TokenizerError(f"{path!a} has a name that is not UTF-8, which Arrow cannot open. Rename it.")
 
 
 def find_files(path: str | os.PathLike[str]) -> list[File]:
     """List the files that one path stands for, sorted by name."""
+    try:
+        return _find_files(path)
+    except FileNotFoundError:
+        uri = _URI.fullmatch(os.fspath(path))
+        if not uri or "%" not in uri["path"]:
+            raise
+    # What looked like an escape may be a plain part of the key.
+    return _find_files(uri["scheme"] + uri["host"] + uri["path"].replace("%", "%25") + (uri["query"] or ""))
+
+
+def _find_files(path: str | os.PathLike[str]) -> list[File]:
     place = locate(path)
+    if place.fsspec:
+        place.fsspec.invalidate_cache()
     try:
         info = place.filesystem.get_file_info(place.path)
     except (OSError, pa.ArrowInvalid) as error:
@@ -106,32 +147,43 @@ def find_files(path: str | os.PathLike[str]) -> list[File]:
         info = fs.FileInfo(place.path, fs.FileType.NotFound)
     if info.type == fs.FileType.Unknown:
         raise TokenizerError(f"{place.name} is a pipe or a device. Save the text to a file, or give it as texts=.")
-    found = [info] if info.type != fs.FileType.NotFound else _matches(place)
+    exists = info.type != fs.FileType.NotFound
+    root = place.path if exists else _fixed_part(place)
+    found = [info] if exists else _matches(place, root)
     if not found:
         hint = " (a string in source is a path; strings to read go in texts=)" if " " in os.fspath(path) else ""
         raise FileNotFoundError(errno.ENOENT, f"No such file, folder or match{hint}", place.name[:300])
-    root = place.path if found[0] is info else _fixed_part(place.path)
     files = []
     for match in found:
         files += [_file(place, match, root)] if match.is_file else _folder(place, match.path, root)
     return _with_integer_partitions(sorted(set(files), key=lambda file: file.path))
 
 
-def _fixed_part(pattern: str) -> str:
-    return _WILDCARD.split(pattern)[0].rpartition("/")[0]
+def _fixed_part(pattern: Location) -> str:
+    """The folders before the first wildcard. One that exists as it is spelled, such as `data [v2]`, holds none."""
+    names = pattern.path.split("/")
+    for depth, name in enumerate(names[:-1]):
+        if _WILDCARD.search(name):
+            folder = pattern.filesystem.get_file_info("/".join(names[: depth + 1]))
+            if folder.type != fs.FileType.Directory:
+                return "/".join(names[:depth])
+    return "/".join(names[:-1])
 
 
-def _matches(place: Location) -> list[Any]:
-    if not _WILDCARD.search(place.path):
+def _matches(place: Location, root: str) -> list[Any]:
+    pattern = place.path[len(root) + 1 :]
+    if not _WILDCARD.search(pattern):
         return []
     if place.scheme:
-        selector = fs.FileSelector(_fixed_part(place.path), recursive=True, allow_not_found=True)
-        pattern = place.path.split("/")
-        found = [info for info in place.filesystem.get_file_info(selector) if _fits(info.path.split("/"), pattern)]
+        below = place.filesystem.get_file_info(fs.FileSelector(root, recursive=True, allow_not_found=True))
+        found = [info for info in below if _fits(info.path[len(root) + 1 :].split("/"), pattern.split("/"))]
     else:
-        found = place.filesystem.get_file_info(glob.glob(place.path, recursive=True))
+        paths = [path.replace(os.sep, "/") for path in glob.glob(f"{glob.escape(root)}/{pattern}", recursive=True)]
+        for path in filter(_SURROGATE.search, paths):
+            raise _not_utf8(path)
+        found = place.filesystem.get_file_info(paths)
     # `**` reaches the files of a folder by itself.
-    return [info for info in found if info.is_file or (info.type == fs.FileType.Directory and "**" not in place.path)]
+    return [info for info in found if info.is_file or (info.type == fs.FileType.Directory and "**" not in pattern)]
 
 
 def _fits(names: list[str], pattern: list[str]) -> bool:
@@ -147,7 +199,11 @@ def _fits(names: list[str], pattern: list[str]) -> bool:
 def _folder(place: Location, folder: str, root: str) -> list[File]:
     """Take the data files of a folder. If it has none, as a folder of source code, all its files are text."""
     listing = place.filesystem.get_file_info(fs.FileSelector(folder, recursive=True))
-    files = [_file(place, info, root) for info in listing if info.is_file and "/." not in info.path[len(folder) :]]
+    try:
+        files = [_file(place, info, root) for info in listing if info.is_file and "/." not in info.path[len(folder) :]]
+    except UnicodeDecodeError as error:
+        raise _not_utf8(os.fsdecode(error.object)) from None
+    files = _without_caches(files)
     # Writers of tables keep their own records under names such as _SUCCESS, or in .json files.
     visible = [file for file in files if file.format == "text" or "/_" not in file.path[len(folder) :]]
     data = [file for file in visible if file.format and file.suffix != ".json"]
@@ -166,6 +222,34 @@ def _folder(place: Location, folder: str, root: str) -> list[File]:
             "as data. To read them, name them or give a glob."
         )
     return data
+
+
+def _without_caches(files: list[File]) -> list[File]:
+    """A saved Hugging Face dataset is the files that it lists. `map` and `filter` leave other tables beside them."""
+    listed = {
+        os.path.dirname(file.path): names
+        for file in files
+        if os.path.basename(file.path) == _SAVED_DATASET and (names := _listed_names(file))
+    }
+    if not listed:
+        return files
+    wanted = {f"{folder}/{name}" for folder, names in listed.items() for name in names}
+    if lost := sorted(wanted - {file.path for file in files}):
+        raise TokenizerError(f"{files[0].scheme}{lost[0]} is missing, though {_SAVED_DATASET} lists it. Restore it.")
+
+    def belongs(file: File) -> bool:
+        folder, name = os.path.split(file.path)
+        return file.path in wanted if folder in listed else name != "dataset_dict.json"
+
+    return list(filter(belongs, files))
+
+
+def _listed_names(state: File) -> list[str]:
+    try:
+        with state.open() as handle:
+            return [str(entry["filename"]) for entry in json.loads(handle.read())["_data_files"]]
+    except (ValueError, LookupError, TypeError, RecursionError):  # Some other program's state.
+        return []
 
 
 def _file(place: Location, info: Any, root: str) -> File:
