@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._arrow.buffers import pack
+from .._decoding.token_texts import token_texts
 from .._encoding.encoder import EncodeOptions, Encoder
 from .._errors import RowError
 from .._kernels.jit import Int64s
@@ -17,7 +18,7 @@ from .._spec import BYTE_SPELLINGS, Regex, TokenizerSpec
 from .._text.segments import Segments
 from .._tokenizer import Tokenizer, encoder_of
 from .reach import unreachable_ids, whole_characters
-from .token_texts import duplicates, token_texts
+from .token_texts import duplicates
 
 LONG_TOKEN = 50
 YEARS = range(1900, 2030)

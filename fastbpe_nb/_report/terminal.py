@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import cycle, groupby
 from typing import Any
 
+from .._decoding.token_texts import token_texts
 from .._tokenizer import Tokenizer, spec_of
 from .audit import LONG_TOKEN, shape_of
 from .escaping import shortened, visible
 from .reach import whole_characters
-from .token_texts import token_texts
 
 _EXAMPLES = 6
 _BACKGROUNDS = (153, 223, 151, 218, 183)  # pale ones of the 256 terminal colours

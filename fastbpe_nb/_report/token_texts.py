@@ -1,41 +1,19 @@
-"""The text that each id stands for, and the ids that stand for the same."""
+"""The ids that stand for the same text."""
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .._decoding.plan import plan_of
-from .._decoding.steps import spelled_bytes
+from .._decoding.token_texts import token_texts
 from .._kernels.jit import Int64s
-from .._spec import BYTE_SPELLINGS, ByteLevel, TokenizerSpec, WordPieceDecoder
+from .._spec import BYTE_SPELLINGS, ByteLevel, TokenizerSpec
 from .._tokenizer import Tokenizer, spec_of
 from .histograms import Histogram
 
 _NOT_A_BYTE = re.compile(f"[^{re.escape(BYTE_SPELLINGS)}]")
 _duplicates: WeakKeyDictionary[Tokenizer, list[list[int]]] = WeakKeyDictionary()
-
-
-def token_texts(spec: TokenizerSpec) -> list[bytes]:
-    """Return the bytes that each id decodes to in the middle of a text: `Ġthe`, `▁the` and BERT's `the` give " the".
-
-    A gap gives none. Where the decoders work on more than a token at a time, the spelling stands in.
-    """
-    # The clean-up would take the space from "." and make it a duplicate of "##.".
-    steps = [
-        replace(step, cleanup=False) if isinstance(step, WordPieceDecoder) else step for step in spec.decoders or ()
-    ]
-    spellings = [token or "" for token in spec.spellings]
-    if steps and (plan := plan_of(tuple(steps))):
-        texts = plan.token_bytes(spellings, 0)
-    else:
-        texts = list(map(spelled_bytes if spec.byte_level else str.encode, spellings))
-    for token in spec.added_tokens:
-        if spec.byte_level and token.content not in spec.model.vocab:
-            texts[token.id] = token.content.encode()
-    return [text if token else b"" for text, token in zip(texts, spellings, strict=True)]
 
 
 def duplicates(tokenizer: Tokenizer) -> list[list[int]]:
