@@ -61,12 +61,17 @@ def counting_steps(base: TokenizerSpec) -> tuple[tuple[Normalizer, ...], tuple[P
 
     SentencePiece models encode whole lines, yet were trained on words. Without a split, new tokens would span words.
     """
-    steps, vocab = base.pre_tokenizers, base.vocab
-    marks_spaces = all(isinstance(step, Metaspace) for step in steps) and "▁" in vocab and " " not in vocab
-    if marks_spaces and not any("▁" in token.lstrip("▁") for token in vocab):
-        steps = tuple(replace(step, split=True) for step in steps if isinstance(step, Metaspace))
-        return base.normalizers, steps or (Metaspace(prepend_scheme="never"),)
-    return base.normalizers, steps
+    if not encodes_whole_lines(base):
+        return base.normalizers, base.pre_tokenizers
+    steps = tuple(replace(step, split=True) for step in base.pre_tokenizers if isinstance(step, Metaspace))
+    return base.normalizers, steps or (Metaspace(prepend_scheme="never"),)
+
+
+def encodes_whole_lines(spec: TokenizerSpec) -> bool:
+    """Whether it is in SentencePiece's style: nothing but Metaspace splits text, and yet no token spans two words."""
+    only_metaspace = all(isinstance(step, Metaspace) for step in spec.pre_tokenizers)
+    marks_spaces = "▁" in spec.vocab and " " not in spec.vocab
+    return only_metaspace and marks_spaces and not any("▁" in token.lstrip("▁") for token in spec.vocab)
 
 
 def extend(base: TokenizerSpec, words: CountedWords, options: TrainOptions) -> tuple[TokenizerSpec, pa.Table]:
