@@ -82,6 +82,21 @@ def require_int(name: str, value: Any, minimum: int = 0) -> int:
     return operator.index(value)
 
 
+def require_switch(name: str, value: object) -> bool:
+    """Return an option as a bool. 0, 1, None and NumPy's bools pass. "false" would count as true, so it does not."""
+    if value is True or value is False or value is None:
+        return bool(value)
+    plain = value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
+    if not (isinstance(plain, int) and plain in (0, 1)):
+        raise TokenizerError(f"{name} must be True or False, not {shown(value)}.")
+    return bool(plain)
+
+
+def optional_switch(name: str, value: object) -> bool | None:
+    """A switch whose None leaves the choice to us."""
+    return None if value is None else require_switch(name, value)
+
+
 def require_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise TokenizerError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")

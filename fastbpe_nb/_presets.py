@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
 from . import _spec as spec
-from ._errors import TokenizerError, require_choice
+from ._errors import TokenizerError, optional_switch, require_choice
+from ._regex_dialects import from_rust, has_possessive_count
 from ._types import NormalForm, PresetName
 
 _CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -51,6 +52,12 @@ def _byte_level(name: str, *, single_digits: bool = False) -> PresetTraits:
     return PresetTraits(pattern=PATTERNS[name], single_digits=single_digits, roles={"eos_token": "<|endoftext|>"})
 
 
+def _llama(pattern: str, pad_token: str) -> PresetTraits:
+    """With a rank file these presets also bring the family's other special tokens: see `_formats/llama_tokens.py`."""
+    roles = {"bos_token": "<|begin_of_text|>", "eos_token": "<|end_of_text|>", "pad_token": pad_token}
+    return PresetTraits(pattern=PATTERNS[pattern], roles=roles)
+
+
 def _bert(*, lowercase: bool) -> PresetTraits:
     return PresetTraits(
         splitter=spec.BertPreTokenizer(),
@@ -67,6 +74,8 @@ PRESETS: dict[PresetName, PresetTraits] = {
     "cl100k": _byte_level("cl100k"),
     "o200k": _byte_level("o200k"),
     "qwen": _byte_level("qwen", single_digits=True),
+    "llama3": _llama("cl100k", "<|finetune_right_pad_id|>"),
+    "llama4": _llama("o200k", "<|finetune_right_pad|>"),
     "words": PresetTraits(splitter=spec.WhitespaceSplit(), drops_spaces=True),
     "end-of-word": PresetTraits(splitter=spec.WhitespaceSplit(), end_of_word_symbol="</w>"),
     "whole": PresetTraits(),
@@ -94,11 +103,12 @@ class Preset:
     ----------
     base
         The preset to start from. "bytes", "gpt2", "cl100k", "o200k" and "qwen" work on bytes, each with its own
-        pattern. "words" and "end-of-word" split at whitespace, and "whole" does not split. "bert", "bert-cased" and
-        "sentencepiece" do as those tokenizers do.
+        pattern. So do "llama3" and "llama4", which also bring their special tokens to a rank file. "words" and
+        "end-of-word" split at whitespace, and "whole" does not split. "bert", "bert-cased" and "sentencepiece" do as
+        those tokenizers do.
     pattern
         A regular expression whose matches are the words, in place of the base's way of splitting. It is in the
-        dialect of tokenizers (Oniguruma). No token spans two words.
+        dialect of tokenizers (Oniguruma), or in tiktoken's if it holds the like of `{1,3}+`. No token spans two words.
     normalize
         The Unicode form to bring text into, or False for none.
     lowercase
@@ -123,11 +133,13 @@ class Preset:
         require_choice("preset", self.base, BASES)
         if self.pattern is not None and not (isinstance(self.pattern, str) and self.pattern):
             raise TokenizerError(f"pattern must be a regular expression in a string, not {self.pattern!r}.")
+        if self.pattern and has_possessive_count(self.pattern):
+            object.__setattr__(self, "pattern", from_rust(self.pattern))
         if self.normalize not in (None, False):
             form = require_choice("normalize", str(self.normalize).upper(), get_args(NormalForm))
             object.__setattr__(self, "normalize", form)
-        if self.lowercase not in (None, True, False) or self.single_digits not in (None, True, False):
-            raise TokenizerError("lowercase and single_digits must each be True, False or None.")
+        for switch in ("lowercase", "single_digits"):
+            object.__setattr__(self, switch, optional_switch(switch, getattr(self, switch)))
         if self.single_digits is False and traits_of(self).single_digits and self.pattern is None:
             raise TokenizerError(f"The {self.base} pattern always splits digits. Use cl100k, or give a pattern.")
 

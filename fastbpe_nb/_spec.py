@@ -421,6 +421,15 @@ class AddedToken:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """A tokenizer as a folder for transformers held it. A save tells from it whether the class still fits."""
+
+    pipeline: tuple[object, ...]  # see TokenizerSpec.pipeline
+    added_tokens: tuple[AddedToken, ...]
+    listed_otherwise: tuple[AddedToken, ...] = ()  # those whose flags the config gives otherwise than tokenizer.json
+
+
+@dataclass(frozen=True)
 class TokenizerSpec:
     model: Model
     normalizers: tuple[Normalizer, ...] = ()
@@ -430,8 +439,15 @@ class TokenizerSpec:
     added_tokens: tuple[AddedToken, ...] = ()
     roles: Mapping[str, str] = field(default_factory=dict)  # "bos_token", "eos_token", "pad_token", "unk_token", ...
     chat_template: str | None = field(default=None, repr=False)
-    # Settings that we only carry from `tokenizer_config.json` to the next save, such as `model_max_length`.
+    # The settings of `tokenizer_config.json`, for the next save. They name tokens by spelling, and never by id.
     carried: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    origin: Origin | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def pipeline(self) -> tuple[object, ...]:
+        """The steps, and an outline of the model that changes when it is shrunk, extended or replaced."""
+        outline = (type(self.model).__name__, self.model.token_count, len(self.model.merges))
+        return (*outline, self.normalizers, self.pre_tokenizers, self.post_processors, self.decoders)
 
     @property
     def byte_level(self) -> bool:
@@ -449,7 +465,8 @@ class TokenizerSpec:
     @cached_property
     def spellings(self) -> list[str | None]:
         """Each id's token, or None in a gap."""
-        by_id = self.model.tokens_by_id() | {token.id: token.content for token in self.added_tokens}
+        added = {token.id: token.content for token in reversed(self.added_tokens)}  # The first with an id spells it.
+        by_id = self.model.tokens_by_id() | added
         return list(map(by_id.get, range(max(by_id, default=-1) + 1)))
 
     @cached_property

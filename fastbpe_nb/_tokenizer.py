@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +19,13 @@ from ._encoding.encoder import Encoder
 from ._encoding.model_inputs import checked_shape, model_inputs
 from ._encoding.sentences import SentenceEncoder
 from ._encoding.strings import char_offsets, encode_one, words_of
-from ._errors import RowError, require_int
+from ._errors import RowError, TokenizerError, optional_switch, require_int, require_switch
 from ._formats.loading import load_spec
 from ._formats.saving import save_spec
 from ._models.added import with_added_tokens
 from ._models.sampling import Sampling
 from ._presets import Preset
-from ._roles import with_roles
+from ._roles import changed_roles, role_id, with_roles
 from ._threads import thread_count
 from ._types import IdBatch, Ids, Padding, PresetName, Side, StrPath, Texts, TokenizerFormat, Truncation
 
@@ -56,7 +56,7 @@ class Tokenizer:
         self.__dict__.update(_spec=description, history=history)
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
-        raise AttributeError("A Tokenizer cannot be changed. Give roles and templates to load or train.")
+        raise AttributeError("A Tokenizer cannot be changed. with_roles and add_tokens return a new one.")
 
     __delattr__ = __setattr__
 
@@ -109,9 +109,49 @@ class Tokenizer:
         return self._spec.roles.get("pad_token")
 
     @property
+    def bos_token_id(self) -> int | None:
+        """The id of `bos_token`, if there is one."""
+        return role_id(self._spec, "bos_token")
+
+    @property
+    def eos_token_id(self) -> int | None:
+        """The id of `eos_token`, if there is one."""
+        return role_id(self._spec, "eos_token")
+
+    @property
+    def pad_token_id(self) -> int | None:
+        """The id of `pad_token`, if there is one."""
+        return role_id(self._spec, "pad_token")
+
+    @property
+    def special_tokens(self) -> Mapping[str, int]:
+        """Each special token with its id, in the order of the ids."""
+        by_id = sorted(self._spec.added_tokens, key=lambda token: token.id)
+        return MappingProxyType({token.content: token.id for token in by_id if token.special})
+
+    @property
     def chat_template(self) -> str | None:
         """The Jinja template that `Chat` uses by default, if there is one."""
         return self._spec.chat_template
+
+    def id_to_token(self, id: SupportsIndex) -> str:
+        """Return the token that has an id, spelled as in `vocab`. For its text, use `decode`.
+
+        Parameters
+        ----------
+        id
+            An id of the vocabulary.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> [tokenizer.id_to_token(id) for id in tokenizer.encode("slow low")]
+        ['s', 'low', 'Ġlow']
+        """
+        token_id, spellings = require_int("id", id), self._spec.spellings
+        if token_id >= len(spellings) or (token := spellings[token_id]) is None:
+            raise TokenizerError(f"No token has the id {token_id}. The highest id is {len(spellings) - 1}.")
+        return token
 
     def encode(
         self,
@@ -253,6 +293,45 @@ class Tokenizer:
         options = self._encoder.options(parse_special, sampling, seed)
         first_row = require_int("first_row", first_row) % (1 << 62)
         return id_array(self._encoder, texts, pair, add_special_tokens, options, first_row, thread_count(threads))
+
+    def count_tokens(
+        self,
+        texts: Texts,
+        *,
+        pair: Texts | None = None,
+        add_special_tokens: bool = True,
+        parse_special: bool = False,
+        sampling: Sampling | None = None,
+        seed: int | None = None,
+        first_row: int = 0,
+        threads: int | None = None,
+    ) -> pa.Int64Array:
+        """Return how many ids `encode_batch` gives for each text, as an Arrow array. A null stays null.
+
+        Parameters
+        ----------
+        texts
+            Python strings, or a column of Arrow, Polars or pandas.
+        pair, add_special_tokens, parse_special, sampling, seed, first_row, threads
+            As in `encode_batch`.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5, "lot": 2}, preset="words", merges=2)
+        >>> tokenizer.count_tokens(["low lot", None, ""]).to_pylist()
+        [3, None, 0]
+        """
+        ids = self.encode_batch(
+            texts,
+            pair=pair,
+            add_special_tokens=add_special_tokens,
+            parse_special=parse_special,
+            sampling=sampling,
+            seed=seed,
+            first_row=first_row,
+            threads=threads,
+        )
+        return ids.value_lengths()
 
     def __call__(
         self,
@@ -484,9 +563,30 @@ class Tokenizer:
         >>> tokenizer.add_tokens(["<br>"]).tokenize("low<br>")
         ['low', '<br>']
         """
-        normalized = not special if normalized is None else normalized
-        like = spec.AddedToken(0, "", *map(bool, (special, single_word, lstrip, rstrip, normalized)))
+        switches = {"special": special, "single_word": single_word, "lstrip": lstrip, "rstrip": rstrip}
+        flags = {name: require_switch(name, value) for name, value in switches.items()}
+        normalized = optional_switch("normalized", normalized)
+        like = spec.AddedToken(0, "", normalized=not flags["special"] if normalized is None else normalized, **flags)
         return Tokenizer(with_added_tokens(self._spec, tokens, like))
+
+    def with_roles(self, **roles: str | None) -> "Tokenizer":
+        """Return a tokenizer with other roles or another chat template. No id changes.
+
+        Parameters
+        ----------
+        **roles
+            A token of the vocabulary for `bos_token`, `eos_token`, `pad_token`, `unk_token`, `sep_token`, `cls_token`,
+            `mask_token`, or a role of the model's own, such as `image_token`. Also `chat_template`: the text of a Jinja
+            template, or "chatml". None removes a role or the template.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low lower lowest"], merges=3)
+        >>> padded = tokenizer.add_tokens("<pad>", special=True).with_roles(pad_token="<pad>")
+        >>> padded.pad_token, padded.pad_token_id
+        ('<pad>', 260)
+        """
+        return Tokenizer(changed_roles(self._spec, roles), history=self.history)
 
     def shrink(self, vocab_size: int) -> "Tokenizer":
         """Return a smaller tokenizer. Tokens keep their spellings, so the two `vocab`s map old ids to new.
@@ -557,6 +657,7 @@ def load(
     *,
     preset: PresetName | Preset | None = None,
     revision: str | None = None,
+    subfolder: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
     bos_token: str | None = None,
     eos_token: str | None = None,
@@ -568,11 +669,14 @@ def load(
     Parameters
     ----------
     path_or_hub_name
-        A path, or a name such as "openai-community/gpt2". A local path wins. The content tells the format.
+        A path, or a name such as "openai-community/gpt2". A local path wins. The content tells the format. With the
+        `tiktoken` extra, also one of OpenAI's encodings or models, such as "o200k_base" or "gpt-4o".
     preset
         How to normalize and split text, for formats that do not hold that: merges.txt, vocab.txt and tiktoken's.
     revision
         A branch, a tag or a commit on the Hub.
+    subfolder
+        The folder inside a repository or folder that holds the tokenizer.
     special_tokens
         Tokens with their ids, for formats that mark none as special.
     bos_token, eos_token, pad_token
@@ -586,6 +690,8 @@ def load(
     >>> fastbpe_nb.load("tokenizer.json").tokenize("slow")
     ['s', 'low']
     """
-    loaded = load_spec(path_or_hub_name, preset=preset, revision=revision, special_tokens=special_tokens)
+    loaded = load_spec(
+        path_or_hub_name, preset=preset, revision=revision, subfolder=subfolder, special_tokens=special_tokens
+    )
     roles = {"bos_token": bos_token, "eos_token": eos_token, "pad_token": pad_token}
     return Tokenizer(with_roles(loaded, chat_template=chat_template, **roles))

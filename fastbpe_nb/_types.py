@@ -64,8 +64,9 @@ Cluster: TypeAlias = str | DaskClient
 
 # The choices of options. Where code checks a choice at run time, it can take the tuple from `typing.get_args`.
 PresetName: TypeAlias = Literal[
-    "bytes", "gpt2", "cl100k", "o200k", "qwen", "words", "end-of-word", "whole", "bert", "bert-cased", "sentencepiece"
-]
+    "bytes", "gpt2", "cl100k", "o200k", "qwen", "llama3", "llama4",
+    "words", "end-of-word", "whole", "bert", "bert-cased", "sentencepiece",
+]  # fmt: skip
 NormalForm: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
 ModelName: TypeAlias = Literal["bpe", "wordpiece", "unigram"]
 Ties: TypeAlias = Literal["ids", "lexical", "first"]

@@ -1,7 +1,9 @@
 import os
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+import makers_files
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -19,6 +21,12 @@ MODELS = {
     "t5-small": "google-t5/t5-small",
     "xlm-roberta-base": "FacebookAI/xlm-roberta-base",
 }
+# These are here for their configs.
+MORE_MODELS = {
+    "ms-marco-MiniLM-L6-v2": "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "distilbert-base-uncased": "distilbert/distilbert-base-uncased",
+    "ModernBERT-base": "answerdotai/ModernBERT-base",
+}
 
 SLOW_FILES = {
     "test_cli_process.py",
@@ -34,7 +42,7 @@ SLOW_FILES = {
 
 
 def pytest_itemcollected(item):
-    if "pretrained" in item.fixturenames:
+    if {"pretrained", "modern"} & set(item.fixturenames):
         item.add_marker("network")
     if item.path.name in SLOW_FILES:
         item.add_marker("slow")
@@ -48,11 +56,29 @@ def pretrained():
     @cache
     def folder(name):
         files = ["tokenizer*.json", "special_tokens_map.json", "vocab.*", "merges.txt", "*.model"]
-        try:
-            return Path(snapshot_download(MODELS[name], allow_patterns=files))
-        except OSError as error:
-            if os.environ.get("CI"):
-                raise
-            pytest.skip(f"cannot download {MODELS[name]}: {error}")
+        files += ["config.json", "generation_config.json"]
+        with skipped_if_offline(name):
+            return Path(snapshot_download((MODELS | MORE_MODELS)[name], allow_patterns=files))
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def modern():
+    """Map a name of makers_files.PACKAGES to its folder. In CI a failed download fails the test."""
+
+    def folder(name):
+        with skipped_if_offline(name):
+            return makers_files.folder_of(name)
+
+    return folder
+
+
+@contextmanager
+def skipped_if_offline(name):
+    try:
+        yield
+    except OSError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(f"cannot download {name}: {error}")

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 Parser = argparse._ActionsContainer
 ON, ON_OR_OFF = "store_true", argparse.BooleanOptionalAction
-PRESETS = "bytes, gpt2, cl100k, o200k, qwen, words, end-of-word, whole, bert, bert-cased or sentencepiece"
+PRESETS = (
+    "bytes, gpt2, cl100k, o200k, qwen, llama3, llama4, words, end-of-word, whole, bert, bert-cased or sentencepiece"
+)
 
 
 def keyword(parser: Parser, name: str, help: str, *short: str, of: str = "job", **how: Any) -> None:
@@ -143,6 +145,7 @@ def add_loading(parser: Parser, *, roles: bool) -> None:
     """`roles` says whether the command has a use for BOS, EOS, padding or a chat template."""
     group = parser.add_argument_group("loading the tokenizer")
     keyword(group, "revision", "a branch, tag or commit on the Hub", of="load")
+    keyword(group, "subfolder", "the folder inside it that holds the tokenizer", of="load")
     if roles:
         add_roles(group, "load")
     help = "a special token that the file does not hold; repeat for more"

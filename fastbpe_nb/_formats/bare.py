@@ -56,13 +56,17 @@ def preset_of(tokenizer: spec.TokenizerSpec) -> Preset:
     model = tokenizer.model
     marks_ends = bool(model.end_of_word_symbol or model.end_of_word_suffix)
     bases = sorted(presets.BASES, key=lambda base: bool(presets.PRESETS[base].end_of_word_symbol) != marks_ends)
-    wanted = _pipeline(tokenizer.normalizers, tokenizer.pre_tokenizers)
+    wanted = steps_of(tokenizer)
     for pattern, digits, lowercase, form, base in product(patterns, (None, True), (None, True), forms, bases):
         preset = Preset(base, pattern=pattern, normalize=form, lowercase=lowercase, single_digits=digits)
         if _pipeline(presets.normalizers(preset), presets.pre_tokenizers(preset)) == wanted:
             return preset
     steps = ", ".join(type(step).__name__ for step in wanted) or "none"
     raise TokenizerError(f"the format holds no normalizer or splitter, and no preset has these steps: {steps}.")
+
+
+def steps_of(tokenizer: spec.TokenizerSpec) -> list[object]:
+    return _pipeline(tokenizer.normalizers, tokenizer.pre_tokenizers)
 
 
 def _pipeline(normalizers: Iterable[spec.Normalizer], pre_tokenizers: Iterable[spec.PreTokenizer]) -> list[object]:

@@ -10,17 +10,28 @@ from .reading import read_bytes
 from .table import FOLDER_FILES, FORMATS, Format
 
 _BY_ENDING = {ending: format for format in FORMATS.values() for ending in format.endings}
+HEAD_BYTES = 4096
 SUFFIXES = frozenset(Path(f"name{ending}").suffix for ending in _BY_ENDING) - {""}
 
 
-def named_format(path: Path) -> Format | None:
+def named_format(path: Path, *, to_write: bool = False) -> Format | None:
     endings = filter(path.name.lower().endswith, _BY_ENDING)
-    return _BY_ENDING.get(max(endings, key=len, default=""))
+    fitting = [ending for ending in endings if _BY_ENDING[ending].write or not to_write]
+    return _BY_ENDING.get(max(fitting, key=len, default=""))
 
 
 def stored_format(path: Path) -> Format:
+    if format := format_of(path, read_bytes(path, head=HEAD_BYTES)):
+        return format
+    raise TokenizerError(
+        "this is no tokenizer that we know by its content or name: tokenizer.json, vocab.json with merges.txt, "
+        "vocab.txt, *.tiktoken, *.model, *.codes, tekken.json or *.gguf."
+    )
+
+
+def format_of(path: Path, head: bytes) -> Format | None:
     """Content decides before the name: Llama 3's `tokenizer.model` is a rank file."""
-    head = read_bytes(path, head=4096).removeprefix(codecs.BOM_UTF8)
+    head = head.removeprefix(codecs.BOM_UTF8)
     for format in FORMATS.values():
         if format.signature and format.signature.match(head):
             return format
@@ -29,10 +40,7 @@ def stored_format(path: Path) -> Format:
     for format in FORMATS.values():
         if format.resemblance and format.resemblance.match(head):
             return format
-    raise TokenizerError(
-        "this is no tokenizer that we know by its content or name: tokenizer.json, vocab.json with merges.txt, "
-        "vocab.txt, *.tiktoken, *.model or *.codes."
-    )
+    return None
 
 
 def main_file(folder: Path) -> Path:

@@ -1,29 +1,34 @@
 """Tokenizers by name, from the Hugging Face Hub."""
 
+import glob
 import re
 from pathlib import Path
 from typing import Any
 
 from .._errors import TokenizerError, import_extra
-from .table import FOLDER_FILES, FORMATS, JSON
+from .table import FORMATS, JSON
 from .transformers_folder import config as folder
 
 _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
-_OLDER_FILES = [
-    pattern for format in FORMATS.values() if format is not JSON for pattern in format.folder_files + format.companions
-]
+_FIRST_FILES = [JSON.file_name, *folder.SIDE_FILES, *folder.MODEL_FILES]
+_OLDER_FORMATS = [format for format in FORMATS.values() if format is not JSON and not format.holds_weights]
+_OLDER_FILES = [pattern for format in _OLDER_FORMATS for pattern in format.folder_files + format.companions]
+_MAIN_FILES = [pattern for format in (JSON, *_OLDER_FORMATS) for pattern in format.folder_files]
 
 
 def could_be_name(text: str) -> bool:
     return _NAME.fullmatch(text) is not None
 
 
-def download(name: str, revision: str | None) -> Path:
+def download(name: str, revision: str | None, subfolder: str) -> Path:
     """The cached folder of a repository's tokenizer. Older formats are fetched only if it has no tokenizer.json."""
+    inside = glob.escape(f"{subfolder}/") if subfolder else ""
     try:
-        found = _fetch(name, revision, ["tokenizer.json", *folder.SIDE_FILES])
-        if not (found / "tokenizer.json").is_file():
-            found = _fetch(name, revision, _OLDER_FILES)
+        found = _fetch(name, revision, [inside + pattern for pattern in _FIRST_FILES]) / subfolder
+        if not (found / JSON.file_name).is_file():
+            # To the client, `*.model` also matches in deeper folders, where such a file may hold weights.
+            older = [inside + pattern for pattern in _OLDER_FILES]
+            found = _fetch(name, revision, older, unwanted=[f"{inside}*/*"]) / subfolder
     except Exception as error:  # The client raises its HTTP library's errors too, and they share no other base.
         # It gives the status and the cause on a line each, and then general advice.
         lines = [line for line in str(error).splitlines() if line]
@@ -32,15 +37,16 @@ def download(name: str, revision: str | None) -> Path:
         raise kind(
             f"{name} is no local file or folder, and loading it from the Hugging Face Hub failed: {reason}"
         ) from error
-    if not any(any(found.glob(pattern)) for pattern in FOLDER_FILES):
+    if not any(any(found.glob(pattern)) for pattern in _MAIN_FILES):
         raise FileNotFoundError(
-            f"{name} is no local file or folder, and on the Hugging Face Hub it holds no tokenizer: "
-            f"none of {', '.join(FOLDER_FILES)}."
+            f"{name} is no local file or folder, and on the Hugging Face Hub it holds no tokenizer"
+            f"{f' in {subfolder}' if subfolder else ''}: none of {', '.join(_MAIN_FILES)}. "
+            "If it is in a folder of the repository, name that with subfolder=. Download a .gguf yourself."
         )
     return found
 
 
-def _fetch(name: str, revision: str | None, patterns: list[str]) -> Path:
+def _fetch(name: str, revision: str | None, wanted: list[str], unwanted: list[str] | None = None) -> Path:
     client = import_extra("huggingface_hub", "hub")
 
     class TerminalBar(import_extra("huggingface_hub.utils", "hub").tqdm):  # type: ignore[misc]
@@ -49,4 +55,5 @@ def _fetch(name: str, revision: str | None, patterns: list[str]) -> Path:
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"disable": options.get("disable") or None, "leave": False})
 
-    return Path(client.snapshot_download(name, revision=revision, allow_patterns=patterns, tqdm_class=TerminalBar))
+    patterns = {"allow_patterns": wanted, "ignore_patterns": unwanted}
+    return Path(client.snapshot_download(name, revision=revision, tqdm_class=TerminalBar, **patterns))

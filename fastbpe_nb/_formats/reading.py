@@ -57,7 +57,7 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES, *, head: int = -1) -> by
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise TokenizerError("this is not a regular file. Save the tokenizer in one.")
-    if status.st_size > limit:
+    if head < 0 and status.st_size > limit:
         raise TokenizerError(f"the file is larger than {limit >> 20} MiB, the limit for its format.")
     with path.open("rb") as file:
         data = file.read(head)
@@ -88,8 +88,7 @@ def read_lines(path: Path, limit: int = MAX_VOCAB_SIZE) -> list[str]:
 def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> Json:
     with naming(path):
         data = read_bytes(path)
-        if len(data) > MAX_ENTRIES and _json_entries(data) > MAX_ENTRIES:
-            raise TokenizerError(f"the file has more than {MAX_ENTRIES:,} entries, the limit for a tokenizer.")
+        _require_few_entries(data)
         try:
             document = json.loads(data, parse_float=parse_float)
         except RecursionError:
@@ -97,6 +96,19 @@ def read_json(path: Path, parse_float: Callable[[str], float] | None = None) -> 
         except ValueError as error:
             raise TokenizerError(f"this is not valid JSON ({error}). Correct it, or download it again.") from None
         return expect(document, dict, "the file's content")
+
+
+def require_within_limits(name: str, data: bytes) -> None:
+    """Refuse to write a file that a load would refuse for its size."""
+    if len(data) > MAX_FILE_BYTES:
+        raise TokenizerError(f"{name} would be larger than {MAX_FILE_BYTES >> 20} MiB, the limit for loading it.")
+    if name.endswith(".json"):
+        _require_few_entries(data)
+
+
+def _require_few_entries(data: bytes) -> None:
+    if len(data) > MAX_ENTRIES and _json_entries(data) > MAX_ENTRIES:
+        raise TokenizerError(f"the file has more than {MAX_ENTRIES:,} entries, the limit for a tokenizer.")
 
 
 def _json_entries(data: bytes) -> int:

@@ -5,18 +5,20 @@ import shutil
 import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 from .. import _spec as spec
-from .._errors import TokenizerError, require_choice
+from .._errors import TokenizerError, require_choice, shown, warn
 from .._storage.atomic import atomic_path
 from .._types import StrPath, TokenizerFormat
 from . import bare, detection
+from .reading import require_within_limits
 from .table import FORMATS, JSON, Format
+from .tokenizer_json.document import warn_if_refused
 from .transformers_folder import config as folder
-from .transformers_folder import stated
+from .transformers_folder import writing
+from .validation import validate, without_aliases
 
 TRANSFORMERS = "transformers"  # a folder: tokenizer.json with a config beside it
 SAVED_FORMATS: tuple[str, ...] = get_args(TokenizerFormat)
@@ -27,7 +29,7 @@ def save_spec(tokenizer: spec.TokenizerSpec, path: StrPath, *, format: str | Non
     if not isinstance(path, str | os.PathLike) or path == "":
         raise TokenizerError(f"Give the path to save to, not {path!r}.")
     path = Path(os.path.expanduser(path))
-    named = None if path.is_dir() else detection.named_format(path)
+    named = None if path.is_dir() else detection.named_format(path, to_write=True)
     # "model-v1.5" is a folder's name, and "tokenizer.jsno" a slip.
     is_folder = path.is_dir() or not (named or path.suffix[1:].isalpha())
     if format is None and not (named or is_folder):
@@ -36,26 +38,47 @@ def save_spec(tokenizer: spec.TokenizerSpec, path: StrPath, *, format: str | Non
             f"transformers, or give format=, one of {', '.join(SAVED_FORMATS)}."
         )
     format = require_choice("format", format or (named.name if named else TRANSFORMERS), SAVED_FORMATS)
+    tokenizer = _with_distinct_ids(tokenizer)
     try:
+        validate(tokenizer, warns=False)  # as a load will
         if format == TRANSFORMERS:
             files = _transformers_files(tokenizer, path)
         elif is_folder:
             files = _folder_files(tokenizer, path, FORMATS[format])
         else:
             files = _plain_files(tokenizer, path, FORMATS[format])
+        for name, data in files.items():
+            require_within_limits(name, data)
     except TokenizerError as error:
         way_out = "" if format in (JSON.name, TRANSFORMERS) else " tokenizer.json holds any tokenizer."
         raise TokenizerError(f"{path} is not written as {format}: {error}{way_out}") from error.__cause__
+    if format in (JSON.name, TRANSFORMERS):
+        warn_if_refused(tokenizer, path)
     if is_folder or format == TRANSFORMERS:
         _write_folder(path, files)
     else:
         _write_together({path.with_name(name): data for name, data in files.items()})
 
 
+def _with_distinct_ids(tokenizer: spec.TokenizerSpec) -> spec.TokenizerSpec:
+    distinct = without_aliases(tokenizer)
+    if aliases := [token.content for token in tokenizer.added_tokens if token.content not in distinct.vocab]:
+        warn(f"A file holds one token for each id, so it leaves out {shown(aliases)}. Each has another token's id.")
+    return distinct
+
+
+def _export(tokenizer: spec.TokenizerSpec, path: Path, format: Format) -> bare.Export:
+    assert format.write is not None, "TokenizerFormat names only formats with a writer"
+    export = format.write(tokenizer, path)
+    if detection.format_of(path, export.files[path.name][: detection.HEAD_BYTES]) is not format:
+        warn(f"load will not know the format of {path} by that name. Let it end in {format.endings[0]}.")
+    return export
+
+
 def _plain_files(tokenizer: spec.TokenizerSpec, path: Path, format: Format) -> dict[str, bytes]:
-    files, reloaded = format.write(tokenizer, path)
+    files, reloaded = _export(tokenizer, path, format)
     if reloaded is not None:
-        if format.stated_preset and tokenizer.template != reloaded.template:
+        if format.read_configured and tokenizer.template != reloaded.template:
             raise TokenizerError("the format holds no template. Save to a folder, whose config can state RoBERTa's.")
         bare.require_same_additions(tokenizer, reloaded)
     return files
@@ -63,18 +86,15 @@ def _plain_files(tokenizer: spec.TokenizerSpec, path: Path, format: Format) -> d
 
 def _transformers_files(tokenizer: spec.TokenizerSpec, path: Path) -> dict[str, bytes]:
     _require_folder(path)
-    files = JSON.write(tokenizer, path / JSON.file_name).files
-    return files | folder.side_files(tokenizer, folder.GENERIC_CLASS)
+    files = _export(tokenizer, path / JSON.file_name, JSON).files
+    return files | writing.beside_tokenizer_json(tokenizer, path)
 
 
 def _folder_files(tokenizer: spec.TokenizerSpec, path: Path, format: Format) -> dict[str, bytes]:
     _require_folder(path)
-    files, reloaded = format.write(tokenizer, path / format.file_name)
+    files, reloaded = _export(tokenizer, path / format.file_name, format)
     if reloaded is not None:  # A config holds what these files do not.
-        pipeline = stated.describe(tokenizer)
-        reloaded = replace(reloaded, added_tokens=tokenizer.added_tokens, roles=tokenizer.roles)
-        bare.require_same_additions(tokenizer, stated.with_options(reloaded, pipeline))
-        files = files | folder.side_files(tokenizer, pipeline)
+        files = files | writing.beside_model_files(tokenizer, reloaded)
     if rival := detection.loaded_instead(path, files):
         raise TokenizerError(f"the folder holds {rival}, which would be loaded instead. Choose another folder.")
     return files

@@ -8,15 +8,17 @@ from pathlib import Path
 from .._errors import TokenizerError
 from .._presets import Preset
 from .._spec import TokenizerSpec
-from . import subword_nmt, tiktoken_ranks, vocab_merges, vocab_txt
+from . import subword_nmt, tekken, tiktoken_ranks, vocab_merges, vocab_txt
 from .bare import Export
-from .reading import Json
+from .gguf import read as gguf_reader
 from .sentencepiece import read as sentencepiece_reader
 from .sentencepiece import write as sentencepiece_writer
 from .tokenizer_json import document as tokenizer_json
 from .transformers_folder import stated
+from .transformers_folder.config import FolderConfig
 
 Reader = Callable[[Path, Preset | None], TokenizerSpec]
+ConfiguredReader = Callable[[Path, Preset | None, FolderConfig], TokenizerSpec]
 Writer = Callable[[TokenizerSpec, Path], Export]
 
 
@@ -24,15 +26,16 @@ Writer = Callable[[TokenizerSpec, Path], Export]
 class Format:
     name: str  # as `format=` takes it
     read: Reader
-    write: Writer  # refuses, with the reason, a tokenizer whose ids would change
-    file_name: str  # that a save to a folder gives the main file
+    write: Writer | None = None  # refuses, with the reason, a tokenizer whose ids would change
+    file_name: str = ""  # that a save to a folder gives the main file
     endings: tuple[str, ...]  # of the names that select this format; the longest ending wins
     folder_files: tuple[str, ...]  # patterns for the main file in a folder
     companions: tuple[str, ...] = ()  # other files that the reader needs
     signature: re.Pattern[bytes] | None = None  # the start of a file that has this format, whatever its name
     resemblance: re.Pattern[bytes] | None = None  # decides only where the name tells nothing
+    holds_weights: bool = False  # so it is never downloaded
     model_only: bool = False  # The file leaves its normalizer and pre-tokenizer to a preset.
-    stated_preset: Callable[[Json], Preset | None] | None = None  # the preset that a folder's config implies
+    read_configured: ConfiguredReader | None = None  # for a folder, whose config may state that pipeline
 
 
 def _without_preset(read: Callable[[Path], TokenizerSpec]) -> Reader:
@@ -67,7 +70,7 @@ MERGES = Format(
     folder_files=("merges.txt", "vocab.bpe"),
     companions=("vocab.json", "encoder.json"),
     model_only=True,
-    stated_preset=stated.byte_level_preset,
+    read_configured=stated.read_merges,
 )
 BERT = Format(
     name="bert",
@@ -78,7 +81,7 @@ BERT = Format(
     folder_files=("vocab.txt",),
     resemblance=re.compile(rb"(?ms).*^\[(PAD|UNK)\]\s*$"),
     model_only=True,
-    stated_preset=stated.bert_preset,
+    read_configured=stated.read_vocab,
 )
 SENTENCEPIECE = Format(
     name="sentencepiece",
@@ -86,7 +89,7 @@ SENTENCEPIECE = Format(
     write=_one_file(sentencepiece_writer.dumps),
     file_name="tokenizer.model",
     endings=(".model", ".spm"),
-    folder_files=("*.model",),
+    folder_files=("*.model", "*.model.v[0-9]*"),
     resemblance=re.compile(rb"\n[\x80-\xff]*[\x00-\x7f]\n[\x00-\x09\x0b-\x1f]"),  # the first piece, in protobuf
 )
 TIKTOKEN = Format(
@@ -110,7 +113,22 @@ SUBWORD_NMT = Format(
     resemblance=re.compile(rb"(?s)\s*#version:|(?=.*</w>)\s*[^ \n]+ [^ \n]+ *\r?\n"),  # a header, or merges with </w>
     model_only=True,
 )
+TEKKEN = Format(
+    name="tekken",
+    read=_without_preset(tekken.read),
+    endings=("tekken.json",),
+    folder_files=("tekken.json", "tekken_*.json"),
+    signature=re.compile(rb'(?s)\s*\{.*("default_num_special_tokens"\s*:\s*\d|"rank"\s*:\s*0\s*,\s*"token_)'),
+)
+GGUF = Format(
+    name="gguf",
+    read=_without_preset(gguf_reader.read),
+    endings=(".gguf",),
+    folder_files=("*-00001-of-*.gguf", "*.gguf"),
+    signature=re.compile(rb"GGUF[\x00-\x08]"),
+    holds_weights=True,
+)
 
-FORMATS = {format.name: format for format in (JSON, MERGES, BERT, SENTENCEPIECE, TIKTOKEN, SUBWORD_NMT)}
+FORMATS = {format.name: format for format in (JSON, MERGES, BERT, SENTENCEPIECE, TIKTOKEN, SUBWORD_NMT, TEKKEN, GGUF)}
 """A folder's tokenizer is the first of these that it has."""
 FOLDER_FILES = tuple(pattern for format in FORMATS.values() for pattern in format.folder_files)

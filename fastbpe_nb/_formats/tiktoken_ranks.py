@@ -2,13 +2,17 @@
 
 import binascii
 import codecs
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import repeat
 from operator import itemgetter
 from pathlib import Path
 
 from .. import _presets as presets
 from .. import _spec as spec
 from .._errors import TokenizerError, shown
-from . import bare
+from .._settings import END_TOKENS
+from . import bare, llama_tokens
 from .ranked import merges_of, require_same_merges
 from .reading import read_lines
 from .validation import check_vocab
@@ -17,26 +21,63 @@ _EMPTY = "="  # Whisper's file has an empty token, spelled so.
 
 
 def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
-    vocab: dict[str, int] = {}
-    for number, line in enumerate(read_lines(path), 1):
+    vocab = _read_vocab(read_lines(path))
+    check_vocab(vocab)
+    choices = "'gpt2', 'cl100k', 'o200k', 'llama3', 'llama4' or Preset(pattern=...)"
+    preset = bare.require_preset(preset, "how to split text", choices)
+    if not presets.is_byte_level(preset):
+        raise TokenizerError(f"a rank file's tokens are bytes, but the preset {preset.base} works on characters.")
+    if preset.base not in llama_tokens.BY_PRESET:
+        return presets.assemble(preset, _model(vocab))
+    family = llama_tokens.BY_PRESET[preset.base]()
+    special = {token: token_id for token_id, token in enumerate(family.special, max(vocab.values()) + 1)}
+    tokenizer = assemble(preset, vocab, special, presets.traits_of(preset).roles)
+    return replace(tokenizer, carried={END_TOKENS: family.end_tokens})
+
+
+def _read_vocab(lines: list[str]) -> dict[str, int]:
+    tokens, ranks = [], []
+    for number, line in enumerate(lines, 1):
         if not (words := line.split()):
             continue
         try:
             spelled, rank = words
-            data = b"" if spelled == _EMPTY else binascii.a2b_base64(spelled, strict_mode=True)
-            token, token_id = codecs.charmap_decode(data, "strict", spec.BYTE_SPELLINGS)[0], int(rank)
+            tokens.append(b"" if spelled == _EMPTY else binascii.a2b_base64(spelled, strict_mode=True))
+            ranks.append(int(rank))
         except ValueError:
             raise TokenizerError(
                 f"line {number} must be a token in base64, a space and a rank, not {shown(line)}."
             ) from None
-        if token in vocab:
-            raise TokenizerError(f"line {number} repeats the token {shown(spelled)}.")
-        vocab[token] = token_id
-    check_vocab(vocab)
-    preset = bare.require_preset(preset, "how to split text", "'gpt2', 'cl100k', 'o200k' or Preset(pattern=...)")
-    if not presets.is_byte_level(preset):
-        raise TokenizerError(f"a rank file's tokens are bytes, but the preset {preset.base} works on characters.")
-    return presets.assemble(preset, _model(vocab))
+    if len(set(tokens)) < len(tokens):
+        _refuse_first_repeat(lines)
+    return spelled_vocab(tokens, ranks)
+
+
+def _refuse_first_repeat(lines: list[str]) -> None:
+    seen = set()
+    for number, line in enumerate(lines, 1):
+        for spelled in line.split()[:1]:
+            if spelled in seen:
+                raise TokenizerError(f"line {number} repeats the token {shown(spelled)}.")
+            seen.add(spelled)
+
+
+def spelled_vocab(tokens: list[bytes], ids: Iterable[int]) -> dict[str, int]:
+    """Spell each token's bytes as tokenizer.json does."""
+    decoded = map(codecs.charmap_decode, tokens, repeat("strict"), repeat(spec.BYTE_SPELLINGS))
+    vocab = dict(zip(map(itemgetter(0), decoded), ids, strict=True))
+    if len(vocab) < len(tokens):
+        raise TokenizerError("a token is listed twice.")
+    return vocab
+
+
+def assemble(
+    preset: presets.Preset, vocab: dict[str, int], special: Mapping[str, int], roles: Mapping[str, str]
+) -> spec.TokenizerSpec:
+    """A tokenizer of ranked tokens, with those of `roles` that it has special tokens for."""
+    added = tuple(spec.AddedToken(token_id, token) for token, token_id in special.items())
+    tokenizer = presets.assemble(preset, _model(vocab), added)
+    return replace(tokenizer, roles={role: token for role, token in roles.items() if token in special})
 
 
 def _model(vocab: dict[str, int]) -> spec.Bpe:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from itertools import chain
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -18,7 +18,8 @@ MAX_SCORE = 1e30  # A document's worth of these still sums to a finite float.
 _ONE_CHARACTER = {spec.Metaspace: "replacement", spec.CharDelimiterSplit: "delimiter", spec.StripDecoder: "content"}
 
 
-def validate(tokenizer: spec.TokenizerSpec) -> None:
+def validate(tokenizer: spec.TokenizerSpec, *, has_aliases: bool = False, warns: bool = True) -> None:
+    """With `has_aliases`, several special tokens may share an id, as two of o200k_harmony's do."""
     model = spec.plain_model(tokenizer.model)
     if isinstance(model, spec.Unigram):
         _check_unigram(model)
@@ -27,9 +28,9 @@ def validate(tokenizer: spec.TokenizerSpec) -> None:
     if isinstance(model, spec.Bpe):
         _check_merges(model)
     _check_fields(model, skip=("vocab", "merges", "pieces", "scores"))
-    _check_added_tokens(tokenizer, model)
+    _check_added_tokens(tokenizer, model, has_aliases)
     _check_steps(tokenizer)
-    if tokenizer.byte_level and model.byte_fallback:
+    if warns and tokenizer.byte_level and model.byte_fallback:
         _warn_of_byte_fallback(model)
 
 
@@ -95,14 +96,23 @@ def _warn_of_byte_fallback(model: spec.Model) -> None:
         )
 
 
-def _check_added_tokens(tokenizer: spec.TokenizerSpec, model: spec.Model) -> None:
+def without_aliases(tokenizer: spec.TokenizerSpec) -> spec.TokenizerSpec:
+    """Of special tokens that share an id, keep the first."""
+    first_with_id = {token.id: token for token in reversed(tokenizer.added_tokens) if token.special}
+    kept = tuple(token for token in tokenizer.added_tokens if not token.special or first_with_id[token.id] is token)
+    return tokenizer if len(kept) == len(tokenizer.added_tokens) else replace(tokenizer, added_tokens=kept)
+
+
+def _check_added_tokens(tokenizer: spec.TokenizerSpec, model: spec.Model, has_aliases: bool) -> None:
     added = {token.content: token.id for token in tokenizer.added_tokens}
     if not added:
         return
-    check_vocab(added)
-    new = {token_id: content for content, token_id in added.items() if model.vocab.get(content) != token_id}
+    _check_tokens(added)
+    distinct = without_aliases(tokenizer) if has_aliases else tokenizer
+    check_vocab({token.content: token.id for token in distinct.added_tokens})
+    new = [(token_id, content) for content, token_id in added.items() if model.vocab.get(content) != token_id]
     taken = model.tokens_by_id() if new else {}
-    for token_id, content in new.items():
+    for token_id, content in new:
         if token_id in taken or content in model.vocab:
             raise TokenizerError(
                 f"the added token {shown(content)} gets the id {token_id}, which clashes with the model's vocabulary. "

@@ -69,15 +69,26 @@ def _assemble(preset: presets.Preset, vocab: Mapping[str, int], merges: spec.Mer
 
 def _check_complete(vocab: Mapping[str, int], merges: spec.Merges) -> None:
     """Merges that are cut off at a line end still fit the vocabulary, but leave its later tokens unmade."""
+    orphans = _orphans(vocab, merges)
+    if _looks_cut_off(orphans, merges):
+        raise TokenizerError(f"{_unmade(orphans)}. The file is cut off, or belongs to another vocabulary.")
+    if orphans:
+        warn(f"In {MERGES}, {_unmade(orphans)}. Check that the file is not cut off.")
+
+
+def _orphans(vocab: Mapping[str, int], merges: spec.Merges) -> list[str]:
+    """The tokens that a merge could make, and none does."""
     made = {left + tail for left, right in merges for tail in (right, right.removeprefix("##"))}
     unmade = vocab.keys() - made - {*bare.USUAL_SPECIAL_TOKENS, *spec.BYTE_PIECES, bare.END_OF_WORD}
-    orphans = sorted((token for token in unmade if _joins_two(token, vocab)), key=vocab.__getitem__)
-    problem = f"no merge makes {len(orphans):,} tokens of the vocabulary, such as {shown(orphans[:3])}"
-    # A few may be added tokens.
-    if len(orphans) > max(len(merges) // 100, 8):
-        raise TokenizerError(f"{problem}. The file is cut off, or belongs to another vocabulary.")
-    if orphans:
-        warn(f"In {MERGES}, {problem}. Check that the file is not cut off.")
+    return sorted((token for token in unmade if _joins_two(token, vocab)), key=vocab.__getitem__)
+
+
+def _looks_cut_off(orphans: list[str], merges: spec.Merges) -> bool:
+    return len(orphans) > max(len(merges) // 100, 8)  # A few may be added tokens.
+
+
+def _unmade(orphans: list[str]) -> str:
+    return f"no merge makes {len(orphans):,} tokens of the vocabulary, such as {shown(orphans[:3])}"
 
 
 def _joins_two(token: str, vocab: Collection[str]) -> bool:
@@ -94,6 +105,8 @@ def export(tokenizer: spec.TokenizerSpec, path: Path) -> bare.Export:
     preset = bare.preset_of(tokenizer)
     vocab = bare.stored_vocab(tokenizer)
     reloaded = _assemble(preset, vocab, model.merges)
+    if _looks_cut_off(orphans := _orphans(vocab, model.merges), model.merges):
+        raise TokenizerError(f"{_unmade(orphans)}, so a load would take the merges for cut off.")
     has_every_byte = tokenizer.byte_level and all(map(vocab.__contains__, spec.BYTE_SPELLINGS))
     never_unknown = model.byte_fallback or has_every_byte
     bare.require_same_options(model, reloaded.model, free=("unk_token", "fuse_unk") if never_unknown else ())

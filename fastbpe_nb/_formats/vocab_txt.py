@@ -9,18 +9,19 @@ from .._errors import TokenizerError, shown, warn
 from . import bare
 from .reading import read_lines
 
+UNKNOWN = "[UNK]"
 # What tokenizers trims from the end of a line. Python's own idea of a space takes in U+001C to U+001F too.
 _SPACES = "".join(filter(str.isspace, map(chr, [*range(0x1C), *range(0x20, 0x3001)])))
 
 
-def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
+def read(path: Path, preset: presets.Preset | None, unk_token: str = UNKNOWN) -> spec.TokenizerSpec:
     lines = read_lines(path)
     while lines and not lines[-1].strip(" \t"):
         lines.pop()
     tokens = [line.rstrip(_SPACES) for line in lines]
     vocab = dict(zip(tokens, range(len(tokens)), strict=True))
-    if "[UNK]" not in vocab:
-        raise TokenizerError("no line is [UNK]. A BERT vocabulary has one token a line and nothing else.")
+    if unk_token not in vocab and UNKNOWN not in vocab:
+        raise TokenizerError(f"no line is {unk_token}. A BERT vocabulary has one token a line and nothing else.")
     preset = bare.require_preset(preset, "whether to lowercase text", "'bert' (uncased) or 'bert-cased'")
     # Published vocabularies have such lines, so they count. But one that slipped in moves every later id.
     for at, token in enumerate(tokens):
@@ -31,11 +32,11 @@ def read(path: Path, preset: presets.Preset | None) -> spec.TokenizerSpec:
                 "id that no text gets, as in tokenizers. Remove the line if the model was not trained with it."
             )
             break
-    return _assemble(preset, vocab)
+    return _assemble(preset, vocab, unk_token if unk_token in vocab else UNKNOWN)
 
 
-def _assemble(preset: presets.Preset, vocab: Mapping[str, int]) -> spec.TokenizerSpec:
-    return presets.assemble(preset, spec.WordPiece(vocab), bare.usual_special_tokens(vocab))
+def _assemble(preset: presets.Preset, vocab: Mapping[str, int], unk_token: str = UNKNOWN) -> spec.TokenizerSpec:
+    return presets.assemble(preset, spec.WordPiece(vocab, unk_token), bare.usual_special_tokens(vocab))
 
 
 def export(tokenizer: spec.TokenizerSpec, path: Path) -> bare.Export:

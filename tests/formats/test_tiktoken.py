@@ -76,7 +76,7 @@ def test_special_ids_after_a_gap_survive_tokenizer_json(tmp_path):
     assert oracle_ids(oracle_at(tmp_path / "a.json"), ["ab<f><e>"]) == expected
 
 
-@pytest.mark.parametrize("special_tokens", [{"<e>": 97}, {"<e>": 300, "<f>": 300}, {"<e>": -1}, {"": 300}, ["<e>"]])
+@pytest.mark.parametrize("special_tokens", [{"<e>": 97}, {"<e>": 300, "<f>": 98}, {"<e>": -1}, {"": 300}, ["<e>"]])
 def test_special_tokens_need_ids_of_their_own(tmp_path, special_tokens):
     rank_file(tmp_path / "a.tiktoken", [])
     with pytest.raises(TokenizerError, match=r"\bid\b"):

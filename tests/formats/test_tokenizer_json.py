@@ -105,7 +105,7 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": "2.0"}, "newer fastbpe-nb"),
+        ({"version": "3.0"}, "newer fastbpe-nb"),
         ({"model": 19849, "version": 9641}, "call it vocab.json"),
         ({"normalizer": {"type": "Replace", "pattern": {"String": "a" * 100_001}, "content": ""}}, "limit of"),
         ({"post_processor": template(parts=2049, ids=1)}, "limit is 2,048"),

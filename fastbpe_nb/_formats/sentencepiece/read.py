@@ -6,15 +6,11 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ... import _spec as spec
 from ..._errors import TokenizerError, shown
-from ..ranked import merges_of
 from ..reading import read_bytes
-from .schema import ROLE_FIELDS, SPACE, Algorithm, Kind, parse
-
-MAX_MODEL_BYTES = 1 << 26
+from .pieces import bpe, unigram
+from .schema import MAX_MODEL_BYTES, ROLE_FIELDS, SPACE, Algorithm, Kind, parse
 
 _SPECIAL = (Kind.UNKNOWN, Kind.CONTROL, Kind.UNUSED)
 
@@ -35,10 +31,11 @@ def read(path: Path) -> spec.TokenizerSpec:
     model: spec.Model
     matched_first: tuple[Kind, ...]
     if stored.trainer.algorithm == Algorithm.UNIGRAM:
-        model = _unigram(kinds, scores, unknown, stored.trainer.byte_fallback)
+        model = unigram(kinds, scores, unknown, byte_fallback=stored.trainer.byte_fallback)
         matched_first = ()  # User-defined pieces compete in the lattice.
     elif stored.trainer.algorithm in (Algorithm.BPE, Algorithm.CHAR):
-        model = _bpe(kinds, scores, unknown, stored.trainer)
+        merging = stored.trainer.algorithm == Algorithm.BPE
+        model = bpe(kinds, scores, unknown, byte_fallback=stored.trainer.byte_fallback, merging=merging)
         matched_first = (Kind.USER_DEFINED,)
     else:
         raise TokenizerError("SentencePiece models of the types unigram, bpe and char are supported; this is none.")
@@ -78,48 +75,6 @@ def _check_pieces(pieces: tuple[str, ...], scores: list[float], kinds: dict[str,
     if len(unknown) > 1 or not (unknown or fallback):
         raise TokenizerError(f"a model needs one unknown piece, and this has {len(unknown)}.")
     return unknown[0] if unknown else None
-
-
-def _unigram(kinds: dict[str, int], scores: list[float], unknown: str | None, fallback: bool) -> spec.Unigram:
-    # sentencepiece ignores the stored score of a user-defined piece, and gives it a bonus for its length.
-    effective = tuple(
-        float(np.float32(0.1 * (len(piece.encode()) - 1))) if kind == Kind.USER_DEFINED else score
-        for (piece, kind), score in zip(kinds.items(), scores, strict=True)
-    )
-    pieces = tuple(kinds)
-    unk_id = pieces.index(unknown) if unknown else None
-    return spec.Unigram(pieces, effective, unk_id, fallback, sentencepiece_arithmetic=True)
-
-
-def _bpe(kinds: dict[str, int], scores: list[float], unknown: str | None, trainer: Any) -> spec.Bpe:
-    mergeable = (Kind.NORMAL, Kind.UNUSED) if trainer.algorithm == Algorithm.BPE else ()
-    # sentencepiece compares the bits of scores, which puts 0.0 before -0.0.
-    order = {
-        piece: (-score, -math.copysign(1, score))
-        for (piece, kind), score in zip(kinds.items(), scores, strict=True)
-        if kind in mergeable
-    }
-    rank_of = {key: rank for rank, key in enumerate(sorted(set(order.values())))}
-    piece_ranks = {piece: rank_of[key] for piece, key in order.items()}
-    merges = []
-    for left, right in merges_of(piece_ranks):
-        involved = [kinds.get(piece) for piece in (left, right, left + right)]
-        if involved == [Kind.NORMAL] * 3:
-            merges.append((left, right))
-        elif Kind.USER_DEFINED not in involved:  # which never merges
-            raise TokenizerError(
-                f"the piece {shown(left + right)} is merged from {shown(left)} and {shown(right)}, and one of the "
-                "three is unused, reserved or missing. A BPE model that merges such pieces is not supported."
-            )
-    ranks = tuple(piece_ranks[left + right] for left, right in merges)
-    return spec.Bpe(
-        dict(zip(kinds, range(len(kinds)), strict=True)),
-        tuple(merges),
-        unknown,
-        fuse_unk=True,
-        byte_fallback=trainer.byte_fallback,
-        ranks=ranks if len(set(ranks)) < len(ranks) else None,
-    )
 
 
 def _normalizers(stored: Any, protected: tuple[str, ...]) -> tuple[spec.Normalizer, ...]:

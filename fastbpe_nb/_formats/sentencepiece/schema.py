@@ -23,6 +23,7 @@ class Algorithm(IntEnum):
     CHAR = 4
 
 
+MAX_MODEL_BYTES = 1 << 26
 ROLE_FIELDS = {"bos_token": "bos", "eos_token": "eos", "pad_token": "pad", "unk_token": "unk"}
 SPACE = "▁"
 

@@ -9,7 +9,7 @@ from ... import _spec as spec
 from ..._errors import TokenizerError, shown
 from .. import bare
 from ..ranked import merges_of, require_same_merges
-from .schema import ROLE_FIELDS, SPACE, Algorithm, Kind, model_class
+from .schema import MAX_MODEL_BYTES, ROLE_FIELDS, SPACE, Algorithm, Kind, model_class
 
 _MAX_PIECE_BYTES = 7999
 # sentencepiece adds a whole line's scores in float32 and starts afresh at 100,000. Multiples of this stay exact.
@@ -45,6 +45,8 @@ def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
     stored.normalizer.name = b"user_defined" if normalizer.charsmap else b"identity"
     for name in ("charsmap", "add_dummy_prefix", "remove_extra_whitespaces", "escape_whitespaces"):
         setattr(stored.normalizer, name, getattr(normalizer, name))
+    if stored.ByteSize() > MAX_MODEL_BYTES:
+        raise TokenizerError(f"the file would be larger than {MAX_MODEL_BYTES >> 20} MiB, the limit for loading it.")
     return bytes(stored.SerializeToString())
 
 

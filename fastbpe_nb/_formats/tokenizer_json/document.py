@@ -7,9 +7,11 @@ from typing import Any
 
 from ... import _spec as spec
 from ..._errors import TokenizerError, shown, warn
+from ..._roles import IMPLIED_ROLES
 from ..reading import Json, expect, member, read_json
+from . import version_2
 from .indenting import layout
-from .models import OWN, read_model, write_model
+from .models import is_own_model, read_model, write_model
 from .scores import parse_score
 from .steps import DECODER, NORMALIZER, POST_PROCESSOR, PRE_TOKENIZER, read_steps, write_steps
 
@@ -25,14 +27,16 @@ def read(path: Path) -> spec.TokenizerSpec:
 
 
 def from_document(document: Json) -> spec.TokenizerSpec:
-    """Stored padding and truncation are left out: they happen only when a caller asks."""
     if type(document.get("model")) is not dict:
         raise TokenizerError(
             'this is no tokenizer.json: it has no "model" object. If it is a config, load its folder. '
             "If it is a vocabulary, call it vocab.json and put its merges.txt beside it."
         )
-    if member(document, "version", str, VERSION) not in (VERSION, OWN_VERSION):
-        raise TokenizerError(f"version {shown(document['version'])} is unknown. A newer fastbpe-nb may read it.")
+    version = member(document, "version", str, VERSION)
+    if version == version_2.VERSION:
+        document = version_2.as_version_1(document)
+    elif version not in (VERSION, OWN_VERSION):
+        raise TokenizerError(f"version {shown(version)} is unknown. A newer fastbpe-nb may read it.")
     model = read_model(document["model"])
     listed = [read_added_token(entry) for entry in member(document, "added_tokens", list, [])]
     added_tokens = number_added_tokens(model, listed)
@@ -42,7 +46,7 @@ def from_document(document: Json) -> spec.TokenizerSpec:
             f"The file gives the added token {shown(moved.content)} the id {stated[moved.content]}, but it gets "
             f"{moved.id}, as in tokenizers: added tokens that the model lacks are numbered in order after it."
         )
-    return spec.TokenizerSpec(
+    tokenizer = spec.TokenizerSpec(
         model,
         read_steps(NORMALIZER, document.get("normalizer")),
         read_steps(PRE_TOKENIZER, document.get("pre_tokenizer")),
@@ -50,6 +54,19 @@ def from_document(document: Json) -> spec.TokenizerSpec:
         None if document.get("decoder") is None else read_steps(DECODER, document["decoder"]),
         added_tokens,
     )
+    return _with_stored_settings(tokenizer, document)
+
+
+def _with_stored_settings(tokenizer: spec.TokenizerSpec, document: Json) -> spec.TokenizerSpec:
+    """Padding and truncation happen only when a caller asks. The file's sides and its pad token then apply."""
+    stored = {step: document[step] for step in ("padding", "truncation") if type(document.get(step)) is dict}
+    carried: Json = {f"{step}_side": "left" for step in stored if stored[step].get("direction") == "Left"}
+    named = {role: expect(token, str, role) for role, token in member(document, "role_to_token", dict, {}).items()}
+    roles = {role: token for role, token in named.items() if role.endswith("_token") and token in tokenizer.vocab}
+    pad_token = stored.get("padding", {}).get("pad_token")
+    if "pad_token" not in roles and any(token.content == pad_token for token in tokenizer.added_tokens):
+        roles["pad_token"], carried[IMPLIED_ROLES] = pad_token, ["pad_token"]
+    return replace(tokenizer, roles=roles, carried=carried)
 
 
 def read_added_token(entry: Any) -> spec.AddedToken:
@@ -78,13 +95,27 @@ def number_added_tokens(model: spec.Model, tokens: Iterable[spec.AddedToken]) ->
     return tuple(numbered.values())
 
 
+def is_own(tokenizer: spec.TokenizerSpec) -> bool:
+    """Whether only we can run the tokenizer."""
+    return is_own_model(tokenizer.model) or spec.SentencePieceNormalizer in map(type, tokenizer.normalizers)
+
+
+def warn_if_refused(tokenizer: spec.TokenizerSpec, path: Path) -> None:
+    if is_own(tokenizer):
+        warn(
+            f"Only fastbpe_nb will open {path}. tokenizers and transformers cannot express this tokenizer, "
+            "so they refuse the file."
+        )
+    elif reason := version_2.reason_to_refuse(tokenizer):
+        warn(f"tokenizers 1.0 will refuse {path}, as {reason}. Its earlier versions open the file.")
+
+
 def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
     """The whole tokenizer but its roles and chat template. Equal tokenizers give equal bytes."""
     added_tokens = tuple(sorted(tokenizer.added_tokens, key=lambda token: token.id))
     # Only a place in the model's vocabulary pins an id that comes after a gap.
     renumbered = number_added_tokens(tokenizer.model, added_tokens) != added_tokens
     model = write_model(tokenizer.model, {token.content: token.id for token in added_tokens if renumbered})
-    own = model["type"].startswith(OWN) or spec.SentencePieceNormalizer in map(type, tokenizer.normalizers)
     stages = {
         NORMALIZER.key: (NORMALIZER, tokenizer.normalizers or None),
         PRE_TOKENIZER.key: (PRE_TOKENIZER, tokenizer.pre_tokenizers or None),
@@ -92,7 +123,7 @@ def dumps(tokenizer: spec.TokenizerSpec) -> bytes:
         DECODER.key: (DECODER, tokenizer.decoders),
     }
     document = {
-        "version": OWN_VERSION if own else VERSION,
+        "version": OWN_VERSION if is_own(tokenizer) else VERSION,
         "truncation": None,
         "padding": None,
         "added_tokens": [{"id": token.id} | write_added_token(token) for token in added_tokens],

@@ -11,6 +11,7 @@ from ..reading import Json, expect, member, pair_of
 
 OWN = "fastbpe_nb."
 """Starts the type of a model that only we can run, so that no other reader takes it for the plain kind."""
+_OWN_OPTIONS = ("end_of_word_symbol", "ranks", "sentencepiece_arithmetic")
 
 
 def read_model(model: Json) -> spec.Model:
@@ -105,6 +106,10 @@ def _read_unigram(model: Json) -> spec.Unigram:
     )
 
 
+def is_own_model(model: spec.Model) -> bool:
+    return isinstance(model, spec.MaxMatch) or any(getattr(model, option, None) for option in _OWN_OPTIONS)
+
+
 def write_model(model: spec.Model, extra_tokens: dict[str, int]) -> Json:
     """`extra_tokens` join the vocabulary."""
     if isinstance(model, spec.MaxMatch):
@@ -120,7 +125,7 @@ def write_model(model: spec.Model, extra_tokens: dict[str, int]) -> Json:
         field.name: getattr(model, field.name) for field in fields(model) if field.name not in ("vocab", "merges")
     }
     if isinstance(model, spec.Bpe):
-        own = {key: options.pop(key) for key in ("end_of_word_symbol", "ranks")}
+        own = {key: options.pop(key) for key in _OWN_OPTIONS if key in options}
         options |= {key: None for key, value in options.items() if value == "" and key != "unk_token"}
         return _typed("BPE", {"dropout": None, **options, "vocab": vocab, "merges": model.merges}, **own)
     return _typed(type(model).__name__, options | {"unk_token": model.unk_token or "", "vocab": vocab})

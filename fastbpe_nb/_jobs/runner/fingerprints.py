@@ -11,6 +11,7 @@ from typing import Any
 from ... import _spec as spec
 from ..._arrow.memory import Stream
 from ..._arrow.sources import Source
+from ..._roles import stated_roles
 from ..._storage.locations import File
 from ..._tokenizer import Tokenizer, spec_of
 
@@ -61,5 +62,5 @@ def describe_tokenizer(tokenizer: Tokenizer) -> dict[str, Any]:
         model = replace(model, merges=(("\0".join(chain.from_iterable(model.merges)), ""),))
     parts: list[Any] = [type(whole.model).__name__, model, whole.spellings, whole.normalizers, whole.pre_tokenizers]
     added = sorted(whole.added_tokens, key=lambda token: token.id)
-    parts += [whole.template.single, added, sorted(whole.roles.items()), whole.chat_template]
+    parts += [whole.template.single, added, sorted(stated_roles(whole).items()), whole.chat_template]
     return {"fingerprint": fingerprint(parts), "vocab_size": tokenizer.vocab_size}

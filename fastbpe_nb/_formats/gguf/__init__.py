@@ -1,0 +1,1 @@
+"""The vocabulary inside a `.gguf` model of llama.cpp."""
