@@ -69,7 +69,7 @@ PresetName: TypeAlias = Literal[
 ]  # fmt: skip
 NormalForm: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
 ModelName: TypeAlias = Literal["bpe", "wordpiece", "unigram"]
-Ties: TypeAlias = Literal["ids", "lexical", "first"]
+Ties: TypeAlias = Literal["ids", "lexical", "first", "greatest"]
 Criterion: TypeAlias = Literal["frequency", "likelihood", "pmi"]
 Search: TypeAlias = Literal["greedy", "beam", "exact"]
 TokenizerFormat: TypeAlias = Literal[

@@ -51,7 +51,10 @@ def size(words):
 
 
 class Trainer:
-    def __init__(self, counts, vocab, *, reserved=(), prefix="", end="", overlap=False, min_frequency=1, longest=None):
+    def __init__(
+        self, counts, vocab, *, reserved=(), prefix="", end="", overlap=False, min_frequency=1, longest=None, checks=()
+    ):
+        self.checks = checks  # Each must allow a pair.
         self.lengths = dict.fromkeys(vocab, 1)  # in order of id
         self.words = spell(counts, prefix=prefix, end=end)
         self.reserved, self.prefix, self.overlap = set(reserved), prefix, overlap
@@ -70,6 +73,7 @@ class Trainer:
             if count >= self.min_frequency
             and not self.reserved & {*pair, self.joined(pair)}
             and self.lengths[pair[0]] + self.lengths[pair[1]] <= self.longest
+            and all(check(*pair) for check in self.checks)
         }
 
     def scores(self, criterion):
@@ -84,6 +88,8 @@ class Trainer:
         scores, ids = self.scores(criterion), {token: n for n, token in enumerate(self.lengths)}
         top = max(scores.values(), default=None)
         tied = [pair for pair, score in scores.items() if score == top]
+        if ties == "greatest":
+            return max(tied, default=None)
         key = {"ids": lambda pair: (ids[pair[0]], ids[pair[1]]), "lexical": None, "first": tied.index}[ties]
         return min(tied, key=key, default=None)
 

@@ -37,11 +37,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("choosing merges")
     keyword(group, "min_frequency", "stop when the best pair is rarer (default: 1)", type=whole_number)
-    keyword(group, "ties", "between equal counts: ids (default), lexical or first", metavar="RULE")
+    keyword(group, "ties", "between equal counts: ids (default), lexical, first or greatest", metavar="RULE")
     keyword(group, "overlap", "count overlapping pairs, as tokenizers does", action=ON)
     keyword(group, "criterion", "for wordpiece: frequency (default), likelihood or pmi")
     keyword(group, "search", "for bpe: greedy (default), beam or exact")
     keyword(group, "beam_width", "default: 8", type=whole_number)
+    keyword(group, "whole_characters", "never join a part of a character to anything else", action=ON)
+
+    group = parser.add_argument_group("superwords and parity")
+    keyword(group, "superwords", "the share of the vocabulary that may span words, such as 0.2", type=float)
+    keyword(group, "superword_pattern", "words (default), loose, or a regular expression", metavar="PATTERN")
+    parity = group.add_mutually_exclusive_group()
+    keyword(parity, "parity", "even out the tokens that the values of --by need for this parallel text", metavar="PATH")
+    ratio = "instead of parallel text: how long a value of --by is for the same content; repeat for each"
+    keyword(parity, "parity_ratio", ratio, action=flags.Assignments, const=float, metavar="VALUE=RATIO")
+    keyword(group, "global_merges", "ordinary merges before parity begins (default: half)", type=whole_number)
 
     flags.add_preset(parser, "default: a count table's own, or else the model's")
     flags.add_source(parser)
@@ -59,6 +69,8 @@ def run(args: argparse.Namespace) -> None:
     if args.history and options.get("model") == "unigram":
         raise TokenizerError("Unigram has no merges to record. Leave out --history.")
     flags.refuse_overwriting(args.source, args.output, args.history)
+    if "parity_ratio" in options:
+        options["parity"] = options.pop("parity_ratio")
     if "base" in options:
         options["base"] = load(options["base"])
     preset = flags.preset_from(args, DEFAULT_PRESETS.get(options.get("model", "bpe"), "bytes"))

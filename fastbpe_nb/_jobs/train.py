@@ -1,7 +1,7 @@
 """Train a tokenizer: check the options, count the words, and hand them to a trainer."""
 
-from collections.abc import Sequence
-from typing import Unpack
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
 
 from .._errors import TokenizerError, require_known_keywords
 from .._presets import Preset, as_preset
@@ -10,10 +10,9 @@ from .._tokenizer import Tokenizer, spec_of
 from .._train.extend import counting_steps, extend, prepare_base
 from .._train.fresh import check_before_reading, train_fresh
 from .._train.options import DEFAULT_PRESETS, TrainOptions
-from .._train.words import CountedWords
 from .._types import Cluster, Criterion, ModelName, PresetName, Search, Sources, Texts, Ties
-from .counting.count import training_words
 from .counting.options import CountingOptions
+from .training_corpus import read_corpus
 
 
 def train(
@@ -35,6 +34,11 @@ def train(
     criterion: Criterion = "frequency",
     search: Search = "greedy",
     beam_width: int = 8,
+    whole_characters: bool = False,
+    superwords: float = 0.0,
+    superword_pattern: str = "words",
+    parity: Sources | Mapping[Any, float] | None = None,
+    global_merges: int | None = None,
     base: Tokenizer | None = None,
     bos_token: str | None = None,
     eos_token: str | None = None,
@@ -67,8 +71,8 @@ def train(
     special_tokens
         A list that replaces the preset's special tokens.
     ties
-        Which pair is merged among equal counts: that of the smallest "ids", the first in "lexical" order, or the
-        one that occurs "first" in the sorted words.
+        Which pair is merged among equal counts: that of the smallest "ids", the first in "lexical" order, the
+        one that occurs "first" in the sorted words, or that of the "greatest" spellings.
     overlap
         Count overlapping pairs, as the library tokenizers does: `aaa` then holds (a, a) twice, not once.
     min_frequency
@@ -85,6 +89,20 @@ def train(
         "beam" and "exact" look for BPE merges that leave fewer tokens than the "greedy" ones.
     beam_width
         The candidates that `search="beam"` keeps.
+    whole_characters
+        For a byte-level preset: no token holds a part of a character together with anything else.
+    superwords
+        The share of `vocab_size` or `merges`, such as 0.2, that is learned last, and may span up to four words.
+        This takes text and not counts: all of it, or a seeded sample that fits `memory` (by default 2 GiB).
+    superword_pattern
+        What a superword may span: "words" that single spaces join; with "loose" also punctuation and line
+        breaks; or each piece of this regular expression.
+    parity
+        Give each merge to the value of `by`, such as the language, that needs the most tokens. Either parallel text,
+        which says the same in each and has the corpus's columns, or `{value: ratio}`, where a ratio is how many
+        bytes (or characters, as the preset counts) it takes to say the same.
+    global_merges
+        With `parity`, the number of ordinary merges that come first. By default, half of them.
     base
         A BPE tokenizer to extend. Its ids stay as they are.
     bos_token, eos_token, pad_token
@@ -130,6 +148,11 @@ def train(
         criterion=criterion,
         search=search,
         beam_width=beam_width,
+        whole_characters=whole_characters,
+        superwords=superwords,
+        superword_pattern=superword_pattern,
+        parity=parity,
+        global_merges=global_merges,
         roles={role: token for role, token in roles.items() if token is not None},
         chat_template=chat_template,
         threads=thread_count(threads),
@@ -142,11 +165,13 @@ def train(
         if chosen is not None:
             raise TokenizerError("The base decides how text is split. Leave out preset, or train without base.")
         start = prepare_base(spec_of(base), options)
-    elif chosen is not None:
-        check_before_reading(chosen, options)
-    chosen, words, counts = training_words(
+        options.check_base(start)
+    elif chosen is not None or superwords:  # Otherwise a count table may bring its own preset.
+        check_before_reading(chosen or Preset(DEFAULT_PRESETS[model]), options)
+    chosen, counted = read_corpus(
         source,
         texts,
+        options,
         preset=chosen,
         default_preset=Preset(DEFAULT_PRESETS[model]) if base is None else counting_steps(start),
         column=column,
@@ -155,6 +180,5 @@ def train(
         cluster=cluster,
         **counting,
     )
-    counted = CountedWords.of(words, counts)
     spec, history = train_fresh(chosen, counted, options) if base is None else extend(start, counted, options)
     return Tokenizer(spec, history=history)

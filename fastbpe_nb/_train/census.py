@@ -6,14 +6,16 @@ from itertools import pairwise
 import numpy as np
 
 from .._kernels.jit import Int32s, Int64s
-from .._kernels.training.merge_census import Census, list_places, tally_pairs
+from .._kernels.training.merge_census import MOST_SKETCHED, Census, list_places, sketch_pairs, tally_pairs
 from .._kernels.training.merge_corpus import ID, ID_BITS, Corpus
 from .._kernels.training.merge_pairs import BEGIN, COUNT, END, FIELDS, KEY
 from .._threads import ordered_map
+from .memory import zeros
 
 GRID_SIDE = 640
 CELLS_A_THREAD = 1 << 18
 CELLS_A_CALL = 1 << 25
+CELLS_A_SKETCH_SLOT = 8
 
 
 @dataclass
@@ -23,11 +25,38 @@ class _Stretch:
     slots: Int64s  # those in use
 
 
-class PairCount:
-    """All pairs of cells[:size], gaps included: their `keys` in order, `counts`, and `sizes` in places."""
+def _calls(begin: int, end: int) -> list[tuple[int, int]]:
+    return list(pairwise([*range(begin, end, CELLS_A_CALL), end]))
 
-    def __init__(self, corpus: Corpus, size: int, vocab_size: int, threads: int) -> None:
+
+class Sketch:
+    """The counts of the pairs of cells[:size], added up by hash. No pair's count is above its slot's."""
+
+    def __init__(self, corpus: Corpus, size: int) -> None:
+        bits = max((size // CELLS_A_SKETCH_SLOT).bit_length(), 3)
+        self.counts, self.shift = zeros(1 << bits, np.int32), 64 - bits
+        for begin, end in _calls(0, size - 1):
+            sketch_pairs(corpus, begin, end, self.counts, self.shift)
+
+    def likely_floor(self, merges: int) -> int:
+        """Merges take places from other pairs, so the last has a lower count than the pair of its rank has now."""
+        return int(np.partition(self.counts, -merges)[-merges]) // 4 if 0 < 4 * merges < len(self.counts) else 0
+
+
+class PairCount:
+    """The pairs of cells[:size], gaps included: their `keys` in order, `counts`, and `sizes` in places.
+
+    A pair below `floor` may count towards that of its left token and the gap.
+    """
+
+    def __init__(
+        self, corpus: Corpus, size: int, vocab_size: int, threads: int, floor: int, sketch: Sketch | None
+    ) -> None:
         self._corpus, self._vocab_size = corpus, vocab_size
+        self._sieve = np.empty(0, np.uint8), 0
+        if floor > 1 and vocab_size >= GRID_SIDE:
+            sketch = sketch or Sketch(corpus, size)
+            self._sieve = np.packbits(sketch.counts >= min(floor, MOST_SKETCHED), bitorder="little"), sketch.shift
         self._threads = max(1, min(threads, size // CELLS_A_THREAD))
         cuts = [(size - 1) * part // self._threads for part in range(self._threads + 1)]
         self._stretches = list(ordered_map(self._tally, pairwise(cuts), self._threads))
@@ -64,7 +93,7 @@ class PairCount:
         return records[tracked]
 
     def _tally(self, cells: tuple[int, int]) -> _Stretch:
-        calls = list(pairwise([*range(*cells, CELLS_A_CALL), cells[1]]))
+        calls = _calls(*cells)
         bits = min(cells[1] - cells[0], 1 << 16).bit_length() + 1
         while True:
             census = self._empty_census(bits)
@@ -79,7 +108,7 @@ class PairCount:
 
     def _empty_census(self, bits: int) -> Census:
         if self._vocab_size >= GRID_SIDE:
-            return Census(np.full(1 << bits, -1, np.int64), np.zeros(2 << bits, np.int64), 0, 64 - bits)
+            return Census(np.full(1 << bits, -1, np.int64), np.zeros(2 << bits, np.int64), 0, 64 - bits, *self._sieve)
         ids = np.append(np.arange(self._vocab_size), self._corpus.gap)
         keys = (ids[:, None] << ID_BITS | ids).ravel()
-        return Census(keys, np.zeros(2 * len(keys), np.int64), len(ids), 0)
+        return Census(keys, np.zeros(2 * len(keys), np.int64), len(ids), 0, *self._sieve)

@@ -1,20 +1,24 @@
 """The arrays of the merge kernels: set up, kept large enough, and counted afresh when a kernel asks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from .._errors import TokenizerError
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.training.merge_corpus import Corpus, squeeze
 from .._kernels.training.merge_greedy import COLUMNS, MERGED, MERGES, NO_ROOM, NO_TEXT_ROOM, RANKED, REUSED, Engine
 from .._kernels.training.merge_pairs import BEGIN, COUNT, END, FIELDS, PairTable, adopt_pairs
-from .._kernels.training.merge_ranking import BY_IDS, BY_PLACE, BY_TEXT, FAN_OUT, Ranking
+from .._kernels.training.merge_ranking import BY_IDS, BY_LAST_TEXT, BY_PLACE, BY_TEXT, FAN_OUT, Ranking
 from .._kernels.training.merge_step import VISIT, Neighbours
 from .._kernels.training.merge_tokens import Tokens
-from .census import PairCount
+from .census import PairCount, Sketch
 from .memory import grown, zeros
 
-TIES = {"ids": BY_IDS, "lexical": BY_TEXT, "first": BY_PLACE}
+TIES = {"ids": BY_IDS, "lexical": BY_TEXT, "first": BY_PLACE, "greatest": BY_LAST_TEXT}
+MAX_LEARNED_BYTES = 48 << 20
+"""Of all new tokens together. A file spells each twice, a byte in up to two, and must stay small enough to load."""
 
 
 @dataclass(frozen=True)
@@ -23,23 +27,30 @@ class MergeRules:
     overlap: bool = False
     min_frequency: int = 1
     threads: int = 1
+    expected_merges: int = 0  # If known, pairs that are too rare for them are not even counted at first.
 
 
 class Merger:
     """A corpus on its way through a sequence of merges. `engine` is what kernels take; any call here may replace it."""
 
-    def __init__(self, corpus: Corpus, size: int, tokens: Tokens, rules: MergeRules) -> None:
-        self.rules, self._size = rules, size
+    def __init__(self, corpus: Corpus, ends: Sequence[int], tokens: Tokens, rules: MergeRules) -> None:
+        self.rules = rules
+        self.ends = np.array(ends, np.int64)
+        """The cell at which each stretch of words ends. Only parity has more than one."""
+        self._most_text = int(tokens.offsets[tokens.size[0]]) + MAX_LEARNED_BYTES
         self.floor = rules.min_frequency
         """Every pair with this count or more is tracked."""
-        self._arena = zeros(2 * size, np.int32)  # for the lists of places
+        self._arena = zeros(2 * ends[-1], np.int32)  # for the lists of places
         self._reach = 0  # Only the arena's pages within reach are ever touched.
         ids = corpus.gap + 1
         neighbours = Neighbours(zeros(4 * ids, np.int64), np.empty(2 * ids + 1, np.int32), np.empty(0, np.int32))
         table = _empty_table(1, np.empty(0, np.int32))
         log, counters = np.empty(COLUMNS * ids, np.int64), np.zeros(2, np.int64)
         self.engine = Engine(corpus, table, tokens, self._empty_ranking(1), neighbours, log, counters, rules.overlap)
-        self._count()
+        sketch = Sketch(corpus, ends[-1]) if rules.expected_merges else None
+        if sketch:
+            self.floor = max(self.floor, sketch.likely_floor(rules.expected_merges))
+        self._count(sketch)
 
     @property
     def log(self) -> Int64s:
@@ -61,19 +72,30 @@ class Merger:
                 records[1:, BEGIN] = records[:-1, END]
             self._adopt(records[1:], 0 if undoable else self.floor)
         elif status == NO_TEXT_ROOM:
-            tokens = self.engine.tokens
-            self.engine = self.engine._replace(tokens=tokens._replace(text=grown(tokens.text, 3 * len(tokens.text))))
+            self._grow_text()
         elif status == REUSED:
             self.recount(self.vocab_size, int(self.log[-1, MERGED]))
 
     def recount(self, old: int = 0, new: int = 0) -> None:
         """Track all pairs that reach the floor afresh, after renaming one token."""
-        self._size = squeeze(self.engine.corpus, self._size, old, new)
+        squeeze(self.engine.corpus, self.ends, old, new)
         self._count()
 
-    def _count(self) -> None:
+    def _grow_text(self) -> None:
+        """Where most pairs occur once, as in one long word, a token can grow by a unit with each merge."""
+        tokens = self.engine.tokens
+        if len(tokens.text) >= self._most_text:
+            longest = int(np.diff(tokens.offsets[: self.vocab_size + 1]).max())
+            raise TokenizerError(
+                f"After {len(self.log):,} merges the new tokens hold {MAX_LEARNED_BYTES >> 20} MiB of text, which is "
+                f"the limit. The longest has {longest:,} bytes. Set max_token_length, such as max_token_length=64."
+            )
+        text = grown(tokens.text, 3 * len(tokens.text))[: self._most_text]
+        self.engine = self.engine._replace(tokens=tokens._replace(text=text))
+
+    def _count(self, sketch: Sketch | None = None) -> None:
         corpus, tokens = self.engine.corpus, self.engine.tokens
-        pairs = PairCount(corpus, self._size, self.vocab_size, self.rules.threads)
+        pairs = PairCount(corpus, int(self.ends[-1]), self.vocab_size, self.rules.threads, self.floor, sketch)
         corpus.widths[:] = 0
         corpus.widths[pairs.lefts] = corpus.widths[corpus.gap] = 1
         self.uses = np.zeros(corpus.gap + 1, np.int64)
@@ -110,11 +132,16 @@ class Merger:
         )
 
     def _empty_ranking(self, capacity: int) -> Ranking:
-        leaves = capacity // (FAN_OUT - 1) + 1
-        nodes = leaves * FAN_OUT + 1
+        leaves, nodes = ranking_shape(capacity)
         return Ranking(
             zeros(nodes, np.int64), zeros(nodes, np.int64), zeros(nodes, np.int32), leaves, TIES[self.rules.ties]
         )
+
+
+def ranking_shape(capacity: int) -> tuple[int, int]:
+    """Return the first leaf and the number of nodes of a ranking that holds so many."""
+    leaves = capacity // (FAN_OUT - 1) + 1
+    return leaves, leaves * FAN_OUT + 1
 
 
 def _empty_table(capacity: int, places: Int32s) -> PairTable:

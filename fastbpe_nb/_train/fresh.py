@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from .._arrow.buffers import string_array
 from .._errors import TokenizerError, warn
-from .._presets import Preset, assemble, is_byte_level, traits_of
+from .._presets import Preset, assemble, is_byte_level, pre_tokenizers, traits_of
 from .._spec import BYTE_PIECES, BYTE_SPELLINGS, MAX_DOCUMENT_BYTES, Bpe, Model, TokenizerSpec, Unigram, WordPiece
 from .merges import learn_merges
 from .options import TrainOptions
@@ -36,6 +36,7 @@ def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> t
     alphabet = [token for token in _alphabet(preset, words, options, prefix) if token not in taken]
     _require_room(preset, options, reserved, len(alphabet))
     unknown, history = specials.roles.get("unk_token"), None
+    splitting = pre_tokenizers(preset)
     if options.model == "unigram":
         pieces, scores = _unigram_pieces(preset, words, options, reserved, alphabet)
         unk_id = None if unknown is None else reserved.index(unknown)
@@ -54,12 +55,12 @@ def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> t
             end_of_word_symbol=traits.end_of_word_symbol,
         )
         learned, history = learn_merges(assemble(preset, model, specials.added), words, options, from_units=True)
-        model = learned.model
+        model, splitting = learned.model, learned.pre_tokenizers  # Superwords split more coarsely.
     if options.model == "wordpiece":
         # BERT gives up on a word of over 100 characters. Presets that promise a round trip must not.
         model = WordPiece(model.vocab, unknown, prefix, 100 if traits.drops_spaces else MAX_DOCUMENT_BYTES)
     spec = assemble(preset, model, specials.added)
-    return replace(spec, roles=specials.roles, chat_template=specials.chat_template), history
+    return replace(spec, pre_tokenizers=splitting, roles=specials.roles, chat_template=specials.chat_template), history
 
 
 def _alphabet(preset: Preset, words: CountedWords, options: TrainOptions, prefix: str) -> list[str]:

@@ -16,15 +16,18 @@ class Goal:
     vocab_size: int
     merges: int
 
-    def steps_left(self, merger: Merger) -> int:
+    def steps_from(self, vocab_size: int, merges: int = 0) -> int:
         """At least so many: a merge that spells an existing token brings no new one."""
-        return min(self.vocab_size - merger.vocab_size, self.merges - len(merger.log))
+        return min(self.vocab_size - vocab_size, self.merges - merges)
+
+    def steps_left(self, merger: Merger) -> int:
+        return self.steps_from(merger.vocab_size, len(merger.log))
 
 
 def merge_greedily(merger: Merger, goal: Goal, advance: Advance) -> None:
     """Most pairs are too rare ever to win, so those far below the count that the last merge should have are dropped.
 
-    That is a guess, but the result does not rest on it: if no tracked pair reaches the floor, all are counted afresh.
+    That is a guess, but the result does not rest on it: if no tracked pair reaches the floor, it drops for a new count.
     """
     guessing = True
     while (steps := goal.steps_left(merger)) > 0:
@@ -36,7 +39,8 @@ def merge_greedily(merger: Merger, goal: Goal, advance: Advance) -> None:
         if status != NO_PAIR:
             merger.attend(status)
         elif merger.floor > merger.rules.min_frequency:
-            guessing, merger.floor = False, merger.rules.min_frequency
+            guessing = False
+            merger.floor = max(merger.floor // 8, merger.rules.min_frequency)
             merger.recount()
         else:
             return

@@ -1,12 +1,13 @@
 """Spell the words as ids, in the flat array that merges work on."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arrow.buffers import cut_rows
 from .._errors import TokenizerError
-from .._kernels.jit import Int64s
+from .._kernels.jit import Int32s, Int64s
 from .._kernels.training.merge_corpus import HEAVY, Corpus, Units, spell_words
 from .._kernels.words import Words
 from .._models.vocabulary import unit_of
@@ -19,44 +20,108 @@ from .words import CountedWords
 MAX_CELLS = (1 << 31) - 1
 CELLS_A_CALL = 1 << 20
 
-Writer = Callable[[Corpus, int, Int64s], int]
-"""Writes the chosen words from a cell on, and returns the cell after them."""
+
+class EncodedWords(NamedTuple):
+    """Word w is ids[id_ends[w - 1] : id_ends[w]], and occurs counts[w] times."""
+
+    ids: Int32s
+    id_ends: Int32s
+    counts: Int64s
+
+    @property
+    def tokens(self) -> int:
+        return int(np.diff(self.id_ends, prepend=0) @ self.counts)
 
 
-def lay_out(
-    spec: TokenizerSpec, words: CountedWords, gap: int, *, keep_order: bool, from_units: bool, threads: int
-) -> tuple[Corpus, int]:
-    """Return the corpus and its number of cells. `from_units` promises a model that only spells words unit by unit."""
-    write, cells_per_byte = (_speller(spec, words, gap), 1) if from_units else _encoder(spec, words)
-    room = np.diff(words.offsets) * cells_per_byte + 1 + bool(bpe_of(spec).end_of_word_symbol)
-    if (total := int(room.sum()) + 1) > MAX_CELLS:
+class Layout(NamedTuple):
+    corpus: Corpus
+    ends: list[int]  # of each stretch of words, in cells
+
+
+def empty_corpus(cells: int, heavy_cells: int, gap: int) -> Corpus:
+    """The first word goes to cell 1."""
+    if cells > MAX_CELLS:
         raise TokenizerError(
-            f"The distinct words take {total:,} bytes, over the limit of {MAX_CELLS:,}. "
+            f"The distinct words take {cells:,} bytes, over the limit of {MAX_CELLS:,}. "
             "Leave out rare words with min_word_count=2, or cap their number with max_words."
         )
-    # Frequent words go first, so that the array of full counts stays short.
+    corpus = Corpus(zeros(cells, np.uint32), zeros(heavy_cells, np.int64), np.zeros(gap + 1, np.int32), gap)
+    corpus.cells[0] = gap
+    return corpus
+
+
+def spell_in_units(spec: TokenizerSpec, words: CountedWords, gap: int, *, keep_order: bool, threads: int) -> Layout:
+    """For a model that has no merges yet, and no tokens but its units."""
+    room = _room(spec, words, cells_per_byte=1)
+    order, heavy_cells = _order(words, room, keep_order)
+    corpus = empty_corpus(1 + int(room.sum()), heavy_cells, gap)
+    units = _units(spec, words, gap)
+    starts = np.append(1, 1 + np.cumsum(room[order]))
+    batches = cut_rows(starts, CELLS_A_CALL)
+
+    def write(at: int, batch: tuple[int, int]) -> int:
+        return spell_words(corpus, at, units, words.text, words.offsets, words.counts, order[slice(*batch)])
+
+    if spec.byte_level:  # Each word fills its room, so every batch knows where it begins.
+        ends = ordered_map(lambda batch: write(starts[batch[0]], batch), batches, min(threads, len(batches)))
+        return Layout(corpus, [max(ends)])
+    size = 1
+    for batch in batches:
+        size = write(size, batch)
+    return Layout(corpus, [size])
+
+
+def spell_in_tokens(
+    spec: TokenizerSpec, stretches: Sequence[CountedWords], gap: int, *, keep_order: bool, threads: int
+) -> tuple[Layout, list[int]]:
+    """Encode the words with the model, a stretch after the other. Also return each stretch's number of tokens."""
+    from .._kernels.training.merge_extend import append_words
+    from .._models.build import word_model
+
+    model = word_model(spec)
+    jobs, cells, heavy_cells = [], 1, 1
+    for number, words in enumerate(stretches):
+        room = _room(spec, words, model.ids_per_byte)
+        order, heavy_reach = _order(words, room, keep_order)
+        jobs += [
+            (number, order[begin:end]) for begin, end in cut_rows(np.append(0, np.cumsum(room[order])), CELLS_A_CALL)
+        ]
+        heavy_cells = cells + heavy_reach
+        cells += int(room.sum())
+    corpus = empty_corpus(cells, heavy_cells, gap)
+
+    def encode(job: tuple[int, Int64s]) -> EncodedWords:
+        number, chosen = job
+        words = stretches[number]
+        begins, ends = words.offsets[chosen].astype(np.int32), words.offsets[chosen + 1].astype(np.int32)
+        ids, _, id_ends, failed = model.encode(Words(words.text, begins, ends))
+        if failed >= 0:
+            word = words.array[int(chosen[failed])].as_py()
+            raise TokenizerError(f"The base cannot spell {word[:80]!r}, and has no unknown token. Remove that text.")
+        return EncodedWords(ids, id_ends, words.counts[chosen])
+
+    size, ends, tokens = 1, [1] * len(stretches), [0] * len(stretches)
+    for (number, _), encoded in zip(jobs, ordered_map(encode, jobs, min(threads, len(jobs))), strict=True):
+        ends[number] = size = append_words(corpus, size, *encoded, 0)
+        tokens[number] += encoded.tokens
+    return Layout(corpus, ends), tokens
+
+
+def _room(spec: TokenizerSpec, words: CountedWords, cells_per_byte: int) -> Int64s:
+    """The most cells that each word can take, with the gap after it."""
+    return np.diff(words.offsets) * cells_per_byte + 1 + bool(bpe_of(spec).end_of_word_symbol)
+
+
+def _order(words: CountedWords, room: Int64s, keep_order: bool) -> tuple[Int64s, int]:
+    """Frequent words go first, so that the array of full counts stays short. Also return that array's size."""
     is_heavy = words.counts >= HEAVY
     heavy = np.flatnonzero(is_heavy)
-    order = np.arange(len(room)) if keep_order else np.append(heavy, np.flatnonzero(~is_heavy))
-    reach = np.append(0, np.cumsum(room[order]))
-    words_to_last_heavy = heavy.max(initial=-1) + 1 if keep_order else len(heavy)
-    heavy_cells = 1 + reach[words_to_last_heavy]
-    corpus = Corpus(zeros(total, np.uint32), zeros(heavy_cells, np.int64), np.zeros(gap + 1, np.int32), gap)
-    corpus.cells[0], size = gap, 1
-    batches = cut_rows(reach, CELLS_A_CALL)
-    if from_units and spec.byte_level:  # Each word fills its room, so every batch knows where it begins.
-
-        def write_in_place(batch: tuple[int, int]) -> int:
-            begin, end = batch
-            return write(corpus, 1 + reach[begin], order[begin:end])
-
-        return corpus, max(ordered_map(write_in_place, batches, min(threads, len(batches))))
-    for begin, end in batches:
-        size = write(corpus, size, order[begin:end])
-    return corpus, size
+    if keep_order:
+        return np.arange(len(room)), 1 + int(room[: heavy.max(initial=-1) + 1].sum())
+    return np.append(heavy, np.flatnonzero(~is_heavy)), 1 + int(room[heavy].sum())
 
 
-def _speller(spec: TokenizerSpec, words: CountedWords, gap: int) -> Writer:
+def _units(spec: TokenizerSpec, words: CountedWords, gap: int) -> Units:
     model = bpe_of(spec)
     tables = np.full((2, 256 if spec.byte_level else len(words.characters[0])), gap, np.int32)
     for table, mark in zip(tables, ("", model.continuing_subword_prefix), strict=True):
@@ -64,20 +129,4 @@ def _speller(spec: TokenizerSpec, words: CountedWords, gap: int) -> Writer:
             if token[:-1] == mark and token_id not in spec.special_ids:
                 table[unit_of(spec, token[-1])] = token_id
     end_of_word = model.vocab[model.end_of_word_symbol] if model.end_of_word_symbol else -1
-    units = Units(tables[0], tables[1], spec.byte_level, end_of_word)
-    return lambda corpus, at, chosen: spell_words(corpus, at, units, words.text, words.offsets, words.counts, chosen)
-
-
-def _encoder(spec: TokenizerSpec, words: CountedWords) -> tuple[Writer, int]:
-    """Also return the most ids that a byte can give."""
-    from .._kernels.training.merge_extend import append_words
-    from .._models.bpe import bpe_model
-
-    model = bpe_model(spec)
-
-    def write(corpus: Corpus, at: int, chosen: Int64s) -> int:
-        begins, ends = words.offsets[chosen].astype(np.int32), words.offsets[chosen + 1].astype(np.int32)
-        ids, _, id_ends, _ = model.encode(Words(words.text, begins, ends))
-        return append_words(corpus, at, ids, id_ends, words.counts[chosen])
-
-    return write, model.ids_per_byte
+    return Units(tables[0], tables[1], spec.byte_level, end_of_word)

@@ -1,66 +1,98 @@
 """Add merges to a BPE model, by any criterion or search, and keep their record."""
 
-from dataclasses import replace
-from itertools import count
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from .._errors import warn
-from .._kernels.jit import Int64s
-from .._kernels.training.merge_greedy import LEFT, MERGE_COUNT, MERGED, RIGHT, SAVED
 from .._progress import progress_bar
 from .._spec import MAX_VOCAB_SIZE, TokenizerSpec
-from .engine import Merger, MergeRules
+from .engine import Merger
 from .greedy import Goal, merge_greedily
-from .layout import lay_out
+from .layout import spell_in_tokens, spell_in_units
 from .options import TrainOptions
-from .tokens import bpe_of, first_tokens, spelled
+from .stage import Learned, Stage
+from .token_rules import TokenRule, rules_for
+from .tokens import bpe_of
 from .words import CountedWords
 
 
 def learn_merges(
-    spec: TokenizerSpec, words: CountedWords, options: TrainOptions, *, from_units: bool
+    spec: TokenizerSpec,
+    words: CountedWords,
+    options: TrainOptions,
+    *,
+    from_units: bool,
+    rules: Sequence[TokenRule] = (),
 ) -> tuple[TokenizerSpec, pa.Table]:
-    """Return the tokenizer with its new merges and tokens, and their history."""
-    known = len(spec.spellings)
+    """Return the tokenizer with its new merges and tokens, and their history.
+
+    `from_units` promises a model that only spells words unit by unit. A stage that runs out of pairs leaves the
+    rest of its share to the next.
+    """
+    rules = (*rules, *rules_for(options))
     goal = Goal(options.vocab_size or MAX_VOCAB_SIZE, MAX_VOCAB_SIZE if options.merges is None else options.merges)
-    steps = min(goal.vocab_size - known, goal.merges)
-    capacity = known + min(steps, len(words.text) + len(words.counts))  # Each merge takes up a place.
-    rules = MergeRules(options.ties, bool(options.overlap), options.min_frequency, options.threads)
+    steps = goal.steps_from(len(spec.spellings))
+    superwords = min(steps, round(options.superwords * (options.vocab_size or steps)))
+    word_goal = Goal(goal.vocab_size - superwords, goal.merges - superwords)
+    histories: list[pa.Table] = []
+
+    with progress_bar(options.progress, "Merging", total=steps, unit=" merges") as advance:
+
+        def add_stage(learn: Callable[[Stage], Learned], start: TokenizerSpec, goal: Goal) -> TokenizerSpec:
+            stage = Stage(start, Goal(goal.vocab_size, goal.merges - sum(map(len, histories))), options, rules, advance)
+            result, history = stage.finish(learn(stage))
+            histories.append(history)
+            return result
+
+        merge_words = partial(_merge_words, words, from_units)
+        if words.groups is None:
+            spec = add_stage(merge_words, spec, word_goal)
+        else:
+            from .parity import merge_for_parity
+
+            global_merges = (steps - superwords) // 2 if options.global_merges is None else options.global_merges
+            spec = add_stage(merge_words, spec, Goal(word_goal.vocab_size, min(global_merges, word_goal.merges)))
+            spec = add_stage(partial(merge_for_parity, words.groups), spec, word_goal)
+        if words.sample is not None:
+            from .superword_patterns import with_coarse_splitting
+            from .superwords import merge_phrases
+
+            coarse = with_coarse_splitting(spec, options.superword_pattern)
+            spec = add_stage(partial(merge_phrases, words.sample), coarse, goal)
+
+    history = pa.concat_tables(histories, promote_options="default")
+    if len(spec.spellings) < goal.vocab_size and len(history) < goal.merges:
+        _say_short(len(spec.spellings), len(history), options)
+    return spec, history
+
+
+def _merge_words(words: CountedWords, from_units: bool, stage: Stage) -> Learned:
+    spec, options, goal = stage.spec, stage.options, stage.goal
+    gap = stage.gap(len(words.text) + len(words.counts))
+    keep_order = options.ties == "first"
 
     def start() -> Merger:
-        corpus, size = lay_out(
-            spec,
-            words,
-            capacity + 1,
-            keep_order=options.ties == "first",
-            from_units=from_units,
-            threads=options.threads,
-        )
-        return Merger(corpus, size, first_tokens(spec, capacity, options.max_token_length), rules)
+        if from_units:
+            return stage.start(spell_in_units(spec, words, gap, keep_order=keep_order, threads=options.threads))
+        layout, _ = spell_in_tokens(spec, [words], gap, keep_order=keep_order, threads=options.threads)
+        return stage.start(layout)
 
     merger = start()
     total = int(merger.uses[:-1].sum()) + (_unknown_tokens(spec, words) if from_units else 0)
-    with progress_bar(options.progress, "Merging", total=steps, unit=" merges") as advance:
-        if options.criterion != "frequency":
-            from .scored import merge_by_score
+    if options.criterion != "frequency":
+        from .scored import merge_by_score
 
-            merge_by_score(merger, goal, options.criterion, total, advance)
-        elif options.search == "greedy":
-            merge_greedily(merger, goal, advance)
-        else:
-            from .search.best_merges import search_merges
+        merge_by_score(merger, goal, options.criterion, total, stage.advance)
+    elif options.search == "greedy":
+        merge_greedily(merger, goal, stage.advance)
+    else:
+        from .search.best_merges import search_merges
 
-            merger = search_merges(merger, start, goal, options, advance)
-    if goal.steps_left(merger) > 0:
-        _say_short(merger, options)
-    log, tokens = merger.log, merger.engine.tokens
-    offsets = tokens.offsets[known : merger.vocab_size + 1]
-    del merger  # The corpus goes before the strings come.
-    new = spelled(tokens.text[offsets[0] :], offsets - offsets[0], spec.byte_level)
-    spellings = [*spec.spellings, *new]
-    return _with_merges(spec, spellings, log), _history(spec, spellings, log, total)
+        merger = search_merges(merger, start, goal, options, stage.advance)
+    return Learned(merger.log, merger.engine.tokens, total)
 
 
 def _unknown_tokens(spec: TokenizerSpec, words: CountedWords) -> int:
@@ -78,11 +110,9 @@ def _unknown_tokens(spec: TokenizerSpec, words: CountedWords) -> int:
     return total
 
 
-def _say_short(merger: Merger, options: TrainOptions) -> None:
+def _say_short(vocab_size: int, merges: int, options: TrainOptions) -> None:
     name, got, wanted = (
-        ("vocab_size", merger.vocab_size, options.vocab_size)
-        if options.merges is None
-        else ("merges", len(merger.log), options.merges)
+        ("vocab_size", vocab_size, options.vocab_size) if options.merges is None else ("merges", merges, options.merges)
     )
     cause, ways = "no pair is left to merge", ""
     if options.min_frequency > 1:
@@ -92,34 +122,4 @@ def _say_short(merger: Merger, options: TrainOptions) -> None:
     warn(
         f"The vocabulary is short: training stopped at {name}={got}, not {wanted}, because {cause}. "
         f"Train on more text{ways}, or ask for {name}={got}."
-    )
-
-
-def _with_merges(spec: TokenizerSpec, spellings: list, log: Int64s) -> TokenizerSpec:
-    model, known = bpe_of(spec), len(spec.spellings)
-    vocab = dict(model.vocab)
-    vocab.update(zip(spellings[known:], count(known)))
-    lefts, rights = np.array(spellings, object)[log[:, [LEFT, RIGHT]].T].tolist()
-    merges = (*model.merges, *zip(lefts, rights, strict=True))
-    if len(log) > len(spellings) - known:  # A token that is made a second time can bring an old pair back.
-        merges = (*model.merges, *list(dict.fromkeys(merges))[len(set(model.merges)) :])
-    ranks = model.ranks
-    if ranks is not None:
-        first = max(ranks, default=-1) + 1
-        ranks = (*ranks, *range(first, first + len(merges) - len(ranks)))
-    return replace(spec, model=replace(model, vocab=vocab, merges=merges, ranks=ranks))
-
-
-def _history(spec: TokenizerSpec, spellings: list, log: Int64s, total: int) -> pa.Table:
-    """The cost in bits is tokens × ⌈log₂ vocabulary⌉, for a vocabulary without its special tokens."""
-    vocab_sizes = np.maximum.accumulate(np.maximum(log[:, MERGED] + 1, len(spec.spellings)))
-    tokens = total - np.cumsum(log[:, SAVED])
-    _, bits_a_token = np.frexp(vocab_sizes - len(spec.special_ids) - 1)
-    bits = tokens * bits_a_token
-    names = pa.array(spellings, pa.large_string())
-    columns = {
-        name: names.take(log[:, column]) for name, column in {"left": LEFT, "right": RIGHT, "token": MERGED}.items()
-    }
-    return pa.table(
-        {**columns, "count": log[:, MERGE_COUNT], "tokens": tokens, "bits": bits, "vocab_size": vocab_sizes}
     )

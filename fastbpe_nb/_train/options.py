@@ -3,13 +3,22 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
-from .._errors import TokenizerError, require_choice, require_int, require_unicode, warn
-from .._presets import Preset, is_byte_level, traits_of
-from .._spec import MAX_VOCAB_SIZE
+from .._errors import (
+    TokenizerError,
+    optional_switch,
+    require_choice,
+    require_int,
+    require_switch,
+    require_unicode,
+    warn,
+)
+from .._presets import Preset, is_byte_level, pre_tokenizers, traits_of
+from .._spec import MAX_VOCAB_SIZE, ByteLevel, PreTokenizer, TokenizerSpec
+from .._types import PresetName, Ties
 
-DEFAULT_PRESETS = {"bpe": "bytes", "wordpiece": "bert-cased", "unigram": "sentencepiece"}
+DEFAULT_PRESETS: dict[str, PresetName] = {"bpe": "bytes", "wordpiece": "bert-cased", "unigram": "sentencepiece"}
 MAX_BEAM_WIDTH = 1024
 
 
@@ -28,6 +37,11 @@ class TrainOptions:
     criterion: str = "frequency"
     search: str = "greedy"
     beam_width: int = 8
+    whole_characters: bool = False
+    superwords: float = 0.0
+    superword_pattern: str = "words"
+    parity: Any = None
+    global_merges: int | None = None
     roles: dict[str, Any] = field(default_factory=dict)
     chat_template: str | None = None
     threads: int = 1
@@ -53,6 +67,27 @@ class TrainOptions:
             self.refuse("A search counts the tokens that merges really save", "use search='greedy'", "overlap")
         if self.criterion == "likelihood":
             self.refuse("Likelihood counts the merges that really happen", "use another criterion", "overlap")
+        self._check_later_stages()
+
+    def _later_stages(self) -> list[str]:
+        asked = {"parity": self.parity is not None, "superwords": self.superwords > 0}
+        return [name for name in asked if asked[name]]
+
+    def _check_later_stages(self) -> None:
+        """Parity and superwords go on from the words' merges, each greedily, by frequency."""
+        for name in self._later_stages():
+            self.refuse(f"Only greedy BPE takes {name}", f"leave out {name}", "model", "search")
+        if self.model not in ("bpe", "wordpiece"):
+            self.refuse("Only merges can be made to keep characters whole", "use model='bpe'", "whole_characters")
+        if self.parity is None:
+            self.refuse("Without parity all merges are global", "give parity", "global_merges")
+        elif (self.global_merges or 0) > (most := self.vocab_size or self.merges or 0):
+            name = "merges" if self.vocab_size is None else "vocab_size"
+            raise TokenizerError(f"global_merges={self.global_merges} is more than {name}={most} allows. Lower it.")
+        if not self.superwords:
+            self.refuse("There are no superwords to split text for", "give superwords=0.2", "superword_pattern")
+        elif self.ties == "first":
+            self.refuse("The text that superwords are learned from has no order", "leave out superwords", "ties")
 
     def refuse(self, reason: str, way_out: str, *names: str) -> None:
         """Raise if one of these options is not at its default."""
@@ -60,7 +95,25 @@ class TrainOptions:
             if option.name in names and (value := getattr(self, option.name)) != option.default:
                 raise TokenizerError(f"{reason}. Leave out {option.name}={value!r}, or {way_out}.")
 
+    def check_base(self, base: TokenizerSpec) -> None:
+        if not base.model.has_merges:
+            for name in self._later_stages():
+                raise TokenizerError(f"The base has no merges to go on from. Leave out {name}, or use a BPE base.")
+        self._check_splitting(base.pre_tokenizers, "use a byte-level base")
+
+    def _check_splitting(self, steps: tuple[PreTokenizer, ...], way_out: str) -> None:
+        if not any(isinstance(step, ByteLevel) for step in steps):
+            self.refuse("Tokens of characters never cut one", way_out, "whole_characters")
+            self.refuse("Tokens can span words only over bytes", way_out, "superwords")
+        if self.superwords:
+            from .superword_patterns import coarse_steps
+
+            coarse_steps(steps, self.superword_pattern)
+
     def check_preset(self, preset: Preset) -> None:
+        self._check_splitting(pre_tokenizers(preset), "use a byte-level preset, such as 'bytes'")
+        if self.superwords == 1:
+            raise TokenizerError("superwords=1 would leave nothing for words. Give a share such as 0.2, or a base=.")
         if is_byte_level(preset):
             reason, way_out = f"The {preset.base} preset has a token for every byte", "use preset='sentencepiece'"
             self.refuse(reason, way_out, "character_coverage", *["byte_fallback"] * bool(self.byte_fallback))
@@ -84,15 +137,20 @@ class TrainOptions:
                     raise TokenizerError(f"{name} can be at most {most.get(name, 1 << 62):,}, not {value:,}.")
                 object.__setattr__(self, name, max(1, int(value)) if name == "min_frequency" else int(value))
         require_choice("model", self.model, tuple(DEFAULT_PRESETS))
-        require_choice("ties", self.ties, ("ids", "lexical", "first"))
+        require_choice("ties", self.ties, get_args(Ties))
         require_choice("criterion", self.criterion, ("frequency", "likelihood", "pmi"))
         require_choice("search", self.search, ("greedy", "beam", "exact"))
-        for name, allowed in {"overlap": (True, False), "byte_fallback": (True, False, None)}.items():
-            if getattr(self, name) not in allowed:
-                raise TokenizerError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        for name in ("overlap", "whole_characters"):
+            object.__setattr__(self, name, require_switch(name, getattr(self, name)))
+        object.__setattr__(self, "byte_fallback", optional_switch("byte_fallback", self.byte_fallback))
         coverage = self.character_coverage
         if isinstance(coverage, bool) or not isinstance(coverage, Real) or not 0 < coverage <= 1:
             raise TokenizerError(f"character_coverage must be above 0 and at most 1, such as 0.9995, not {coverage!r}.")
+        share = self.superwords
+        if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= share <= 1:
+            raise TokenizerError(f"superwords must be a share of the vocabulary, such as 0.2, not {share!r}.")
+        if self.global_merges is not None:
+            object.__setattr__(self, "global_merges", require_int("global_merges", self.global_merges))
         if self.special_tokens is not None:
             object.__setattr__(self, "special_tokens", _checked_tokens("special_tokens", self.special_tokens))
         for role, token in self.roles.items():

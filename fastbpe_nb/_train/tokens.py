@@ -1,5 +1,7 @@
 """A BPE model's tokens as the merge kernels hold them, and the way back to their spellings."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .._arrow.buffers import pack, string_array
@@ -7,14 +9,19 @@ from .._formats.validation import MAX_TOKEN_CHARACTERS
 from .._kernels.jit import Bytes, Int64s
 from .._kernels.training.merge_tokens import RESERVED, Tokens, index_tokens
 from .._models.vocabulary import token_bytes
-from .._spec import BYTE_PIECES, BYTE_SPELLINGS, Bpe, TokenizerSpec
+from .._spec import BYTE_PIECES, BYTE_SPELLINGS, Bpe, TokenizerSpec, plain_model
+from .options import TrainOptions
+from .token_rules import TokenRule, as_automata
 
 _SPELLINGS = np.array(list(map(ord, BYTE_SPELLINGS)), "<u2")
 
 
 def bpe_of(spec: TokenizerSpec) -> Bpe:
-    assert isinstance(spec.model, Bpe)
-    return spec.model
+    """The model if it is BPE, and else its vocabulary as a BPE without merges, for new ones to build on."""
+    model = plain_model(spec.model)
+    if isinstance(model, Bpe):
+        return model
+    return Bpe(model.vocab, (), model.unk_token, model.continuing_subword_prefix, byte_fallback=model.byte_fallback)
 
 
 def reserved_ids(spec: TokenizerSpec) -> set[int]:
@@ -24,7 +31,7 @@ def reserved_ids(spec: TokenizerSpec) -> set[int]:
     return {*spec.special_ids, *(model.vocab[token] for token in stand_ins if token in model.vocab)}
 
 
-def first_tokens(spec: TokenizerSpec, capacity: int, max_token_length: int | None) -> Tokens:
+def first_tokens(spec: TokenizerSpec, capacity: int, options: TrainOptions, rules: Sequence[TokenRule]) -> Tokens:
     """Ids below `capacity` are for tokens. The next is for a draft, and the last is the gap."""
     model = bpe_of(spec)
     prefix, suffix, symbol = model.continuing_subword_prefix, model.end_of_word_suffix, model.end_of_word_symbol
@@ -32,17 +39,23 @@ def first_tokens(spec: TokenizerSpec, capacity: int, max_token_length: int | Non
     text, ends = pack(token_bytes(spec, spellings))
     offsets, lengths = np.zeros(capacity + 3, np.int64), np.full(capacity + 2, RESERVED, np.int32)
     offsets[: len(ends)] = ends
-    lengths[: len(spellings)] = [_length(token, prefix, suffix, symbol) for token in spellings]
+    if prefix or suffix or symbol:
+        lengths[: len(spellings)] = [_length(token, prefix, suffix, symbol) for token in spellings]
+    else:
+        lengths[: len(spellings)] = np.maximum(list(map(len, spellings)), 1)
     lengths[list(reserved_ids(spec))] = RESERVED
     loadable = MAX_TOKEN_CHARACTERS - len(prefix + suffix + symbol)
+    ties_by_spelling = options.ties == "greatest" and spec.byte_level
     tokens = Tokens(
-        text=np.append(text, np.empty(16 * capacity, np.uint8)),
+        text=np.append(text, np.empty(8 * capacity, np.uint8)),
         offsets=offsets,
         lengths=lengths,
         slots=np.full(2 << capacity.bit_length(), -1, np.int32),
         size=np.array([len(spellings)], np.int64),
-        prefix_bytes=len(token_bytes(spec, [prefix])[0]),
-        longest=min(max_token_length or loadable, loadable),
+        prefix=np.array(list(token_bytes(spec, [prefix])[0]), np.uint8),
+        longest=min(options.max_token_length or loadable, loadable),
+        rules=as_automata(rules),
+        byte_order=(_SPELLINGS if ties_by_spelling else np.arange(256)).astype(np.int32),
     )
     index_tokens(tokens)
     return tokens

@@ -4,13 +4,14 @@ import logging
 import sys
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from .._arrow.buffers import cut_rows, text_buffers
 from .._errors import TokenizerError
-from .._kernels.jit import Bytes, Int64s, read_only
+from .._kernels.jit import Bytes, Floats, Int64s, read_only
 from .._kernels.training.merge_corpus import count_characters
 
 log = logging.getLogger("fastbpe_nb")
@@ -27,6 +28,9 @@ class CountedWords:
     text: Bytes
     offsets: Int64s
     counts: Int64s
+    # What the later stages need of the same corpus:
+    groups: "ParityGroups | None" = None
+    sample: "TextSample | None" = None
 
     @classmethod
     def of(cls, words: pa.LargeStringArray, counts: Int64s) -> "CountedWords":
@@ -65,3 +69,21 @@ class CountedWords:
                 )
             codes = np.sort(codes[order[:kept]])
         return list(map(chr, codes.tolist())), list(map(chr, codes[later[codes] > 0].tolist()))
+
+
+class ParityGroups(NamedTuple):
+    """The words of each group, and what tells how well off it is: its parallel text, or else its ratio."""
+
+    names: list[str]
+    words: list[CountedWords]
+    parallel: list[CountedWords]
+    ratios: list[float]
+
+
+class TextSample(NamedTuple):
+    """Passages of the corpus in random order, so that the first few are a sample too."""
+
+    passages: pa.LargeStringArray
+    weights: Floats  # of each passage
+    corpus_bytes: int  # of all the text that they were drawn from
+    memory: int  # the budget for training on them

@@ -12,7 +12,7 @@ from fastbpe_nb._train import census, greedy, layout
 from fastbpe_nb._train.search import beam
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:The vocabulary is short")]
-TIES = ["ids", "lexical", "first"]
+TIES = ["ids", "lexical", "first", "greatest"]
 
 
 def random_counts(rng, units, words=8, length=14):

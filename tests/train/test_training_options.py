@@ -1,9 +1,11 @@
 """Special tokens, roles, and what `train` says to options that cannot work."""
 
+import random
+
 import numpy as np
 import pytest
 
-from fastbpe_nb import TokenizerError, train
+from fastbpe_nb import TokenizerError, load, train
 from fastbpe_nb._train import layout
 from fastbpe_nb._train.search import exact
 
@@ -155,3 +157,25 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(layout, "MAX_CELLS", 10)
     with pytest.raises(TokenizerError, match="min_word_count"):
         train(texts=TEXTS, merges=1)
+
+
+ONE_LONG_WORD = "".join(random.Random(0).choices("ACGT", k=200_000))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ties": "first"},
+        {"ties": "lexical"},
+        {"model": "wordpiece", "criterion": "pmi"},
+        {"model": "wordpiece", "criterion": "likelihood"},
+    ],
+    ids=str,
+)
+def test_tokens_that_grow_with_every_merge_are_refused_until_their_length_is_limited(options, tmp_path):
+    with pytest.raises(TokenizerError, match=r"48 MiB of text.*max_token_length"):
+        train(texts=[ONE_LONG_WORD], vocab_size=32_000, preset="whole", **options)
+    train(texts=[ONE_LONG_WORD], vocab_size=12_000, preset="whole", max_token_length=64, **options).save(
+        tmp_path / "t.json"
+    )
+    assert load(tmp_path / "t.json").vocab_size == 12_000

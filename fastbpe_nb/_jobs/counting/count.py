@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Unpack, cast
 
 import numpy as np
@@ -25,9 +25,10 @@ from .count_lists import refuse_count_lists
 from .count_table import Steps, marked, recorded_preset, settle_preset, steps_of, write_counts
 from .count_tasks import tallied
 from .options import CountingOptions, counting_defaults
-from .sorted_counts import SCHEMA, Batches, added_in_passes, joined, taken, to_arrow
+from .sample import Sampled
+from .sorted_counts import SCHEMA, Batches, added_in_passes, batches_of, joined, taken, to_arrow
 from .tally import Counting, occurring_bytes
-from .weights import plan_weights, scaled
+from .weights import plan_weights, scaled, value_of
 
 MEMORY_PER_THREAD = 1 << 30
 
@@ -49,6 +50,9 @@ class Counted:
     inputs: list[File]
     words: int = 0  # these two grow as the batches are read
     distinct: int = 0
+    groups: dict[str, Counts] = field(default_factory=dict)  # with `keep_groups`: the counts of each value of `by`
+    sample: Sampled | None = None  # with `sample_bytes`
+    factors: dict[str, float] = field(default_factory=dict)  # the weight of each group of the sample
 
 
 def count_words(
@@ -138,6 +142,12 @@ def training_words(
     source: Sources | None, texts: Texts | None, **options: Any
 ) -> tuple[Any, pa.LargeStringArray, Int64s]:
     """Return the preset, the words sorted by their bytes, and their counts. The options are `counted_words`'s."""
+    counted, counts = training_counts(source, texts, **options)
+    return counted.preset, to_arrow(counts)["word"], counts.counts
+
+
+def training_counts(source: Sources | None, texts: Texts | None, **options: Any) -> tuple[Counted, Counts]:
+    """Count into memory, and log how fast that went."""
     start = time.perf_counter()
     with counted_words(source, texts, **options) as counted:
         counts = joined(counted.batches)
@@ -146,7 +156,7 @@ def training_words(
         f"Counted {counted.rows:,} rows, {megabytes:,.1f} MB in {seconds:.2f} s ({megabytes / seconds:,.1f} MB/s): "
         f"{counted.distinct:,} distinct words."
     )
-    return counted.preset, to_arrow(counts)["word"], counts.counts
+    return counted, counts
 
 
 @contextmanager
@@ -161,6 +171,8 @@ def counted_words(
     progress: bool | None = None,
     cluster: Cluster | None = None,
     output: str | None = None,
+    keep_groups: bool = False,
+    sample_bytes: int = 0,
     **given: Unpack[CountingOptions],
 ) -> Iterator[Counted]:
     """Count a source. The batches may lie on disk, and can be read until the block ends."""
@@ -179,15 +191,25 @@ def counted_words(
         raise TokenizerError(f"{output} is one of the inputs. Write the counts to another file.")
     refuse_count_lists(opened)
     chosen = settle_preset(asked, default_preset, _recorded_presets(opened))
-    weights = plan_weights(opened, options["weights"], options["temperature"], options["by"])
-    counting = Counting(opened.reading, steps_of(chosen), weights, budget)
+    weights = plan_weights(opened, options["weights"], options["temperature"], options["by"], keep_groups)
+    if sample_bytes and any(how.takes_stand_in(schema.names) for schema, _ in opened.schemas()):
+        raise TokenizerError("superwords needs the text: a count table has lost the order of words. Give the corpus.")
+    counting = Counting(
+        opened.reading, steps_of(chosen), weights, budget, Sampled(sample_bytes) if sample_bytes else None
+    )
 
     with tallied(counting, opened, work_dir, cluster, 1 if _is_tiny(opened) else threads, progress) as (tally, scratch):
         tally.bad_rows.sort()
         warn_of(tally.bad_rows)
         factors = weights.factors(tally.sizes)
-        groups = [scaled(tally.added_up(group, scratch), factors[group]) for group in sorted(tally.counts)]
+        labels = sorted(tally.counts)
+        groups = [scaled(tally.added_up(label, scratch), factors[label]) for label in labels]
         counted = Counted(chosen, iter(()), tally.rows, tally.text_bytes, tally.bad_rows, opened.files)
+        counted.sample, counted.factors = tally.sample, factors
+        if keep_groups:
+            kept = zip(map(value_of, labels), map(joined, groups), strict=True)
+            counted.groups = {value: counts for value, counts in kept if len(counts.counts)}
+            groups = list(map(batches_of, counted.groups.values()))
         all_words = _totalled(added_in_passes(groups, scratch), counted)
         counted.batches = _bounded(all_words, min_count, max_words)
         yield counted

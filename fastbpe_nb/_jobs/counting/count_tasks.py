@@ -17,6 +17,7 @@ from ..runner.fingerprints import describe_inputs, fingerprint
 from ..runner.folder import Receipt, claimed, commit, is_intact, scratch_of
 from ..runner.running import reduce_source
 from ..runner.tasks import Task, TaskMonitor
+from .sample import Sampled
 from .sorted_counts import SUFFIX, SortedCounts, added, batches_of, joined, spill, write_batches
 from .tally import Counting, Tally, total
 
@@ -28,16 +29,24 @@ class _CountTask:
     counting: Counting
     folder: Location | None  # where finished tasks are recorded
     scratch: Location | None  # a local folder that outlives the task
+    on_cluster: bool
 
     def __call__(self, task: Task, threads: int, monitor: TaskMonitor) -> Tally:
+        counting = self.counting
+        if counting.sample and self.on_cluster:
+            counting = replace(counting, sample=Sampled(counting.sample.size))
         if self.folder and task.finished and is_intact(self.folder, task.finished[0]):
-            monitor.did(task.size)
-            return _recorded(self.folder, task.finished[0])
+            if counting.sample:  # It is not on record.
+                replace(counting, counts_words=False)(task.parts, self.folder, threads, monitor)
+            else:
+                monitor.did(task.size)
+            return replace(_recorded(self.folder, task.finished[0]), sample=counting.sample)
         with _temporary_folder() as temporary:
             scratch = self.scratch or temporary
-            tally = self.counting(task.parts, scratch, threads, monitor)
+            tally = counting(task.parts, scratch, threads, monitor)
             if self.folder:
-                return _recorded(self.folder, _record(self.folder, task, tally, scratch, monitor))
+                receipt = _record(self.folder, task, tally, scratch, monitor)
+                return replace(_recorded(self.folder, receipt), sample=counting.sample)
             if self.scratch:
                 return tally
             # What has spilled is about to go with the temporary folder.
@@ -100,7 +109,7 @@ def tallied(
             folder, scratch = None, stack.enter_context(_temporary_folder())
         workers_reach_scratch = cluster is None or work_dir is not None
         shared = scratch if workers_reach_scratch else None
-        work = _CountTask(counting, work_dir, None if scratch.scheme else shared)
+        work = _CountTask(counting, work_dir, None if scratch.scheme else shared, cluster is not None)
         with progress_bar(progress, "Counting", total=source.size, unit="B") as advance:
             tallies = reduce_source(work, partial(add_tallies, shared), source, cluster, threads, advance, folder)
         yield total(tallies), scratch
@@ -112,5 +121,7 @@ def _describe(counting: Counting, source: Source) -> dict[str, Any]:
     options = counting.reading.user_options() | {"preset": fingerprint(counting.steps), "by": weights.by}
     del options["on_error"]
     groups = [weights.temperature is None, sorted(weights.weights), sorted(map(str, weights.group_of.items()))]
+    if weights.every_value:
+        groups.append("every value")
     options["groups"] = fingerprint([groups, [piece.origin for piece in source.pieces] if weights.group_of else None])
     return {"fingerprint": fingerprint(options)} | options

@@ -19,6 +19,7 @@ from ..runner.sharing import add_up_rows
 from ..runner.tasks import TaskMonitor
 from .count_columns import COUNT, WORD
 from .count_table import Steps, checked_counts
+from .sample import Sampled
 from .sorted_counts import Batches, SortedCounts, added_in_passes, batches_of, in_word_order, spill
 from .weights import GroupWeights
 
@@ -32,6 +33,7 @@ class Tally:
     rows: int = 0
     text_bytes: int = 0
     bad_rows: list[BadRow] = field(default_factory=list)
+    sample: Sampled | None = None  # The tasks of one process share theirs.
 
     def add(self, other: "Tally") -> "Tally":
         for group, counts in other.counts.items():
@@ -40,6 +42,9 @@ class Tally:
         self.rows += other.rows
         self.text_bytes += other.text_bytes
         self.bad_rows += other.bad_rows
+        self.sample = self.sample or other.sample
+        if self.sample and other.sample and other.sample is not self.sample:
+            self.sample.add(other.sample)
         require_few(len(self.counts))
         return self
 
@@ -85,6 +90,8 @@ class Counting:
     steps: Steps
     weights: GroupWeights
     memory: int  # a thread
+    sample: Sampled | None = None  # takes in the text as well
+    counts_words: bool = True  # A task whose counts are on record only reads for the sample.
 
     def __call__(self, parts: Iterable[Part], scratch: Location, threads: int, monitor: TaskMonitor) -> Tally:
         # A file that is skipped for a bad byte must be skipped whole, so it cannot come in pieces.
@@ -92,7 +99,7 @@ class Counting:
         reading = replace(self.reading, cut=cut, others=(self.weights.by,) if self.weights.by else ())
         count = partial(self._count, scratch)
         shares = add_up_rows(_ThreadCounts, count, map(self._marked, parts), reading, threads, monitor)
-        return total(unordered_map(self._sorted, shares, len(shares), monitor.stop))
+        return replace(total(unordered_map(self._sorted, shares, len(shares), monitor.stop)), sample=self.sample)
 
     def _marked(self, part: Part) -> Part:
         if not self.reading.takes_stand_in(part.schema.names):
@@ -103,7 +110,11 @@ class Counting:
 
     def _count(self, scratch: Location, share: _ThreadCounts, part: Part, rows: Rows) -> None:
         counters, tally = share.counters, share.tally
-        self._add(part, rows, counters)
+        if self.counts_words:
+            self._add(part, rows, counters)
+        if self.sample and len(rows.text):
+            rows.attempt(lambda some: text_buffers(some.text), self.reading)
+            self.sample.offer(rows.text, self.weights.split(part, rows))
         tally.rows += len(rows.text) - len(rows.refused)
         tally.text_bytes += text_bytes(rows.text)
         tally.bad_rows += rows.bad

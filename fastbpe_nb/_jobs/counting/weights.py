@@ -29,6 +29,7 @@ class GroupWeights:
     temperature: float | None = None
     weights: dict[str, float] = field(default_factory=dict)  # by group
     group_of: dict[str | int, str] = field(default_factory=dict)  # by a file's name, or else a source's place
+    every_value: bool = False  # Each value of `by` is a group, even one that has no weight.
 
     def split(self, part: Part, rows: Rows) -> Iterator[tuple[str, Any]]:
         """Yield each group with the positions of its rows, or with None if it has them all."""
@@ -38,7 +39,8 @@ class GroupWeights:
             codes = np.arange(len(labels))
         else:
             values, codes = group_rows(self.by, part, rows)
-            labels = [label if self.temperature or label in self.weights else _OTHERS for label in map(_label, values)]
+            apart = self.temperature or self.every_value
+            labels = [label if apart or label in self.weights else _OTHERS for label in map(_label, values)]
         if len(set(labels)) == 1:
             yield labels[0], None
             return
@@ -51,7 +53,7 @@ class GroupWeights:
     def factors(self, sizes: dict[str, int]) -> dict[str, float]:
         """`sizes` are bytes of text. Under a temperature no factor is below 1, since rounding distorts those."""
         if self.temperature is None:
-            if unseen := [group[1:] for group in self.weights if self.by and group not in sizes]:
+            if unseen := [value_of(group) for group in self.weights if self.by and group not in sizes]:
                 raise TokenizerError(f"weights names {unseen[0]!r}, but no row has that value in {self.by!r}.")
             return {group: self.weights.get(group, 1.0) for group in sizes}
         if list(sizes) == [_label(None)]:
@@ -67,30 +69,34 @@ def _label(value: Any) -> str:
     return f"={value}"
 
 
-def _positive(name: str, value: Any) -> float:
+def value_of(label: str) -> str:
+    return label[1:]
+
+
+def positive(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
         raise TokenizerError(f"{name} must be a number above 0, not {value!r}.")
     return float(value)
 
 
-def plan_weights(source: Source, weights: Any, temperature: Any, by: Any) -> GroupWeights:
+def plan_weights(source: Source, weights: Any, temperature: Any, by: Any, every_value: bool = False) -> GroupWeights:
     if weights is not None and temperature is not None:
         raise TokenizerError("temperature derives the weights. Give weights or temperature, not both.")
-    if by is not None and (not isinstance(by, str) or (weights is None and temperature is None)):
+    if by is not None and (not isinstance(by, str) or (weights is None and temperature is None and not every_value)):
         raise TokenizerError("by names the column whose values weights or temperature apply to. Give one of them.")
     if temperature is not None:
-        return GroupWeights(by, _positive("temperature", temperature), {}, {} if by else _every_source(source))
+        return GroupWeights(by, positive("temperature", temperature), {}, {} if by else _every_source(source))
     if weights is None:
-        return GroupWeights()
+        return GroupWeights(by, every_value=every_value)
     if isinstance(weights, Sequence) and not isinstance(weights, str) and not by:
         if len(weights) != len(source.given):
             raise TokenizerError(f"There are {len(weights)} weights for {len(source.given)} sources. Give one each.")
         weights = dict(enumerate(weights))
     if not isinstance(weights, Mapping):
         raise TokenizerError(f"weights must map {'values of by' if by else 'sources'} to factors, not {weights!r:.80}.")
-    factors = {_label(key): _positive(f"The weight of {key!r}", factor) for key, factor in weights.items()}
+    factors = {_label(key): positive(f"The weight of {key!r}", factor) for key, factor in weights.items()}
     if by:
-        return GroupWeights(by, None, factors)
+        return GroupWeights(by, None, factors, every_value=every_value)
     group_of: dict[str | int, str] = {}
     for key in weights:
         for member in _members(source, key):

@@ -8,14 +8,20 @@ With `abab` 3 times and `ab` twice, the cells are `| a b a b | a b |`, from plac
 
 `tally_pairs` finds the counts and how long each list will be. Python gives the lists their room, without the pairs
 that hold a gap, and `list_places` fills them.
+
+Running text in a large vocabulary has millions of pairs, nearly all too rare to matter. `sketch_pairs` adds the
+counts up by hash, which can only overstate each. A pair that is rare even so is counted as if a gap were on its right.
 """
 
 from typing import NamedTuple
 
-from ..intrinsics import prefetch, shift_right
-from ..jit import Int32s, Int64s, inline, kernel
+from ..intrinsics import prefetch, select, shift_right
+from ..jit import Bytes, Int32s, Int64s, inline, kernel
 from .merge_corpus import Corpus, token_in, weight_at
 from .merge_pairs import HASH_FACTOR, pair_key
+
+MOST_SKETCHED = (1 << 31) - 1
+_AHEAD = 24
 
 
 class Census(NamedTuple):
@@ -29,6 +35,32 @@ class Census(NamedTuple):
     tallies: Int64s
     side: int
     shift: int  # 64 - log2(slots)
+    frequent: Bytes  # a bit for each slot of a sketch, or empty if all pairs are wanted
+    sketch_shift: int
+
+
+@inline
+def _sketch_slot(corpus: Corpus, place: int, shift: int) -> int:
+    return shift_right(pair_key(token_in(corpus, place), token_in(corpus, place + 1)) * HASH_FACTOR, shift)
+
+
+@kernel
+def sketch_pairs(corpus: Corpus, begin: int, end: int, sketch: Int32s, shift: int) -> None:
+    """Add each pair that starts in cells[begin:end], and holds no gap, to its slot."""
+    for place in range(begin, end):
+        prefetch(sketch, _sketch_slot(corpus, min(place + _AHEAD, end - 1), shift))
+        slot = _sketch_slot(corpus, place, shift)
+        is_pair = (token_in(corpus, place) != corpus.gap) & (token_in(corpus, place + 1) != corpus.gap)
+        sketch[slot] = min(sketch[slot] + select(is_pair, weight_at(corpus, place), 0), MOST_SKETCHED)
+
+
+@inline
+def _pair_at(census: Census, corpus: Corpus, place: int) -> tuple[int, int]:
+    left, right = token_in(corpus, place), token_in(corpus, place + 1)
+    if len(census.frequent):
+        slot = _sketch_slot(corpus, place, census.sketch_shift)
+        right = select((census.frequent[slot >> 3] >> (slot & 7)) & 1, right, corpus.gap)
+    return left, right
 
 
 @inline
@@ -47,7 +79,7 @@ def _slot(census: Census, left: int, right: int) -> int:
 def tally_pairs(census: Census, corpus: Corpus, begin: int, end: int, room: int) -> int:
     """Count the pairs that start in cells[begin:end]. Return the room left for new keys; below 0, it gave up."""
     for place in range(begin, end):
-        left, right = token_in(corpus, place), token_in(corpus, place + 1)
+        left, right = _pair_at(census, corpus, place)
         slot = _slot(census, left, right)
         if not census.side and census.keys[slot] < 0:
             census.keys[slot] = pair_key(left, right)
@@ -63,7 +95,8 @@ def tally_pairs(census: Census, corpus: Corpus, begin: int, end: int, room: int)
 def list_places(census: Census, corpus: Corpus, begin: int, end: int, cursors: Int64s, places: Int32s) -> None:
     """Append each place to its pair's list. A pair that gets no list has the cursor 0, which stays there."""
     for place in range(begin, end):
-        slot = _slot(census, token_in(corpus, place), token_in(corpus, place + 1))
+        left, right = _pair_at(census, corpus, place)
+        slot = _slot(census, left, right)
         cursor = cursors[slot]
         places[cursor] = place
         prefetch(places, cursor + 16)

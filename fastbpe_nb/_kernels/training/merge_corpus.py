@@ -117,16 +117,17 @@ def count_characters(text: Bytes, offsets: Int64s, counts: Int64s, first: Int64s
 
 
 @kernel
-def squeeze(corpus: Corpus, size: int, old: int, new: int) -> int:
-    """Make each token of the first `size` cells one cell wide, rename `old` to `new`, and return the new size."""
+def squeeze(corpus: Corpus, ends: Int64s, old: int, new: int) -> None:
+    """Make each token one cell wide, and rename `old` to `new`. The `ends` of the stretches of words move along."""
     cells = corpus.cells
     read = write = 0
-    while read < size:
-        cell = i64(cells[read])
-        token = cell & ID
-        if cell >> ID_BITS == HEAVY:
-            corpus.heavy[write] = corpus.heavy[read]
-        cells[write] = cell + select(token == old, new - old, 0)
-        read += corpus.widths[token]
-        write += 1
-    return write
+    for stretch in range(len(ends)):
+        while read < ends[stretch]:
+            cell = i64(cells[read])
+            token = cell & ID
+            if cell >> ID_BITS == HEAVY:
+                corpus.heavy[write] = corpus.heavy[read]
+            cells[write] = cell + select(token == old, new - old, 0)
+            read += corpus.widths[token]
+            write += 1
+        ends[stretch] = write

@@ -8,7 +8,7 @@ from .merge_corpus import Corpus, stands_at, weight_at
 from .merge_pairs import BEGIN, COUNT, END, FIELDS, KEY, PairTable, places_end, sides
 from .merge_ranking import BY_PLACE, Ranking, prefetch_path, rank, withdraw
 from .merge_step import VISIT, Neighbours, merge_pair
-from .merge_tokens import RESERVED, Tokens, can_draft, draft_token
+from .merge_tokens import RESERVED, Tokens, can_draft, draft_is_allowed, draft_token, text_size
 
 # Why a kernel returns to Python.
 PAUSED, NO_PAIR, NO_ROOM, NO_TEXT_ROOM, REUSED, SKIPPED = range(6)
@@ -34,6 +34,13 @@ class Engine(NamedTuple):
 @inline
 def list_size(table: PairTable, pair: int) -> int:
     return table.records[FIELDS * pair + END] - table.records[FIELDS * pair + BEGIN]
+
+
+@inline
+def work_of(engine: Engine, pair: int) -> int:
+    """What a merge costs: its places, and the text of its token."""
+    left, right = sides(engine.table, pair)
+    return list_size(engine.table, pair) + text_size(engine.tokens, left) + text_size(engine.tokens, right)
 
 
 @inline
@@ -103,7 +110,7 @@ def _has_room(engine: Engine, pair: int) -> bool:
 def take_pair(engine: Engine, pair: int, count: int, floor: int, reuse: bool) -> int:
     """Merge a pair and log it. Return PAUSED, or what else happened; without room nothing has changed.
 
-    `reuse` allows a merge that spells an existing token.
+    A pair is SKIPPED if a rule refuses its token, or if that token exists and cannot be reused.
     """
     table, tokens = engine.table, engine.tokens
     left, right = sides(table, pair)
@@ -120,6 +127,8 @@ def take_pair(engine: Engine, pair: int, count: int, floor: int, reuse: bool) ->
     withdraw(engine.ranking, tokens, pair)
     merged = tokens.size[0]
     slot = draft_token(tokens, left, right)
+    if not draft_is_allowed(tokens):
+        return SKIPPED
     existing = i64(tokens.slots[slot])
     if existing < 0:
         tokens.slots[slot] = existing = merged
@@ -147,8 +156,8 @@ def merge_by_frequency(engine: Engine, merges: int, floor: int) -> int:
         pair = most_frequent(engine, floor)
         if not pair:
             return NO_PAIR
-        work += list_size(engine.table, pair)
+        work += work_of(engine, pair)
         status = take_pair(engine, pair, engine.ranking.priorities[0], floor, True)
-        if status != PAUSED:
+        if status != PAUSED and status != SKIPPED:
             return status
     return PAUSED

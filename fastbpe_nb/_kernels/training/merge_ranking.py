@@ -9,13 +9,14 @@ from .merge_tokens import Tokens, sorts_before
 FAN_OUT = 8
 OUT = 0
 """The priority of a pair that is out of the running. Fresh, untouched memory is a ranking of no pairs."""
-BY_IDS, BY_TEXT, BY_PLACE = range(3)
+BY_IDS, BY_PLACE, BY_TEXT, BY_LAST_TEXT = range(4)
 
 
 class Ranking(NamedTuple):
     """Node 0 is the root, and pair p is node `leaves` + p. A node holds the best pair below it.
 
-    The highest priority wins, then the lowest tie: the pair's key, or with BY_PLACE its first place.
+    The highest priority wins. Then the tie decides: the pair's key, or with BY_PLACE its first place. The lowest
+    wins, or the pair whose text sorts first (BY_TEXT) or last (BY_LAST_TEXT).
     """
 
     priorities: Int64s
@@ -29,7 +30,9 @@ class Ranking(NamedTuple):
 def _beats(ranking: Ranking, tokens: Tokens, node: int, other: int) -> bool:
     if ranking.priorities[node] != ranking.priorities[other]:
         return ranking.priorities[node] > ranking.priorities[other]
-    if ranking.rule == BY_TEXT and ranking.priorities[node] != OUT:
+    if ranking.rule >= BY_TEXT and ranking.priorities[node] != OUT:
+        if ranking.rule == BY_LAST_TEXT:
+            node, other = other, node
         return sorts_before(tokens, ranking.ties[node], ranking.ties[other])
     return ranking.ties[node] < ranking.ties[other]
 

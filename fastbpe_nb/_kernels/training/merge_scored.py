@@ -25,9 +25,9 @@ from .merge_greedy import (
     Engine,
     exact_count,
     exact_tie,
-    list_size,
     take_pair,
     tie_of,
+    work_of,
 )
 from .merge_pairs import COUNT, FIELDS, PairTable, sides
 from .merge_ranking import OUT, Ranking, rank
@@ -145,7 +145,7 @@ def merge_by_scores(engine: Engine, scores: Scores, merges: int, floor: int) -> 
         pair, count, examined = _best(engine, scores, floor)
         if not pair:
             return NO_PAIR
-        work += list_size(table, pair) + 16 * examined
+        work += work_of(engine, pair) + 16 * examined
         status = take_pair(engine, pair, count, floor, True)
         if status == SKIPPED:
             table.records[FIELDS * pair + COUNT] = 0
@@ -165,6 +165,6 @@ def merge_by_scores(engine: Engine, scores: Scores, merges: int, floor: int) -> 
         for k in range(examined):
             _chain(table, scores, i64(scores.examined[k]))
             _rank_by_bound(table, engine.ranking, engine.tokens, scores, i64(scores.examined[k]), floor)
-        if status != PAUSED:
+        if status != PAUSED and status != SKIPPED:
             return status
     return PAUSED

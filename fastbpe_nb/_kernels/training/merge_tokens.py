@@ -1,4 +1,4 @@
-"""The text of a growing vocabulary: to break ties by, and to notice a merge that spells an existing token."""
+"""The text of a growing vocabulary: to break ties by, to refuse a token by, and to notice one that exists already."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,14 @@ RESERVED = 1 << 30
 """The length of a token that no merge may make or use. It is over every limit."""
 
 
+class Automata(NamedTuple):
+    """Each reads a token's bytes from its own start, and must end in a state that accepts."""
+
+    starts: Int32s
+    moves: Int32s  # the state after state s and byte b is at 256 * s + b
+    accepts: Bytes
+
+
 class Tokens(NamedTuple):
     """Token t is text[offsets[t] : offsets[t + 1]], marks included, and has lengths[t] units."""
 
@@ -19,8 +27,10 @@ class Tokens(NamedTuple):
     lengths: Int32s
     slots: Int32s  # a hash table of ids, at most half full; -1 is empty
     size: Int64s  # one number: the ids in use
-    prefix_bytes: int  # of the mark that a merge takes off its right side
+    prefix: Bytes  # the mark that a merge takes off its right side
     longest: int  # in units
+    rules: Automata
+    byte_order: Int32s  # each byte's place in the order that breaks ties
 
 
 @inline
@@ -32,9 +42,9 @@ def text_size(tokens: Tokens, token: int) -> int:
 def _compare(tokens: Tokens, one: int, other: int) -> int:
     """Negative if one token's text sorts before the other's, 0 if they are equal."""
     for i in range(min(text_size(tokens, one), text_size(tokens, other))):
-        difference = i64(tokens.text[tokens.offsets[one] + i]) - i64(tokens.text[tokens.offsets[other] + i])
-        if difference:
-            return difference
+        byte, other_byte = tokens.text[tokens.offsets[one] + i], tokens.text[tokens.offsets[other] + i]
+        if byte != other_byte:
+            return i64(tokens.byte_order[byte]) - tokens.byte_order[other_byte]
     return text_size(tokens, one) - text_size(tokens, other)
 
 
@@ -78,10 +88,33 @@ def draft_token(tokens: Tokens, left: int, right: int) -> int:
     at = tokens.offsets[token]
     for side in range(2):
         part = right if side else left
-        source = tokens.offsets[part] + side * tokens.prefix_bytes
+        source = tokens.offsets[part] + side * len(tokens.prefix)
         while source < tokens.offsets[part + 1]:
             tokens.text[at] = tokens.text[source]
             at, source = at + 1, source + 1
     tokens.offsets[token + 1] = at
     tokens.lengths[token] = tokens.lengths[left] + tokens.lengths[right]
     return token_slot(tokens, token)
+
+
+@inline
+def _after_prefix(tokens: Tokens, token: int) -> int:
+    """Where a token's text begins, without the mark of a continuation."""
+    begin = tokens.offsets[token]
+    for i in range(len(tokens.prefix)):
+        if i == text_size(tokens, token) or tokens.text[begin + i] != tokens.prefix[i]:
+            return begin
+    return begin + len(tokens.prefix)
+
+
+@inline
+def draft_is_allowed(tokens: Tokens) -> bool:
+    """Whether every rule accepts the token that `draft_token` has just spelled."""
+    rules, draft = tokens.rules, tokens.size[0]
+    for rule in range(len(rules.starts)):
+        state = i64(rules.starts[rule])
+        for at in range(_after_prefix(tokens, draft), tokens.offsets[draft + 1]):
+            state = i64(rules.moves[256 * state + tokens.text[at]])
+        if not rules.accepts[state]:
+            return False
+    return True

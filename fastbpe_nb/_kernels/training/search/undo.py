@@ -11,7 +11,7 @@ from ..merge_tokens import token_slot
 
 @kernel
 def merge_chosen(engine: Engine, left: int, right: int, floor: int) -> int:
-    """Merge a tracked pair, unless it spells an existing token."""
+    """Merge a tracked pair, unless its token exists or is refused."""
     pair = find_pair(engine.table, pair_key(left, right))
     count = exact_count(engine.corpus, engine.table, engine.overlap, pair)
     return take_pair(engine, pair, count, floor, False)

@@ -1,0 +1,77 @@
+"""The stage of superwords (Liu et al. 2025, SuperBPE): go on merging where spaces no longer keep tokens apart.
+
+Nearly every phrase occurs only once, so counting distinct ones would save little. The corpus here is the text itself,
+as the ids of the stages before, and as much of it as fits the budget.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._arrow.buffers import CHUNK_BYTES, cut_rows, text_buffers, value_offsets
+from .._encoding.word_encoder import WordEncoder
+from .._errors import warn
+from .._kernels.jit import Floats, Int64s
+from .._kernels.training.merge_corpus import HEAVY
+from .._kernels.training.merge_extend import append_words
+from .._text.segments import Segments
+from .._text.splitter import first_words
+from .._text.word_finder import word_finder
+from .._threads import ordered_map
+from .greedy import merge_greedily
+from .layout import MAX_CELLS, EncodedWords, Layout, empty_corpus
+from .stage import Learned, Stage
+from .token_rules import short_phrases
+from .words import TextSample
+
+MEMORY_A_CELL = 32
+"""The cell, its place in a list, and its share of the pairs' tables."""
+_WEIGHT_STEPS = 16  # A weight that is not whole is rounded to this part of the lowest.
+
+
+def merge_phrases(sample: TextSample, stage: Stage) -> Learned:
+    weights, scale = _whole_weights(sample.weights)
+    layout, total, used_bytes = _lay_out(sample, weights, stage)
+    if used_bytes < sample.corpus_bytes:
+        warn(
+            f"Superwords are learned from a seeded sample of {used_bytes / 1e6:,.1f} MB, which is "
+            f"{used_bytes / sample.corpus_bytes:.1%} of the text. Raise memory, now {sample.memory / 1e6:,.0f} MB, "
+            "to use more."
+        )
+    unit = sample.corpus_bytes / max(used_bytes, 1) / scale
+    options = stage.options
+    if options.min_frequency > 1:
+        options = replace(options, min_frequency=math.ceil(options.min_frequency / unit))
+    merger = replace(stage, options=options, rules=(*stage.rules, short_phrases())).start(layout, guess_floor=True)
+    merge_greedily(merger, stage.goal, stage.advance)
+    return Learned(merger.log, merger.engine.tokens, total, unit)
+
+
+def _whole_weights(weights: Floats) -> tuple[Int64s, float]:
+    """The engine counts in whole numbers. Also return what the weights were multiplied by."""
+    scale = 1.0 if (weights == np.rint(weights)).all() else _WEIGHT_STEPS / weights.min()
+    return np.rint(weights * scale).astype(np.int64), scale
+
+
+def _lay_out(sample: TextSample, weights: Int64s, stage: Stage) -> tuple[Layout, int, int]:
+    """Encode passages until the budget is spent. Also return their tokens, and their bytes."""
+    spec, offsets = stage.spec, value_offsets(sample.passages)
+    find_words, encode_words = word_finder(spec.normalizers, spec.pre_tokenizers), WordEncoder(spec)
+
+    def encode(rows: tuple[int, int]) -> EncodedWords:
+        segments, words = find_words(Segments(*text_buffers(sample.passages[slice(*rows)])))
+        counts = np.repeat(weights[slice(*rows)], np.diff(first_words(segments, words)))
+        return EncodedWords(*encode_words(words), counts)
+
+    room = min(sample.memory // MEMORY_A_CELL, MAX_CELLS)
+    corpus = empty_corpus(room, room if weights.max(initial=0) >= HEAVY else 1, stage.gap(room))
+    chunks = cut_rows(offsets, min(CHUNK_BYTES, room // 16))
+    size, total, used_bytes = 1, 0, 0
+    for (_, last_row), words in zip(chunks, ordered_map(encode, chunks, stage.options.threads), strict=True):
+        if size + len(words.ids) + len(words.id_ends) > room:
+            break
+        size = append_words(corpus, size, *words, 2)  # A piece of one token has no pair.
+        total += words.tokens
+        used_bytes = int(offsets[last_row])
+    return Layout(corpus, [size]), total, used_bytes
