@@ -244,9 +244,12 @@ class Bpe(ModelTraits):
     fuse_unk: bool = False
     byte_fallback: bool = False
     ignore_merges: bool = False
-    # tokenizers cannot express these two.
+    # tokenizers cannot express these three.
     end_of_word_symbol: str = ""  # a unit of its own after each word
     ranks: tuple[int, ...] | None = field(default=None, repr=False)  # of each merge, where merges may tie
+    # SentencePiece also merges characters that are no tokens, and falls back to bytes only for those left over.
+    # Such a merge is listed here, with its rank among `ranks`.
+    fallback_merges: tuple[tuple[str, str, int], ...] = field(default=(), repr=False)
 
     @cached_property
     def merge_ids(self) -> "tuple[array[int], ...]":

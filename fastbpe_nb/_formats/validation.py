@@ -27,7 +27,8 @@ def validate(tokenizer: spec.TokenizerSpec, *, has_aliases: bool = False, warns:
         check_vocab(model.vocab)
     if isinstance(model, spec.Bpe):
         _check_merges(model)
-    _check_fields(model, skip=("vocab", "merges", "pieces", "scores"))
+        _check_fallback_merges(model, tokenizer.byte_level)
+    _check_fields(model, skip=("vocab", "merges", "fallback_merges", "pieces", "scores"))
     _check_added_tokens(tokenizer, model, has_aliases)
     _check_steps(tokenizer)
     if warns and tokenizer.byte_level and model.byte_fallback:
@@ -84,6 +85,22 @@ def _check_merges(model: spec.Bpe) -> None:
         raise TokenizerError("each merge must be listed once and have one rank.")
     if model.end_of_word_symbol and model.end_of_word_symbol not in vocab:
         raise TokenizerError(f"the end-of-word symbol {shown(model.end_of_word_symbol)} is not in the vocabulary.")
+
+
+def _check_fallback_merges(model: spec.Bpe, byte_level: bool) -> None:
+    if not model.fallback_merges:
+        return
+    has_marks = model.continuing_subword_prefix or model.end_of_word_suffix or model.end_of_word_symbol
+    falls_back = model.byte_fallback and all(map(model.vocab.__contains__, spec.BYTE_PIECES))
+    if byte_level or has_marks or model.ignore_merges or not falls_back:
+        raise TokenizerError("a merge of characters that are no tokens needs plain BPE with a piece for each byte.")
+    pairs = {(left, right) for left, right, _ in model.fallback_merges}
+    require_unicode(map("".join, pairs), "a merge")
+    is_ranked = len(model.ranks or ()) == len(model.merges) and all(
+        0 <= rank < 1 << 31 for *_, rank in model.fallback_merges
+    )
+    if not is_ranked or len(pairs) < len(model.fallback_merges):
+        raise TokenizerError("each merge must be listed once and have one rank.")
 
 
 def _warn_of_byte_fallback(model: spec.Model) -> None:

@@ -1,7 +1,8 @@
 """Lay a BPE model out in the arrays that its kernel reads."""
 
 import random
-from itertools import product
+from dataclasses import replace
+from itertools import count, product
 
 import numpy as np
 
@@ -22,8 +23,9 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
     model = spec.model
     assert isinstance(model, Bpe)
     prefix, suffix = model.continuing_subword_prefix, model.end_of_word_suffix
-    lefts, rights, merges = _merges(spec, model)
-    units, unit_count = _units(spec, model)
+    merging = _with_passing_ids(spec, model) if model.fallback_merges else model
+    lefts, rights, merges = _merges(spec, merging)
+    units, unit_count = _units(spec, merging)
     fallback = fallback_ids(spec)[[*range(256), *(prefix + suffix).encode()]]
     unknown = unknown_id(spec)
     mark_bytes = len(fallback) - 256 if model.byte_fallback else 0
@@ -46,6 +48,7 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
         ids_per_byte=ids_per_byte,
         ignore_merges=False,
         whole_words=build_trie(*pack([])),
+        first_passing_id=len(spec.spellings) if model.fallback_merges else 0,
     )
     # A token made from stand-ins for unknown text covers other units than those that it spells.
     merges_stand_ins = np.isin([unknown, *fallback], np.append(lefts, rights), kind="table").any()
@@ -55,6 +58,21 @@ def bpe_model(spec: TokenizerSpec) -> WordModel:
         built.tables = tables._replace(ignore_merges=True, whole_words=whole_words)
         built.cuttable = False
     return built
+
+
+def _with_passing_ids(spec: TokenizerSpec, model: Bpe) -> Bpe:
+    """Make the fallback merges ordinary ones, by giving their characters ids past the vocabulary."""
+    vocab, merges, ranks = dict(model.vocab), list(model.merges), list(model.ranks or ())
+    passing_ids, ordinary = count(len(spec.spellings)), set(merges)
+    for left, right, rank in model.fallback_merges:
+        missing = {part for part in (left, right) if part not in vocab}
+        # Since the file was read, shrinking may have removed a token, and training may have learned the merge.
+        is_possible = left + right in model.vocab and all(len(part) == 1 for part in missing)
+        if is_possible and (left, right) not in ordinary:
+            vocab |= zip(sorted(missing), passing_ids, strict=False)
+            merges.append((left, right))
+            ranks.append(rank)
+    return replace(model, vocab=vocab, merges=tuple(merges), ranks=tuple(ranks), fallback_merges=())
 
 
 def _beyond_merges(spec: TokenizerSpec, model: WordModel) -> Trie:

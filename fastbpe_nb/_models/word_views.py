@@ -48,6 +48,9 @@ def unit_ids(model: WordModel, word: bytes) -> tuple[Ids, bool]:
     """Return what BPE starts from, and whether that spells all of the word without an unknown token."""
     ids, ends = np.empty((2, model.room(len(word))), np.int32)
     units = tuple(ids[: units_of(model.tables, padded(word), len(word), ids, ends)].tolist())
+    if 0 < model.tables.first_passing_id <= max(units, default=0):
+        shown = word[:80].decode(errors="ignore")
+        raise TokenizerError(f"The merges of {shown!r} cannot be listed: they start from a character that is no token.")
     return units, bool(units) and ends[len(units) - 1] >= len(word) and model.tables.unknown not in units
 
 

@@ -36,11 +36,13 @@ def bpe(
     }
     rank_of = {key: rank for rank, key in enumerate(sorted(set(order.values())))}
     piece_ranks = {piece: rank_of[key] for piece, key in order.items()}
-    merges = []
+    merges, fallback_merges = [], []
     for left, right in merges_of(piece_ranks):
         involved = [kinds.get(piece) for piece in (left, right, left + right)]
         if involved == [Kind.NORMAL] * 3:
             merges.append((left, right))
+        elif byte_fallback and involved[2] == Kind.NORMAL and set(involved) == {Kind.NORMAL, None}:
+            fallback_merges.append((left, right, piece_ranks[left + right]))
         elif Kind.USER_DEFINED not in involved:  # which never merges
             raise TokenizerError(
                 f"the piece {shown(left + right)} is merged from {shown(left)} and {shown(right)}, and one of the "
@@ -53,5 +55,6 @@ def bpe(
         unknown,
         fuse_unk=True,
         byte_fallback=byte_fallback,
-        ranks=ranks if len(set(ranks)) < len(ranks) else None,
+        ranks=ranks if len(set(ranks)) < len(ranks) or fallback_merges else None,
+        fallback_merges=tuple(fallback_merges),
     )

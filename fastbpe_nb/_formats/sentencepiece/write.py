@@ -111,6 +111,10 @@ def _is_digit(character: str) -> bool:
 
 
 def _bpe_scores(model: spec.Bpe, pieces: list[str]) -> dict[str, float]:
+    if model.fallback_merges:  # To sentencepiece they are merges like any other.
+        merges = (*model.merges, *((left, right) for left, right, _ in model.fallback_merges))
+        all_ranks = (*(model.ranks or ()), *(rank for _, _, rank in model.fallback_merges))
+        model = replace(model, merges=merges, ranks=all_ranks, fallback_merges=())
     plain = replace(model, continuing_subword_prefix="", end_of_word_suffix="", end_of_word_symbol="")
     fuses = model.fuse_unk or not model.byte_fallback  # With byte fallback nothing is unknown, so either will do.
     bare.require_same_options(model, replace(plain, ignore_merges=False, fuse_unk=fuses))

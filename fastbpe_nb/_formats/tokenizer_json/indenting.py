@@ -22,7 +22,7 @@ def layout(value: Any, indent: str = "") -> str:
         return f"{{\n{inner}{body}\n{indent}}}"
     if isinstance(value[0], dict):
         body = between.join(layout(item, inner) for item in value)
-    elif isinstance(value[0], tuple):
+    elif isinstance(value[0], tuple) and len(value[0]) == 2:
         pairs = map(", ".join, zip(_column(value, 0), _column(value, 1), strict=True))
         body = "[" + f"]{between}[".join(pairs) + "]"
     else:

@@ -11,7 +11,7 @@ from ..reading import Json, expect, member, pair_of
 
 OWN = "fastbpe_nb."
 """Starts the type of a model that only we can run, so that no other reader takes it for the plain kind."""
-_OWN_OPTIONS = ("end_of_word_symbol", "ranks", "sentencepiece_arithmetic")
+_OWN_OPTIONS = ("end_of_word_symbol", "ranks", "fallback_merges", "sentencepiece_arithmetic")
 
 
 def read_model(model: Json) -> spec.Model:
@@ -59,7 +59,14 @@ def _read_bpe(model: Json, vocab: dict[str, int], unk_token: str | None) -> spec
     options: Json = {key: member(model, key, bool, False) for key in ("fuse_unk", "byte_fallback", "ignore_merges")}
     for key in ("continuing_subword_prefix", "end_of_word_suffix", "end_of_word_symbol"):
         options[key] = member(model, key, str, "")
+    options["fallback_merges"] = tuple(map(_read_fallback_merge, member(model, "fallback_merges", list, [])))
     return spec.Bpe(vocab, merges if ranks else last_of_repeats(merges), unk_token, ranks=ranks, **options)
+
+
+def _read_fallback_merge(entry: Any) -> tuple[str, str, int]:
+    if type(entry) is not list or list(map(type, entry)) != [str, str, int]:
+        raise TokenizerError(f"a fallback merge must be two tokens and a rank, not {shown(entry)}.")
+    return entry[0], entry[1], entry[2]
 
 
 def _read_merges(listed: list[Any]) -> spec.Merges:

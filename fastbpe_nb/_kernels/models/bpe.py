@@ -51,6 +51,8 @@ class BpeTables(NamedTuple):
     ids_per_byte: int
     ignore_merges: bool
     whole_words: Trie  # the tokens that only `ignore_merges` reaches
+    # Characters that merge but are no tokens have passing ids from this one on. 0 if there are none.
+    first_passing_id: int = 0
     log_keep: float = 0.0  # log(1 - p) for dropout
     keys: Int64s = np.zeros(0, np.int64)  # for dropout: the random key of each word
 
@@ -136,6 +138,34 @@ def _spell_bytes(bpe: BpeTables, text: Bytes, begin: int, size: int, block: Bloc
 
 
 @kernel
+def _spell_passing_ids(bpe: BpeTables, words: Words, ids: Int32s, ends: Int32s, id_ends: Int32s) -> None:
+    """Replace each passing id that did not merge with the byte tokens of its character.
+
+    The ids grow in place, from the last one back. Invariant: write > read, so no unread id is overwritten.
+    """
+    write = first = 0
+    for w in range(len(id_ends)):
+        covered = 0
+        for read in range(first, id_ends[w]):
+            write += ends[read] - covered if ids[read] >= bpe.first_passing_id else 1
+            covered = i64(ends[read])
+        first = i64(id_ends[w])
+    for w in range(len(id_ends) - 1, -1, -1):
+        first, after = i64(id_ends[w - 1]) if w else 0, i64(id_ends[w])
+        id_ends[w] = write
+        for read in range(after - 1, first - 1, -1):
+            token, end = i64(ids[read]), i64(ends[read])
+            if token < bpe.first_passing_id:
+                write -= 1
+                ids[write], ends[write] = token, end
+            else:
+                start = i64(ends[read - 1]) if read > first else 0
+                for at in range(end - 1, start - 1, -1):
+                    write -= 1
+                    ids[write], ends[write] = bpe.fallback[words.text[words.begins[w] + at]], at + 1
+
+
+@kernel
 def encode_bpe(bpe: BpeTables, words: Words, ids: Int32s, ends: Int32s, work: Int64s, id_ends: Int32s) -> int:
     """Short words gather in a block and merge together. A long one ends the block, and merges by itself."""
     block, log_keep = block_in(work), bpe.log_keep
@@ -172,6 +202,8 @@ def encode_bpe(bpe: BpeTables, words: Words, ids: Int32s, ends: Int32s, work: In
             slots, w = slots + n + 1, w + 1
         merge_block(bpe.pairs, block, slots, w - first, asked, log_keep)
         count = empty_block(block, slots, ids, ends, count, id_ends[first:])
+    if bpe.first_passing_id:
+        _spell_passing_ids(bpe, words, ids, ends, id_ends)
     return -1
 
 
