@@ -36,6 +36,13 @@ def as_text(array: pa.Array) -> pa.Array:
     return array.cast(_OTHER_TEXT[array.type]) if array.type in _OTHER_TEXT else array
 
 
+def byte_size(data: pa.Array | pa.ChunkedArray | pa.RecordBatch | pa.Table) -> int:
+    try:
+        return data.nbytes
+    except pa.ArrowTypeError:  # Before version 24, Arrow cannot tell which part of their buffers views use.
+        return data.get_total_buffer_size()
+
+
 def utf8(text: str) -> bytes:
     """Encode a Python string. Surrogates in a pair become their character, and a lone one U+FFFD."""
     try:

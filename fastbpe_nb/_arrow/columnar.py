@@ -15,7 +15,7 @@ from .._errors import TokenizerError
 from .._storage.locations import File
 from . import thrift
 from .blocks import text_size
-from .buffers import MAX_CHUNK_ROWS
+from .buffers import MAX_CHUNK_ROWS, byte_size
 from .columns import find_column
 from .memory import regroup
 from .parquet_fields import DictionaryPageHeader, PageHeader
@@ -173,7 +173,7 @@ class ArrowPart(Part):
         row, left = 0, self.size
         with reading_errors(self.file, "Arrow"):
             for batch in regroup(self._batches(), reading.column, reading.chunk_bytes):
-                work = min(batch.nbytes, left)
+                work = min(byte_size(batch), left)
                 yield self.chunk_of(batch, reading, partial(self._place, row), work)
                 row, left = row + len(batch), left - work
 

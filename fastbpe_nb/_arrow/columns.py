@@ -1,5 +1,6 @@
 """Find a column by its name, also inside structs, and bring its values into a plain form."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -63,7 +64,12 @@ def nested_column(batch: pa.RecordBatch, path: tuple[str, ...]) -> pa.Array:
 
 def coded(values: pa.Array, by: str) -> tuple[list[Any], Any]:
     """Return the distinct values of the column that forms groups, None among them, and which one each row has."""
-    if pa.types.is_nested(values.type):
+    if isinstance(values.type, pa.JsonType):  # as when some rows of JSON have 2024 and others "2024"
+        spellings, codes = coded(values.storage, by)
+        distinct = [spelling and json.loads(spelling) for spelling in spellings]
+        if not any(isinstance(value, list | dict) for value in distinct):
+            return distinct, codes
+    if pa.types.is_nested(values.type) or isinstance(values.type, pa.JsonType):
         raise TokenizerError(f"by={by!r} holds {values.type}. It must hold plain values, such as languages.")
     try:
         encoded = decoded(values).dictionary_encode(null_encoding="encode")
@@ -91,3 +97,20 @@ def without_views(array: pa.Array) -> pa.Array:
     """Many of Arrow's functions take no views, and a slice of views drags all the whole array's text along."""
     kind = unviewed(array.type)
     return array if kind == array.type else array.cast(kind)
+
+
+def widened(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Cast, also to a struct with more fields or another order of them, which older versions of Arrow cannot."""
+    if array.type == kind:
+        return array
+    if pa.types.is_null(array.type):
+        return pa.nulls(len(array), kind)
+    if pa.types.is_struct(array.type) and pa.types.is_struct(kind):
+        given = dict(zip(array.type.names, array.flatten(), strict=True))
+        inner = [widened(given.get(field.name, pa.nulls(len(array))), field.type) for field in kind]
+        return pa.StructArray.from_arrays(inner, fields=list(kind), mask=array.is_null())
+    if pa.types.is_list(array.type) and pa.types.is_list(kind):
+        array = pa.concat_arrays([array])  # A slice would bring all the values that it is cut from.
+        values = widened(array.values, kind.value_type)
+        return pa.ListArray.from_arrays(array.offsets, values, kind, mask=array.is_null())
+    return array.cast(kind)

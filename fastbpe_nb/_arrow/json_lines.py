@@ -1,6 +1,7 @@
-"""JSON Lines. Arrow parses a block; only one that it refuses is gone through line by line, to name the bad rows."""
+"""JSON Lines. Arrow parses a block; only one that it refuses, or would get wrong, is gone through line by line."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,19 +12,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from .._errors import RowError, TokenizerError
+from .._errors import TokenizerError
+from .._kernels.corpus.json_outline import outline_json
 from .._storage.locations import File
 from .blocks import cut_blocks, read_blocks
 from .buffers import text_array, utf8
 from .columns import column_path, column_type
+from .json_shapes import EXACT_FLOATS, MAX_DEPTH, MAX_KEYS, NotJson, Shape, array_of, as_json_text
 from .parts import Part, Rows, bad_row
 from .plain import LinesPart, after_last_line, ends_lines_with_cr, line_parts
 from .reading import ObjectLists, Reading
 
 _FIRST_BYTES, _FIRST_LINES = 1 << 16, 1000
-_KINDS = {dict: "an object", list: "a list", bool: "true or false", int: "a number", float: "a number", str: "a string"}
+_KINDS = {dict: "an object", list: "a list", bool: "true or false", str: "a string"}
+_KINDS |= dict.fromkeys((int, float, NotJson), "a number")
 _MISSING = object()
-_EXACT_FLOATS = 2**53
+_DECODER = json.JSONDecoder(parse_constant=NotJson)
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_KEY_PLACES = 1 << 16
 
 
 def json_parts(file: File, reading: Reading) -> list[Part]:
@@ -76,7 +82,9 @@ def _first_schema(file: File, lines: Iterable[bytes], reading: Reading) -> pa.Sc
 def _record(line: bytes) -> dict[str, Any] | str:
     """Return a line's object, or what is wrong with the line."""
     try:
-        record = json.loads(line.decode().removeprefix("\ufeff"))
+        record = _DECODER.decode(line.decode().removeprefix("\ufeff"))
+        if _SURROGATE.search(line):  # Half a pair becomes U+FFFD.
+            record = _DECODER.decode(utf8(json.dumps(record, ensure_ascii=False)).decode())
     except UnicodeDecodeError:
         return "the line is not valid UTF-8. Give the file's encoding=."
     except (ValueError, RecursionError) as error:
@@ -100,87 +108,83 @@ class JsonPart(LinesPart):
     """Objects with more than their usual fields come as JSON text: Arrow would reorder and fill in their keys."""
 
     def parse(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
-        rows = self._rows(block, reading, place)
-        for name, values in rows.others.items():
-            if _has_large_floats(values):
-                _refuse_rounded(block, rows, name)
-        return rows
-
-    def _rows(self, block: bytes, reading: Reading, place: Callable[[int], int]) -> Rows:
-        data = np.frombuffer(block, np.uint8)
-        first_bytes = np.append(data[0], data[np.flatnonzero(data[:-1] == ord("\n")) + 1])
         kind = column_type(self.schema, reading.column, self.name)
         lists = reading.object_lists if pa.types.is_list(kind) else None
-        if (first_bytes == ord("{")).all():
-            with suppress(pa.ArrowException):
-                batch = _parsed(block, self.schema, lists is not None or reading.others != ())
-                if len(batch) == len(first_bytes):
-                    rows = self.select(batch, reading, place)
-                    if lists is None or rows.text.type == kind:
-                        return rows
+        batch = None if reading.as_json else _parsed(block, self.schema, lists is not None or reading.others != ())
+        if batch is not None:
+            rows = self.select(batch, reading, place)
+            has_usual_objects = lists is None or rows.text.type == kind
+            if has_usual_objects and not any(map(_may_be_rounded, rows.others.values())):
+                return rows
         return self._line_by_line(block, reading, place, lists)
 
     def _line_by_line(
         self, block: bytes, reading: Reading, place: Callable[[int], int], lists: ObjectLists | None
     ) -> Rows:
         path = column_path(self.schema, reading.column, self.name)
-        keys = [path[0], *(key for name in reading.others or () for key in (name, name.partition(".")[0]))]
-        stand_in = reading.stand_in
-        number = stand_in.number if stand_in and self.schema == stand_in.schema else None
-        lines, as_json, refused, bad = [], [], [], []
+        records, refused, bad = [], [], []
         for row, line in enumerate(block.removesuffix(b"\n").split(b"\n")):
             record = _checked(_record(line), path, list if lists else str) if line.strip() else ""
             if isinstance(record, str):
                 refused.append(row)
                 bad += [bad_row(self.name, place(row), record, reading)] if record else []
                 record = {}
-            if lists:
-                as_json.append(_objects_as_json(record, path, lists))
-                if reading.column not in (reading.others or ()):
-                    record.pop(reading.column, None)
-            if number and record.get(number) is not None:
-                record[number] = str(record[number])  # so that a bad one is refused with its row
-            wanted = record if reading.others is None else {key: record[key] for key in keys if key in record}
-            lines.append(utf8(json.dumps(wanted, ensure_ascii=False)))
+            records.append(record)
+        if lists:
+            text = text_array([_objects_as_json(record, path, lists) for record in records])
+        else:
+            text = text_array(_column(records, path))
         try:
-            rows = self.select(_parsed(b"\n".join(lines), self.schema, reading.others != ()), reading, place)
-        except pa.ArrowException as error:
-            reason = str(error).removeprefix("JSON parse error: ").partition(" in row ")[0]
-            reason = reason.replace("Invalid JSON value", "NaN and Infinity are not JSON")
+            others = self._other_columns(records, path, reading)
+        except ValueError as error:
             raise TokenizerError(
-                f"{self.name}, rows {place(0)} to {place(len(lines) - 1)}: a column cannot be read ({reason}). "
+                f"{self.name}, rows {place(0)} to {place(len(records) - 1)}: a column cannot be read ({error}). "
                 "Name the columns to carry with keep=; keep=[] carries none."
             ) from None
-        return replace(rows, text=text_array(as_json) if lists else rows.text, bad=bad, refused=refused)
+        rows = self.select(pa.record_batch({reading.column: text} | others), reading, place)
+        return replace(rows, text=text, bad=bad, refused=refused)
+
+    def _other_columns(
+        self, records: list[dict[str, Any]], text_path: tuple[str, ...], reading: Reading
+    ) -> dict[str, pa.Array]:
+        known = _shape_of_type(self.schema[0].type)
+        keys = dict.fromkeys(chain(text_path[:1], *records))
+        number = reading.stand_in.number if reading.stand_in and self.schema == reading.stand_in.schema else None
+        columns = {}
+        for name in [key for key in keys if key != reading.column] if reading.others is None else reading.others:
+            path = (name,) if name in keys else tuple(name.split("."))
+            if name not in keys and all(_value(record, path) is _MISSING for record in records):
+                continue
+            values = _column(records, path)
+            if name == number:  # As text, so that a bad one is refused with its row.
+                values = [value if value is None else str(value) for value in values]
+            if name in reading.as_json:
+                columns[name] = as_json_text(values)
+            else:
+                columns[name] = array_of(values, known if path == text_path[:1] else None)
+        return columns
 
 
-def _has_large_floats(values: pa.Array) -> bool:
+def _column(records: list[dict[str, Any]], path: tuple[str, ...]) -> list[Any]:
+    values = (_value(record, path) for record in records)
+    return [None if value is _MISSING else value for value in values]
+
+
+def _shape_of_type(kind: pa.DataType) -> Shape:
+    if pa.types.is_struct(kind):
+        return {field.name: _shape_of_type(field.type) for field in kind}
+    return [_shape_of_type(kind.value_type)] if pa.types.is_list(kind) else str(kind)
+
+
+def _may_be_rounded(values: pa.Array) -> bool:
+    """Arrow reads an integer as a float if it does not fit int64, or if its column also holds floats."""
     if pa.types.is_struct(values.type):
-        return any(map(_has_large_floats, values.flatten()))
+        return any(map(_may_be_rounded, values.flatten()))
     if pa.types.is_list(values.type):
-        return _has_large_floats(values.flatten())
+        return _may_be_rounded(values.flatten())
     if not pa.types.is_float64(values.type):
         return False
-    return bool((np.abs(np.from_dlpack(values.drop_null())) >= _EXACT_FLOATS).any())
-
-
-def _refuse_rounded(block: bytes, rows: Rows, name: str) -> None:
-    """Arrow reads an integer as a float if it does not fit int64, or if its column also holds floats."""
-
-    def rounded(value: Any, kind: pa.DataType) -> bool:
-        if isinstance(value, dict):
-            return any(rounded(value.get(field.name), field.type) for field in kind)
-        if isinstance(value, list):
-            return any(rounded(item, kind.value_type) for item in value)
-        return isinstance(value, int) and abs(value) > _EXACT_FLOATS and pa.types.is_float64(kind)
-
-    refused = set(rows.refused)
-    for row, line in enumerate(block.removesuffix(b"\n").split(b"\n")):
-        record = _record(line)
-        path = (name,) if isinstance(record, dict) and name in record else tuple(name.split("."))
-        if row not in refused and rounded(_value(record, path), rows.others[name].type):
-            problem = f"{name!r} holds an integer that would be rounded to a float. Write it as a string, "
-            raise RowError(rows.place(row), problem + "or leave the column out with keep=.", rows.name)
+    return not (np.abs(np.from_dlpack(values.drop_null())) < EXACT_FLOATS).all()  # NaN is not below it either.
 
 
 def _checked(record: dict[str, Any] | str, path: tuple[str, ...], kind: type) -> dict[str, Any] | str:
@@ -202,7 +206,24 @@ def _objects_as_json(record: dict[str, Any], path: tuple[str, ...], lists: Objec
     return json.dumps(objects if companion is None else {lists.name: objects, lists.companion: companion})
 
 
-def _parsed(block: bytes, schema: pa.Schema, with_others: bool) -> pa.RecordBatch:
+def _parsed(block: bytes, schema: pa.Schema, with_others: bool) -> pa.RecordBatch | None:
+    """Return Arrow's reading of a block, if it has one and that is a row for each line."""
+    data = np.frombuffer(block, np.uint8)
+    first_bytes = np.append(data[0], data[np.flatnonzero(data[:-1] == ord("\n")) + 1])
+    if not (first_bytes == ord("{")).all():
+        return None
+    # Arrow overflows its stack on deep values. Up to version 26, it also breaks a list that starts with null.
+    depth, keys, null_first = outline_json(data, np.zeros(_KEY_PLACES, np.uint8))
+    if depth > MAX_DEPTH or (with_others and (null_first or keys > MAX_KEYS)):
+        return None
+    try:
+        batch = _by_arrow(block, schema, with_others)
+    except pa.ArrowException:
+        return None
+    return batch if len(batch) == len(first_bytes) else None
+
+
+def _by_arrow(block: bytes, schema: pa.Schema, with_others: bool) -> pa.RecordBatch:
     def read(known: pa.Schema, others: str) -> pa.Table:
         whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1)
         options = pyarrow.json.ParseOptions(explicit_schema=known, unexpected_field_behavior=others)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._errors import TokenizerError
-from .buffers import as_text, is_text, text_batches, value_offsets
+from .buffers import as_text, byte_size, is_text, text_batches, value_offsets
 from .columns import decoded, find_column, nested_column, without_views
 from .parts import Chunk, Part
 from .reading import Reading
@@ -97,7 +97,7 @@ def _arrow_stream(data: Any, reading: Reading) -> Stream:
     elif hasattr(data, "__arrow_c_array__"):
         data = _as_table(data if isinstance(data, pa.Array) else pa.array(data), reading)
     if isinstance(data, pa.Table):
-        size = data[reading.column].nbytes if data.schema.names.count(reading.column) == 1 else data.nbytes
+        size = byte_size(data[reading.column] if data.schema.names.count(reading.column) == 1 else data)
         return Stream(data.schema, data.to_batches(), size)
     if not hasattr(data, "__arrow_c_stream__"):
         raise TokenizerError(
@@ -135,7 +135,7 @@ def _row_sizes(batch: pa.RecordBatch, column: str) -> Any:
     path = find_column(batch.schema, column)
     text = nested_column(batch, path) if path and batch.schema.names.count(path[0]) == 1 else None
     if text is None or not is_text(text.type):
-        return np.full(len(batch), batch.nbytes // len(batch) + 8)
+        return np.full(len(batch), byte_size(batch) // len(batch) + 8)
     if pa.types.is_dictionary(text.type):
         lengths = np.append(np.diff(value_offsets(as_text(text.dictionary))), 0).astype(np.int64)
         return lengths[text.indices.cast(pa.int64()).fill_null(len(text.dictionary)).to_numpy()] + 8

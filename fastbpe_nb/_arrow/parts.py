@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from .._errors import RowError, TokenizerError
 from .._storage.locations import File
-from .buffers import as_text, is_text, number_array, value_offsets
+from .buffers import as_text, byte_size, is_text, number_array, value_offsets
 from .columns import column_names, column_path, column_type, find_column, nested_column, without_views
 from .reading import ObjectLists, Reading
 
@@ -179,7 +179,7 @@ def require_text(schema: pa.Schema, reading: Reading, source: str) -> None:
 
 def text_bytes(text: pa.Array) -> int:
     if not is_text(text.type):
-        return text.nbytes
+        return byte_size(text)
     offsets = value_offsets(as_text(text))
     return int(offsets[-1] - offsets[0])
 

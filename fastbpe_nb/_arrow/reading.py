@@ -57,6 +57,7 @@ class Reading:
     on_error: str = "stop"
 
     others: tuple[str, ...] | None = ()  # further columns to read; None means all
+    as_json: tuple[str, ...] = ()  # those of them that JSON Lines gives as JSON text, since no type holds them
     object_lists: ObjectLists | None = None
     stand_in: StandIn | None = None
     from_mapping: Callable[[Mapping[Any, Any]], pa.Table] | None = None  # lets a mapping be a source
@@ -96,7 +97,7 @@ class Reading:
 def _checked_delimiter(delimiter: str) -> str:
     if delimiter in ("\\t", "tab"):
         return "\t"
-    if delimiter not in _DELIMITERS:
+    if not isinstance(delimiter, str) or delimiter not in _DELIMITERS:
         raise TokenizerError(f"delimiter must be one ASCII character, such as ';', not {delimiter!r}.")
     return delimiter
 

@@ -1,3 +1,4 @@
+import json
 import re
 from collections import Counter
 
@@ -11,6 +12,7 @@ from fastbpe_nb._arrow.id_rows import IdRows
 from fastbpe_nb._jobs.counting import sorted_counts
 from fastbpe_nb._jobs.tokenizing.packing import packed
 from fastbpe_nb._kernels.corpus.delimited import ROW, STRAY_QUOTE, find_rows
+from fastbpe_nb._kernels.corpus.json_outline import outline_json
 
 pytestmark = pytest.mark.kernel
 
@@ -69,3 +71,28 @@ def test_packing_keeps_every_token_and_marks_where_documents_start(chunks, lengt
     flat = [mark for some in marks for mark in some]
     expected = [flat[at : at + length] for at in range(0, len(flat), length)]
     assert found == [(row, [place for place, mark in enumerate(row) if mark]) for row in expected]
+
+
+JSON_TEXT = st.text('[]{}:"\\n é', max_size=5) | st.text('a"[', min_size=60, max_size=140)
+JSON_VALUES = st.recursive(
+    st.none() | st.integers(0, 9) | JSON_TEXT,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a", "b", 'c"', "[:"]), inner),
+    max_leaves=12,
+)
+
+
+def naive_outline(value):
+    if not isinstance(value, list | dict):
+        return 0, set(), False
+    inner = [naive_outline(item) for item in (value.values() if isinstance(value, dict) else value)]
+    keys = set(value if isinstance(value, dict) else ()).union(*(keys for _, keys, _ in inner))
+    null_first = (isinstance(value, list) and value[:1] == [None]) or any(found for _, _, found in inner)
+    return 1 + max((depth for depth, _, _ in inner), default=0), keys, null_first
+
+
+@given(value=JSON_VALUES, indent=st.sampled_from([None, 1]), cut=st.integers(0, 200))
+def test_the_outline_of_json_is_that_of_its_values(value, indent, cut):
+    data = np.frombuffer(json.dumps(value, indent=indent).encode(), np.uint8)
+    depth, keys, null_first = naive_outline(value)
+    assert outline_json(data, np.zeros(1 << 16, np.uint8)) == (depth, len(keys), null_first)
+    assert outline_json(data[:cut], np.zeros(1 << 16, np.uint8))[0] <= depth

@@ -1,9 +1,11 @@
 """Text, JSON Lines and CSV files as people really save them."""
 
+import json
+
 import pyarrow.parquet as pq
 import pytest
 
-from fastbpe_nb import TokenizerError, tokenize_dataset
+from fastbpe_nb import TokenizerError, TokenizerWarning, count_words, evaluate, tokenize_dataset
 
 
 @pytest.fixture
@@ -64,12 +66,7 @@ def test_a_title_above_the_header_is_passed_over_with_a_warning(read):
         ("a.jsonl", '{"text": "a"}\nnull', "row 1 .*not a JSON object"),
         ("a.jsonl", '{"text": "a"}\n{"text": "b', "row 1 .*not valid JSON"),
         ("a.jsonl", '{"text": "a"}{"text": "b"}', "row 0 .*not valid JSON"),
-        ("a.jsonl", '{"text": "a", "id": 1}\n{"text": "b", "id": "x"}', "id.*keep="),
-        ("a.jsonl", '{"text": "a", "meta": {}}', "meta.*keep="),
         ("a.jsonl", '{"text": "a"}\n{"text": "a", "deep": ' + "[" * 100_000 + "]" * 100_000 + "}", "row 1 "),
-        ("a.jsonl", '{"text": "a", "id": 1}\n{"text": "b", "id": 9223372036854775809}', "row 1 .*'id'.*rounded.*keep="),
-        ("a.jsonl", '\n{"text": "a", "m": {"n": [0.5, -9007199254740993]}}', "row 1 .*'m'.*rounded"),
-        ("a.jsonl", '{"text": "a", "id": 18446744073709551616}', "64 bits.*keep="),
         ("a.jsonl", '{"text": "a", "score": NaN}', "NaN.*keep="),
         ("a.jsonl", "\n", "empty"),
         ("a.csv", "body;id\na;1", "Its columns are: 'body', 'id'"),
@@ -122,3 +119,62 @@ def test_json_columns_that_come_late_or_change_get_one_type(read):
         "late": [None, None, True],
         "text": ["a", "b", "c"],
     }
+
+
+def json_lines(values):
+    return "".join(json.dumps({"text": "a", "side": value}) + "\n" for value in values)
+
+
+@pytest.mark.parametrize("shard_size", [None, 1])
+@pytest.mark.parametrize(
+    "values",
+    [
+        [[None, 1], [2, 3]],
+        [[None, None], []],
+        [[[None, "a"]], None],
+        [[None, {"a": 1}], [{"a": None}]],
+        [2**63 - 1, 1],
+        [1e300, 0.5],
+    ],
+    ids=repr,
+)
+def test_json_values_that_one_type_holds_keep_it(read, values, shard_size):
+    assert read("a.jsonl", json_lines(values), shard_size=shard_size)["side"] == values
+
+
+@pytest.mark.parametrize("shard_size", [None, 1])
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, "x", None, True],
+        [{}],
+        [{"a": {}}, {"b": 1}],
+        [[1, "é"], []],
+        [{"a": 1}, [1]],
+        [1, 2**63 + 1],
+        [0.5, -(2**53) - 1],
+        [{"n": [0.5]}, {"n": [2**60]}],
+        [json.loads("[" * 200 + "]" * 200)],
+        [{f"key {row} {number}": 1 for number in range(900)} for row in range(3)],
+    ],
+    ids=lambda values: repr(values)[:30],
+)
+def test_json_values_that_no_type_holds_are_carried_as_json_text(read, values, shard_size):
+    with pytest.warns(TokenizerWarning, match="'side', so they are carried as JSON text"):
+        carried = read("a.jsonl", json_lines(values), shard_size=shard_size)["side"]
+    assert carried == [value if value is None else json.dumps(value, ensure_ascii=False) for value in values]
+
+
+def test_groups_in_json_may_be_spelled_as_numbers_and_as_strings(tmp_path, gpt2):
+    (path := tmp_path / "a.jsonl").write_text(json_lines([2024, "2024", "en", None]))
+    groups = evaluate(gpt2, path, by="side").select(["side", "documents"]).to_pydict()
+    assert groups == {"side": ["2024", "en", None], "documents": [2, 1, 1]}
+    assert count_words(path, by="side", weights={2024: 10})["count"].to_pylist() == [22]
+    path.write_text(json_lines([2024, [1]]))
+    with pytest.raises(TokenizerError, match="plain values"):
+        evaluate(gpt2, path, by="side")
+
+
+def test_a_delimiter_that_is_no_string_is_refused(read):
+    with pytest.raises(TokenizerError, match="delimiter must be"):
+        read("a.csv", "text\na", delimiter=["a"])

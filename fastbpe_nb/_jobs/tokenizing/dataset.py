@@ -6,12 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 import numpy as np
-import pyarrow as pa
 
 from ..._arrow.parts import BadRow, Part
 from ..._arrow.sinks import TABLE_FORMATS
 from ..._arrow.sources import Source, open_source
-from ..._errors import TokenizerError, require_known_keywords
+from ..._errors import TokenizerError, require_known_keywords, warn
 from ..._models.sampling import Sampling
 from ..._progress import progress_bar
 from ..._storage.locations import locate
@@ -24,14 +23,15 @@ from ..runner.options import byte_count, reading_from, warn_of
 from ..runner.running import runner
 from ..runner.tasks import Runner, default_task_size, plan_tasks
 from .conversations import CONVERSATIONS, holds_conversations
-from .kept_columns import kept_names, kept_schema, unified
+from .kept_columns import kept_names, kept_schema
 from .layout import Layout, plan_layout
 from .shards import Tokenizing
-from .survey import Survey, numbered
+from .survey import Survey, Surveyed, numbered, surveyed_columns
 from .vocabulary import describe_vocabulary
 
 TOKEN_DATASET = "fastbpe_nb token dataset"
 _TOTALS = ("rows", "tokens", "documents", "skipped", "text_bytes")
+_LLMC_DEFAULT_STEP, _LLMC_USUAL_STEP = 4 * 1024, 64 * 1024 * 8  # tokens
 _WORTH_KEEPING = 1 << 30  # bytes of text: less is redone in seconds
 
 
@@ -219,6 +219,8 @@ def tokenize_dataset(
     bad_rows = [BadRow(**bad) for receipt in receipts for bad in receipt["bad_rows"]]
     warn_of(bad_rows, f"{MANIFEST} lists them all.")
     files = [(place / file["name"]).name for receipt in receipts for file in receipt["files"]]
+    if layout.format == "llmc":
+        _warn_of_short_shards(receipts)
     return TokenizedDataset(**totals, resumed=resumed, files=files, bad_rows=bad_rows)
 
 
@@ -232,10 +234,12 @@ def _write_shards(
     progress: bool | None,
 ) -> list[Receipt]:
     survey = Survey(source.reading, rows_needed=layout.is_random)
-    surveyed_rows, surveyed_types = _surveyed(source, survey, size, workers, progress)
+    found = _surveyed(source, survey, size, workers, progress)
+    surveyed_rows = {surveyed.task: surveyed.rows for surveyed in found}
+    surveyed_types, as_json = surveyed_columns(found, layout.format)
     kept = kept_schema(source, surveyed_types, layout.format)
     layout.schema(kept)  # Refuses a kept column that has the name of one of ours.
-    job = Tokenizing(tokenizer, source.reading, layout, kept, size, folder.place)
+    job = Tokenizing(tokenizer, replace(source.reading, as_json=as_json), layout, kept, size, folder.place)
     tasks = folder.resumed(numbered(plan_tasks(source, size), surveyed_rows))
     with progress_bar(progress, "Tokenizing", total=source.size, unit="B") as advance:
         receipts = [receipt for some in workers.map(job, tasks, advance) for receipt in some]
@@ -245,18 +249,26 @@ def _write_shards(
     return sorted(receipts, key=lambda receipt: receipt["name"])
 
 
-def _surveyed(
-    source: Source, survey: Survey, size: int, workers: Runner, progress: bool | None
-) -> tuple[dict[int, int], pa.Schema]:
-    """Read the files that do not state what the job must know. Return their rows by task, and their columns."""
+def _surveyed(source: Source, survey: Survey, size: int, workers: Runner, progress: bool | None) -> list[Surveyed]:
+    """Read the files that do not state what the job must know."""
     files = replace(source, pieces=[piece for piece in source.pieces if isinstance(piece, Part)])
     tasks = [task for task in plan_tasks(files, size) if any(map(survey.wants, task.parts))]
     if not tasks:
-        return {}, pa.schema([])
+        return []
     with progress_bar(progress, "Surveying", total=sum(task.size for task in tasks), unit="B") as advance:
-        found = {surveyed.task: surveyed for surveyed in workers.map(survey, tasks, advance)}
-    types = unified((found[task.number].types, next(iter(task.parts)).name) for task in tasks)
-    return {number: surveyed.rows for number, surveyed in found.items()}, types
+        return workers.map(survey, tasks, advance)
+
+
+def _warn_of_short_shards(receipts: list[Receipt]) -> None:
+    """llm.c's loader asserts that each shard holds a whole step: batch size × length × processes + 1 tokens."""
+    sizes = [(receipt["tokens"], file["name"]) for receipt in receipts for file in receipt["files"]]
+    tokens, name = min(sizes)
+    if tokens <= (_LLMC_USUAL_STEP if len(sizes) > 1 else _LLMC_DEFAULT_STEP):
+        way_out = "A larger shard_size joins small inputs." if len(sizes) > 1 else "Tokenize more text."
+        warn(
+            f"{name} holds only {tokens:,} tokens, and llm.c aborts on a shard that does not hold more than "
+            f"batch size × sequence length × processes. {way_out}"
+        )
 
 
 def _leave_nothing_small(folder: JobFolder, error: TokenizerError) -> None:

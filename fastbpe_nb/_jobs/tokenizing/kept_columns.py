@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..._arrow.buffers import text_buffers
-from ..._arrow.columns import column_names, column_type, find_column, missing_column, unviewed
+from ..._arrow.columns import column_names, column_type, find_column, missing_column, unviewed, widened
 from ..._arrow.parquet_ids import written_by_arrow
 from ..._arrow.parts import Rows
 from ..._arrow.sources import Source
@@ -108,7 +108,7 @@ def conformed(rows: Rows, column: pa.Field) -> pa.Array:
     if values is None:
         return pa.nulls(len(rows.text), column.type)
     try:
-        return values if values.type == column.type else values.cast(column.type)
+        return widened(values, column.type)
     except pa.ArrowException as error:
         raise TokenizerError(
             f"{rows.name}: the column {column.name!r} does not fit {column.type}, its type in the other inputs "

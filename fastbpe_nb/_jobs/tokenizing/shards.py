@@ -97,10 +97,9 @@ class Tokenizing:
     def _write(self, origin: dict[str, Any], threads: int, watch: TaskMonitor, shard: _Shard) -> Receipt:
         layout = self.layout
         with ExitStack() as stack:
-            drafts = {
-                shard.name + suffix: stack.enter_context(draft(scratch_of(self.folder)))
-                for suffix in SUFFIXES[layout.format]
-            }
+            targets = {shard.name + suffix: self.folder / (shard.name + suffix) for suffix in SUFFIXES[layout.format]}
+            scratch = scratch_of(self.folder)
+            drafts = {name: stack.enter_context(draft(scratch, target.name)) for name, target in targets.items()}
             paths, encoded = list(drafts.values()), self._encoded(shard, threads, watch)
             if layout.format not in TABLE_FORMATS:
                 write_binary(paths, layout.format, layout.dtype, self._without_nulls(shard, encoded))

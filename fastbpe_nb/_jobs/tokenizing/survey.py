@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from ..._arrow.json_shapes import IRREGULAR, Shape, arrow_type, has_empty_object, merged, shape_of_array
 from ..._arrow.parts import Part
 from ..._arrow.reading import Reading
+from ..._errors import warn
 from ..runner.tasks import Task, TaskMonitor
-from .kept_columns import unified
 
 
 class Surveyed(NamedTuple):
     task: int
     rows: int
-    types: pa.Schema
+    shapes: dict[str, Shape]  # by column
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Survey:
         return self.wants_types(part) or (self.rows_needed and part.rows is None)
 
     def __call__(self, task: Task, threads: int, watch: TaskMonitor) -> Surveyed:
-        rows, types = 0, pa.schema([])
+        rows = 0
+        shapes: dict[str, Shape] = {}
         for part in task.parts:
             if not self.wants(part):
                 rows += part.rows or 0
@@ -40,10 +42,30 @@ class Survey:
             for chunk in part.chunks(self.reading):
                 rows += chunk.rows
                 if self.wants_types(part):
-                    found = pa.schema([(name, values.type) for name, values in chunk.load().others.items()])
-                    types = unified([(types, ""), (found, part.name)])
+                    _add_shapes(shapes, {name: shape_of_array(values) for name, values in chunk.load().others.items()})
                 watch.did(chunk.work)
-        return Surveyed(task.number, rows, types)
+        return Surveyed(task.number, rows, shapes)
+
+
+def _add_shapes(shapes: dict[str, Shape], more: dict[str, Shape]) -> None:
+    for name, shape in more.items():
+        shapes[name] = merged(shapes.get(name), shape)
+
+
+def surveyed_columns(found: Iterable[Surveyed], format: str) -> tuple[pa.Schema, tuple[str, ...]]:
+    """Return the types of the columns, and the names of those that must be carried as JSON text."""
+    shapes: dict[str, Shape] = {}
+    for surveyed in sorted(found, key=lambda surveyed: surveyed.task):
+        _add_shapes(shapes, surveyed.shapes)
+    if format == "parquet":
+        shapes |= {name: IRREGULAR for name, shape in shapes.items() if has_empty_object(shape)}
+    as_json = tuple(name for name, shape in shapes.items() if shape == IRREGULAR)
+    if as_json:
+        warn(
+            f"No one type holds the values of {', '.join(map(repr, as_json))}, so they are carried as JSON text. "
+            "To leave columns out, name the others with keep=."
+        )
+    return pa.schema([(name, arrow_type(shape)) for name, shape in shapes.items()]), as_json
 
 
 def numbered(tasks: Iterable[Task], surveyed: dict[int, int]) -> Iterator[Task]:
