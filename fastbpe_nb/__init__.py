@@ -27,6 +27,7 @@ __all__ = [
     "count_words",
     "evaluate",
     "load",
+    "prune",
     "score",
     "tokenize_dataset",
     "train",
@@ -50,6 +51,7 @@ _HOMES = {
     "count_words": "_jobs.counting.count",
     "evaluate": "_jobs.evaluating.evaluate",
     "load": "_tokenizer",
+    "prune": "_jobs.prune",
     "score": "_report.score",
     "tokenize_dataset": "_jobs.tokenizing.dataset",
     "train": "_jobs.train",
@@ -63,6 +65,7 @@ if TYPE_CHECKING:
     from ._errors import TokenizerError, TokenizerWarning
     from ._jobs.counting.count import count_words
     from ._jobs.evaluating.evaluate import evaluate
+    from ._jobs.prune import prune
     from ._jobs.tokenizing.dataset import TokenizedDataset, tokenize_dataset
     from ._jobs.train import train
     from ._models.sampling import Dropout, Uniform, UnigramSampling

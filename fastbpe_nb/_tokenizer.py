@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, NoReturn, SupportsIndex
 
@@ -589,10 +589,10 @@ class Tokenizer:
         return Tokenizer(changed_roles(self._spec, roles), history=self.history)
 
     def shrink(self, vocab_size: int) -> "Tokenizer":
-        """Return a smaller tokenizer. Tokens keep their spellings, so the two `vocab`s map old ids to new.
+        """Return a smaller tokenizer. Ids close up, and `embedding_map` relates them to the old ones.
 
         Added tokens, single characters and byte pieces always stay. Then come BPE's earliest merges, Unigram's
-        likeliest pieces, or WordPiece's lowest ids.
+        likeliest pieces, or WordPiece's lowest ids. To keep the tokens that a corpus needs, use `prune`.
 
         Parameters
         ----------
@@ -608,6 +608,34 @@ class Tokenizer:
         from ._models.shrink import shrink
 
         return Tokenizer(shrink(self._spec, vocab_size))
+
+    def embedding_map(self, old: "Tokenizer") -> pa.ListArray:
+        """Return, for each of our ids, the ids of `old` that spell it. Use it to carry a model's embeddings over.
+
+        A token that `old` has too gets its one old id. A new token gets its split under `old`, also if it is only
+        a part of a character. Where `old` has no exact spelling, it gets what `old` makes of its text, which may be
+        the unknown token. The list is empty only for a gap in our ids, or for text that `old` drops.
+
+        Parameters
+        ----------
+        old
+            The tokenizer that the embeddings were trained with. It may be of any kind.
+
+        Examples
+        --------
+        >>> old = fastbpe_nb.train({"low": 5}, preset="words", merges=1)
+        >>> new = fastbpe_nb.train({"low": 5}, base=old, merges=1)
+        >>> dict(new.vocab)
+        {'<unk>': 0, 'l': 1, 'o': 2, 'w': 3, 'lo': 4, 'low': 5}
+        >>> new.embedding_map(old).to_pylist()
+        [[0], [1], [2], [3], [4], [4, 3]]
+        """
+        from ._decoding.embedding_map import embedding_map
+
+        if not isinstance(old, Tokenizer):
+            raise TokenizerError(f"old must be a Tokenizer, such as load('tokenizer.json'), not {old!r:.80}.")
+        encode_old = partial(old.encode_batch, add_special_tokens=False)
+        return embedding_map(self._spec, old._spec, old._encoder.words.model, encode_old)
 
     def max_match(self) -> "Tokenizer":
         """Return a tokenizer with the same vocabulary that always takes the longest token.

@@ -1,7 +1,7 @@
 """Runs the examples of README.md and docs/: a page's blocks in order, in one namespace and an empty folder.
 
 `print(x)  # expected` is compared with what it prints, and `...` in the comment stands for any text.
-A block marked `python notest` or `sh notest` is left out.
+A block marked `python notest` or `sh notest` is left out. One marked `python torch` runs only in tests/stack.
 """
 
 import ast
@@ -51,15 +51,16 @@ def run_shell(code, name):
     assert done.returncode == 0, f"{name}:\n{code.lstrip()}\n{done.stderr.decode(errors='replace')}"
 
 
-def run_page(text, name):
+def run_page(text, name, python_blocks=("python", "py")):
     namespace = {"__name__": "__main__"}
     for block in FENCE.finditer(text):
         # Blank lines in front make a traceback name the page's own line.
         code = "\n" * text.count("\n", 0, block.start(4)) + textwrap.dedent(block[4])
-        if block[3].strip() in ("python", "py"):
+        if block[3].strip() in python_blocks:
             run_python(code, name, namespace)
         elif block[3].strip() in ("sh", "bash", "shell"):
             run_shell(code, name)
+    return namespace
 
 
 @pytest.fixture

@@ -24,6 +24,8 @@ COMMANDS = {
     "decode": "turn lines of ids into lines of text",
     "count": "count a corpus's words once, to train on them many times",
     "convert": "save a tokenizer in another format, or change its vocabulary",
+    "prune": "keep the tokens that a corpus needs",
+    "embedding-map": "list the old ids that spell each new id, to carry embeddings over",
     "inspect": "audit a vocabulary, or show how a text is split",
     "evaluate": "compare tokenizers on a corpus",
     "score": "score text that is already tokenized",
@@ -39,7 +41,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def command_parser(name: str) -> argparse.ArgumentParser:
-    module = import_module(f"{__package__}.{name}")
+    module = import_module(f"{__package__}.{name.replace('-', '_')}")
     # An abbreviation that works today would break with the next flag.
     parser = _Parser(
         f"{PROGRAM} {name}",
@@ -56,7 +58,7 @@ def command_parser(name: str) -> argparse.ArgumentParser:
 
 
 def _without_command(words: Sequence[str]) -> NoReturn:
-    listed = "".join(f"\n  {name:10}{summary}" for name, summary in COMMANDS.items())
+    listed = "".join(f"\n  {name:15}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         PROGRAM,
         usage="%(prog)s COMMAND [options]",

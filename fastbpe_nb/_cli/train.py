@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
         options["base"] = load(options["base"])
     preset = flags.preset_from(args, DEFAULT_PRESETS.get(options.get("model", "bpe"), "bytes"))
     tokenizer = train(args.source, **preset, **options)
-    _save(tokenizer, args)
+    save_or_rescue(tokenizer, args)
     if args.history:
         import pyarrow.parquet as pq
 
@@ -92,8 +92,8 @@ def run(args: argparse.Namespace) -> None:
     )
 
 
-def _save(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
-    """A slip in the path or the format must not cost the training."""
+def save_or_rescue(tokenizer: "Tokenizer", args: argparse.Namespace) -> None:
+    """A slip in the path or the format must not cost a pass over the corpus."""
     try:
         tokenizer.save(args.output, **flags.keywords(args, "save"))
     except (TokenizerError, OSError) as error:

@@ -22,10 +22,11 @@ def shrink(spec: TokenizerSpec, vocab_size: int) -> TokenizerSpec:
 
 def checked_size(spec: TokenizerSpec, vocab_size: int, least: int) -> int:
     vocab_size = require_int("vocab_size", vocab_size, 1)
-    if vocab_size > len(spec.vocab):
+    most = len(set(spec.vocab.values()))  # Two special tokens may share an id.
+    if vocab_size > most:
         raise TokenizerError(
-            f"vocab_size={vocab_size} is more than the {len(spec.vocab)} tokens that there are. "
-            f"Ask for {len(spec.vocab)} or fewer, or extend the tokenizer with train(base=...)."
+            f"vocab_size={vocab_size} is more than the {most} tokens that there are. "
+            f"Ask for {most} or fewer, or extend the tokenizer with train(base=...)."
         )
     if vocab_size < least:
         raise TokenizerError(
@@ -44,7 +45,7 @@ def essential_tokens(spec: TokenizerSpec) -> set[str]:
     named += [spec.spellings[n] for part in parts if isinstance(part.content, tuple) for n in part.content]
     if model.byte_fallback:
         named += BYTE_PIECES
-    essential = {token for token in named if token is not None and token in spec.vocab}
+    essential = {spec.spellings[spec.vocab[token]] or "" for token in filter(None, named) if token in spec.vocab}
     if model.splits_words:
         prefix, suffix = model.continuing_subword_prefix, model.end_of_word_suffix
         longest_unit = len(prefix) + 1 + len(suffix)

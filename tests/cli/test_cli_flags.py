@@ -18,6 +18,7 @@ CALLS = [
     ("train", "job", fastbpe_nb.train),
     ("train", "preset", Preset),
     ("train", "save", Tokenizer.save),
+    ("prune", "job", fastbpe_nb.prune),
     ("tokenize", "job", fastbpe_nb.tokenize_dataset),
     ("encode", "job", Tokenizer.encode_batch),
     ("encode", "load", fastbpe_nb.load),
