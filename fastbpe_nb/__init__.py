@@ -1,7 +1,8 @@
 """Subword tokenizers in Python and Numba.
 
 `load` or `train` gives a `Tokenizer`. `count_words`, `tokenize_dataset` and `evaluate` work over a corpus, and `Chat`
-encodes conversations. Bad input raises `TokenizerError`.
+encodes conversations. `mix_dataset` and `Batches` take token datasets to a training step.
+Bad input raises `TokenizerError`.
 """
 
 from importlib import import_module
@@ -11,10 +12,12 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BadRow",
+    "Batches",
     "Chat",
     "DecodeStream",
     "Dropout",
     "EncodedChat",
+    "MixedDataset",
     "Preset",
     "Reply",
     "TokenizedDataset",
@@ -27,6 +30,7 @@ __all__ = [
     "count_words",
     "evaluate",
     "load",
+    "mix_dataset",
     "prune",
     "score",
     "tokenize_dataset",
@@ -36,10 +40,12 @@ __all__ = [
 # Names load on first use, so that `--help` imports neither Numba nor Arrow.
 _HOMES = {
     "BadRow": "_arrow.parts",
+    "Batches": "_jobs.mixing.batches",
     "Chat": "_chat.chat",
     "DecodeStream": "_decoding.stream",
     "Dropout": "_models.sampling",
     "EncodedChat": "_chat.chat",
+    "MixedDataset": "_jobs.mixing.mix",
     "Preset": "_presets",
     "Reply": "_chat.replies",
     "TokenizedDataset": "_jobs.tokenizing.dataset",
@@ -51,6 +57,7 @@ _HOMES = {
     "count_words": "_jobs.counting.count",
     "evaluate": "_jobs.evaluating.evaluate",
     "load": "_tokenizer",
+    "mix_dataset": "_jobs.mixing.mix",
     "prune": "_jobs.prune",
     "score": "_report.score",
     "tokenize_dataset": "_jobs.tokenizing.dataset",
@@ -65,6 +72,8 @@ if TYPE_CHECKING:
     from ._errors import TokenizerError, TokenizerWarning
     from ._jobs.counting.count import count_words
     from ._jobs.evaluating.evaluate import evaluate
+    from ._jobs.mixing.batches import Batches
+    from ._jobs.mixing.mix import MixedDataset, mix_dataset
     from ._jobs.prune import prune
     from ._jobs.tokenizing.dataset import TokenizedDataset, tokenize_dataset
     from ._jobs.train import train

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import fastbpe_nb
-from fastbpe_nb import BadRow, DecodeStream, EncodedChat, Reply, TokenizedDataset
+from fastbpe_nb import BadRow, DecodeStream, EncodedChat, MixedDataset, Reply, TokenizedDataset
 from fastbpe_nb._arrow.reading import Reading
 from fastbpe_nb._cli.main import COMMANDS, command_parser
 from fastbpe_nb._jobs.counting.options import counting_defaults
@@ -16,6 +16,7 @@ REFERENCE = Path(__file__).parents[1] / "docs" / "api.md"
 RESULTS = {
     "tokenize_dataset()": TokenizedDataset,
     "tokenize_dataset().bad_rows[0]": BadRow,
+    "mix_dataset()": MixedDataset,
     "Chat.encode()": EncodedChat,
     "Chat.parse()": Reply,
     "Tokenizer.decode_stream()": DecodeStream,

@@ -23,11 +23,18 @@ _SMALL_PAGE = 1 << 18
 _MAX_PAGE_IDS = 1 << 28  # A page's size is an int32. Arrow writes what is larger, which only one huge row can be.
 
 
-def write_parquet(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch], id_columns: list[str]) -> None:
+def write_parquet(
+    file: BinaryIO,
+    schema: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    id_columns: list[str],
+    group_each_batch: bool = False,
+) -> None:
     """`id_columns` hold lists of ids or labels. Only a whole list may be null, and then it is empty."""
     file.write(_MAGIC)
+    tables = _row_groups(batches, 0 if group_each_batch else _ROW_GROUP_BYTES)
     # With `map`, a row group is freed before the next is gathered.
-    groups = list(map(partial(_write_row_group, file, id_columns), _row_groups(batches)))
+    groups = list(map(partial(_write_row_group, file, id_columns), tables))
     _, footer = written_by_arrow(pa.Table.from_batches([], schema))
     footer[FileMetaData.ROWS] = I64, sum(thrift.value(group, RowGroup.ROWS) for group in groups)
     footer[FileMetaData.ROW_GROUPS] = LIST, (STRUCT, groups)
@@ -35,12 +42,12 @@ def write_parquet(file: BinaryIO, schema: pa.Schema, batches: Iterable[pa.Record
     file.write(data + len(data).to_bytes(4, "little") + _MAGIC)
 
 
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _row_groups(batches: Iterable[pa.RecordBatch], enough: int) -> Iterator[pa.Table]:
     held, size = [], 0
     for batch in batches:
         held.append(batch)
         size += batch.nbytes
-        if size >= _ROW_GROUP_BYTES:
+        if size >= enough:
             yield pa.Table.from_batches(held)
             held, size = [], 0
     if held:

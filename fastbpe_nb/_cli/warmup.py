@@ -31,7 +31,7 @@ _OTHER_TRAINERS: list[dict[str, str]] = [
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-t", "--tokenizer", metavar="PATH", help="compile only what this tokenizer needs")
-    parser.add_argument("--all", action="store_true", help="also the other trainers, the samplers and evaluate")
+    parser.add_argument("--all", action="store_true", help="also the other trainers, the samplers, evaluate and mix")
     flags.add_loading(parser, roles=False)
 
 
@@ -47,6 +47,8 @@ def run(args: argparse.Namespace) -> None:
             _use(tokenizer, os.path.join(scratch, str(number)))
             if args.all:
                 _sample_and_evaluate(tokenizer)
+        if args.all:
+            _mix(os.path.join(scratch, "0"))
     seconds, folder = time.perf_counter() - started, next(map(str, reversed(cache_folders())), None)
     if folder is None:
         raise OSError("Nothing was kept. Set NUMBA_CACHE_DIR to a writable folder.")
@@ -108,3 +110,11 @@ def _sample_and_evaluate(tokenizer: "Tokenizer") -> None:
             tokenizer.encode_batch(_TEXTS, sampling=sampling)
     tokenizer.offsets(_TEXTS[0])
     evaluate(tokenizer, texts=_TEXTS, progress=False)
+
+
+def _mix(tokens: str) -> None:
+    from .._jobs.mixing.batches import Batches
+    from .._jobs.mixing.mix import mix_dataset
+
+    mix = mix_dataset({"sample": tokens}, f"{tokens}-mix", validation=1e-9, pack=64, eos_token_id=0, progress=False)
+    Batches(mix.train, batch_size=1)[0]

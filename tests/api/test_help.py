@@ -10,7 +10,7 @@ import pytest
 import fastbpe_nb
 
 # Callers get these from other calls, and never make them.
-RESULTS = {"BadRow", "DecodeStream", "EncodedChat", "Reply", "TokenizedDataset"}
+RESULTS = {"BadRow", "DecodeStream", "EncodedChat", "MixedDataset", "Reply", "TokenizedDataset"}
 NEVER_CALLED = RESULTS | {"Tokenizer", "TokenizerError", "TokenizerWarning"}
 
 

@@ -12,7 +12,7 @@ from fastbpe_nb import Preset, Tokenizer
 from fastbpe_nb._cli.main import COMMANDS, command_parser
 
 # A string in `source` is a path, a sampler has a flag of its own, and a preset has several.
-SPELLED_OTHERWISE = {"texts", "sampling", "preset", "pair"}
+SPELLED_OTHERWISE = {"tokenizer", "texts", "sampling", "preset", "pair"}
 CALLS = [
     ("count", "job", fastbpe_nb.count_words),
     ("train", "job", fastbpe_nb.train),
@@ -20,6 +20,7 @@ CALLS = [
     ("train", "save", Tokenizer.save),
     ("prune", "job", fastbpe_nb.prune),
     ("tokenize", "job", fastbpe_nb.tokenize_dataset),
+    ("mix", "job", fastbpe_nb.mix_dataset),
     ("encode", "job", Tokenizer.encode_batch),
     ("encode", "load", fastbpe_nb.load),
     ("decode", "job", Tokenizer.decode_batch),

@@ -1,0 +1,266 @@
+"""Mix token datasets into what a training run reads."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from ..._errors import TokenizerError, optional_switch, require_known_keywords, require_switch, shown, warn
+from ..._storage.locations import Location, locate
+from ..._storage.store import parent
+from ..._threads import thread_count
+from ..._tokenizer import Tokenizer
+from ..._types import Cluster, DatasetFormat, ReadingOptions, Sources, StrPath
+from ..runner.folder import claimed
+from ..tokenizing.dataset import TokenizedDataset
+from ..tokenizing.layout import id_type
+from .corpora import Corpus, lies_in, open_corpus, token_folder
+from .job import MIX, MixJob
+from .recipe import Packing, Recipe, TooLong, checked_recipe
+from .sorting import TRAIN, VALIDATION
+from .sources import TokenSource, Vocabulary, given_maker, open_token_source, shared_vocabulary
+
+_TOKENIZED = "_tokenized"
+_SHARE_TOLERANCE = 0.005
+_REPORT = pa.schema({"source": pa.string(), "documents": pa.int64(), "tokens": pa.int64(), "epochs": pa.float64()})
+
+
+@dataclass(frozen=True)
+class MixedDataset:
+    """What `mix_dataset` wrote.
+
+    Attributes
+    ----------
+    train
+        The folder to train on.
+    validation
+        The folder of the documents that were held out, or None if there are none.
+    report, validation_report
+        For each `source`: its `documents` and `tokens` in that folder, repeats included, and how many `epochs` that is.
+    rows, tokens
+        In `train`. Padding is not stored, and does not count as tokens.
+    padding
+        The share of the places in `train`'s packed rows that no token fills.
+    split
+        Documents of the sources that were longer than a row, and so take several.
+    truncated
+        Documents of the sources that `too_long="truncate"` cut short.
+    skipped
+        Nulls, documents that `too_long="skip"` left out, and examples with nothing left to train on.
+    resumed
+        Shards that an earlier call had finished.
+    sources
+        The token dataset of each source, also of those that this call tokenized.
+    """
+
+    train: str
+    validation: str | None
+    report: pa.Table = field(repr=False)
+    validation_report: pa.Table = field(repr=False)
+    rows: int
+    tokens: int
+    padding: float
+    split: int
+    truncated: int
+    skipped: int
+    resumed: int
+    sources: dict[str, str] = field(repr=False)
+
+
+def mix_dataset(
+    sources: Mapping[str, Sources | TokenizedDataset],
+    dest: StrPath,
+    *,
+    tokenizer: Tokenizer | None = None,
+    weights: Mapping[str, float] | None = None,
+    tokens: float | None = None,
+    validation: float = 0.0,
+    shuffle: bool = True,
+    seed: int = 0,
+    pack: int | None = None,
+    packing: Packing = "best-fit",
+    too_long: TooLong | None = None,
+    format: DatasetFormat = "parquet",
+    append_eos: bool | None = None,
+    eos_token_id: int | None = None,
+    shard_tokens: int | None = None,
+    column: str = "text",
+    work_dir: StrPath | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    cluster: Cluster | None = None,
+    **reading: Unpack[ReadingOptions],
+) -> MixedDataset:
+    """Mix sources by weight, hold some out for validation, shuffle them and pack them, in bounded memory.
+
+    The output depends on the inputs, the options and the seed alone. If the job is interrupted, the same call
+    resumes it. `Batches` reads the result into a model.
+
+    Parameters
+    ----------
+    sources
+        By name: folders that `tokenize_dataset` wrote with one tokenizer, or corpora as it takes them.
+    dest
+        The folder or URI to write `train` and `validation` into. It must be new or empty, or hold this same job.
+    tokenizer
+        For the sources that are corpora. Each is tokenized once, into `work_dir`.
+    weights
+        Each source's share of the training tokens. They need not add up to 1. By default, shares follow sizes.
+    tokens
+        The total of the training tokens. A source is repeated or sampled to meet its share.
+        By default, the most for which nothing is repeated.
+    validation
+        The share of each source to hold out. Equal documents stay on one side.
+    shuffle
+        False keeps the order of the sources and of their documents, as far as packing allows.
+    seed
+        Decides the order, the samples and the validation documents.
+    pack
+        Pack the documents into rows of at most this many tokens, and add the column `seq_lengths`.
+    packing
+        "best-fit" never cuts a document that fits in a row. "concatenate" fills every row, and cuts where it is full.
+    too_long
+        For a document that is longer than a row: "split", "truncate", "skip" or "error".
+        By default text is split. An example with labels never is, and gives an error.
+    format
+        "parquet", "arrow", or without `pack` and labels also "megatron", "nanogpt" or "llmc".
+    append_eos
+        End each text document with one EOS token. By default, do so when packing and in the binary formats.
+    eos_token_id
+        That token, where neither `tokenizer` nor the sources' manifests name it.
+    shard_tokens
+        About how many tokens go into one file, and so are packed together. By default 2**25.
+    column
+        The column of text or conversations in the corpora.
+    work_dir
+        Where corpora are tokenized to, and where the next recipe finds them. By default, `_tokenized` beside `dest`.
+    threads
+        How many threads to use. By default, one for each core.
+    progress
+        Show a progress bar. By default, only on a terminal.
+    cluster
+        Run on Dask: a client, a scheduler's address, or "local".
+    lines, encoding, delimiter, quoting, input_format, on_error
+        How to read the corpora, as for `tokenize_dataset`.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> tokenizer = fastbpe_nb.train(texts=["a b"], merges=0, special_tokens=["<eos>"])
+    >>> sources = {"web": pa.array(["abc"] * 100), "books": pa.array(["abcdefg"] * 5)}
+    >>> weights = {"web": 3, "books": 1}
+    >>> mix = fastbpe_nb.mix_dataset(sources, "mix", tokenizer=tokenizer, weights=weights, tokens=320, pack=16)
+    >>> mix.report.to_pydict()
+    {'source': ['web', 'books'], 'documents': [60, 10], 'tokens': [240, 80], 'epochs': [0.6, 2.0]}
+    >>> mix.rows, mix.padding
+    (20, 0.0)
+    """
+    require_known_keywords(mix_dataset, reading, ReadingOptions)
+    _require_names(sources)
+    if tokenizer is not None and not isinstance(tokenizer, Tokenizer):
+        raise TokenizerError(f"tokenizer must be a Tokenizer from load or train, not {type(tokenizer).__name__}.")
+    recipe = checked_recipe(
+        list(sources),
+        weights=weights,
+        tokens=tokens,
+        validation=validation,
+        shuffle=require_switch("shuffle", shuffle),
+        seed=seed,
+        pack=pack,
+        packing=packing,
+        too_long=too_long,
+        format=format,
+        append_eos=optional_switch("append_eos", append_eos),
+        shard_tokens=shard_tokens,
+    )
+    place, threads, progress = locate(dest), thread_count(threads), optional_switch("progress", progress)
+    token_store = parent(place) / _TOKENIZED if work_dir is None else locate(work_dir)
+    if lies_in(token_store.name, place.name):
+        raise TokenizerError("work_dir must lie outside dest, since other recipes use it too.")
+
+    ready: dict[str, TokenSource] = {}
+    corpora: list[Corpus] = []
+    for name, source in sources.items():
+        if folder := token_folder(source):
+            ready[name] = open_token_source(name, folder)
+        elif tokenizer is None:
+            called = shown(os.fspath(source)) if isinstance(source, str | os.PathLike) else type(source).__name__
+            raise TokenizerError(
+                f"The source {name!r} ({called}) is not a folder that tokenize_dataset wrote. "
+                "Check its path, or if it is a corpus, pass tokenizer=."
+            )
+        else:
+            corpora.append(open_corpus(name, source, column, reading, [place, token_store]))
+    given = None if tokenizer is None else given_maker(tokenizer)
+    vocabulary = shared_vocabulary(list(ready.values()), given, eos_token_id)
+    _require_writable([*ready.values(), *corpora], recipe, vocabulary)
+
+    with claimed(place, MIX) as job_folder:
+        if tokenizer is not None and given is not None:
+            options: dict[str, Any] = {"threads": threads, "progress": progress, "cluster": cluster, **reading}
+            # The smallest first, so that one without any text shows before the long work.
+            for corpus in sorted(corpora, key=lambda corpus: corpus.opened.size or 0):
+                folder = token_store / corpus.folder_name(given.record["fingerprint"], place)
+                ready[corpus.name] = corpus.tokenized(folder, tokenizer, options)
+        job = MixJob([ready[name] for name in sources], recipe, vocabulary)
+        totals, resumed = job.run(job_folder, cluster, threads, progress)
+    result = _result(job, place, totals, resumed)
+    _warn_of_misses(result, recipe)
+    return result
+
+
+def _require_names(sources: object) -> None:
+    if not isinstance(sources, Mapping) or not sources or not all(isinstance(name, str) for name in sources):
+        raise TokenizerError(
+            f'sources must give each source a name, as in {{"web": "tokens/web"}}, not {shown(sources)}.'
+        )
+
+
+def _require_writable(sources: list[TokenSource | Corpus], recipe: Recipe, vocabulary: Vocabulary) -> None:
+    id_type(recipe.format, None, vocabulary.size)
+    for source in sources:
+        if source.has_labels:
+            recipe.require_fit_for_labels(source.name)
+        elif recipe.append_eos and vocabulary.eos is None:
+            raise TokenizerError(
+                f"There is no EOS token to end the documents of {source.name!r} with. Pass tokenizer= with an "
+                "eos_token, as from load(..., eos_token=...), or eos_token_id=, or append_eos=False."
+            )
+
+
+def _result(job: MixJob, place: Location, totals: dict[str, Any], resumed: int) -> MixedDataset:
+    train, held_out = totals["splits"][TRAIN], totals["splits"].get(VALIDATION)
+    pack = job.recipe.pack
+    return MixedDataset(
+        train=(place / TRAIN).name,
+        validation=(place / VALIDATION).name if held_out else None,
+        report=pa.Table.from_pylist(train["sources"], _REPORT),
+        validation_report=pa.Table.from_pylist(held_out["sources"] if held_out else [], _REPORT),
+        rows=train["rows"],
+        tokens=train["tokens"],
+        padding=1 - train["tokens"] / (train["rows"] * pack) if pack else 0.0,
+        split=totals["split"],
+        truncated=totals["truncated"],
+        skipped=totals["skipped"],
+        resumed=resumed,
+        sources={source.name: source.place.name for source in job.sources},
+    )
+
+
+def _warn_of_misses(result: MixedDataset, recipe: Recipe) -> None:
+    """A source of a few documents may be too coarse for its shares."""
+    held_out = {row["source"] for row in result.validation_report.to_pylist() if row["documents"]}
+    if recipe.validation and (without := [name for name in result.sources if name not in held_out]):
+        warn(f"No document of {', '.join(map(repr, without))} fell into validation={recipe.validation}.")
+    if recipe.weights is None:
+        return
+    for row in result.report.to_pylist():
+        share, asked = row["tokens"] / result.tokens, recipe.weights[row["source"]] / sum(recipe.weights.values())
+        if abs(share - asked) > _SHARE_TOLERANCE or (asked and not share):
+            warn(
+                f"The source {row['source']!r} has {share:.1%} of the tokens and not {asked:.1%}, since documents are "
+                "taken whole. Ask for more tokens."
+            )
+            return

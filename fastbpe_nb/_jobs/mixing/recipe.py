@@ -1,0 +1,127 @@
+"""The options of `mix_dataset`, checked against each other before any data is read."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from ..._arrow.sinks import SUFFIXES, TABLE_FORMATS
+from ..._errors import TokenizerError, require_choice, require_int, shown
+
+Packing = Literal["best-fit", "concatenate"]
+TooLong = Literal["split", "truncate", "skip", "error"]
+
+SHARD_TOKENS = 1 << 25
+MAX_PACK = 1 << 24
+MAX_SHARD_TOKENS = 1 << 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    weights: dict[str, float] | None
+    tokens: int | None
+    validation: float
+    shuffle: bool
+    seed: int
+    pack: int | None
+    packing: str
+    too_long: str | None
+    format: str
+    append_eos: bool
+    shard_tokens: int
+
+    def rule_for_long(self, has_labels: bool) -> str:
+        """What becomes of a document that is longer than a row."""
+        if self.too_long in (None, "split"):
+            return "error" if has_labels else "split"
+        return str(self.too_long)
+
+    def require_fit_for_labels(self, source: str) -> None:
+        if self.format not in TABLE_FORMATS:
+            raise TokenizerError(
+                f'The source {source!r} has labels, and a {self.format} file holds ids alone. Use format="parquet".'
+            )
+        if self.pack and self.packing == "concatenate":
+            raise TokenizerError(
+                f'The source {source!r} has labels, and packing="concatenate" would cut its examples. Use "best-fit".'
+            )
+
+
+def checked_recipe(
+    names: Sequence[str],
+    *,
+    weights: Any,
+    tokens: Any,
+    validation: Any,
+    shuffle: bool,
+    seed: Any,
+    pack: Any,
+    packing: Any,
+    too_long: Any,
+    format: Any,
+    append_eos: bool | None,
+    shard_tokens: Any,
+) -> Recipe:
+    binary = require_choice("format", format, tuple(SUFFIXES)) not in TABLE_FORMATS
+    require_choice("packing", packing, get_args(Packing))
+    if too_long is not None:
+        require_choice("too_long", too_long, get_args(TooLong))
+    if pack is None and (too_long is not None or packing != "best-fit"):
+        raise TokenizerError(
+            "packing and too_long have no effect without pack. Give the length of a row, as pack=2048."
+        )
+    if pack is not None:
+        pack = _token_count("pack", pack, MAX_PACK)
+        if binary:
+            raise TokenizerError(
+                f'pack needs format="parquet" or "arrow". A trainer that reads {format} files cuts its own rows.'
+            )
+    if tokens is not None:
+        tokens = _token_count("tokens", tokens, 2**62)
+        if pack and tokens < pack:
+            raise TokenizerError(f"tokens={tokens:,} is less than one row of pack={pack:,}. Ask for more tokens.")
+    if not _is_number(validation) or not 0 <= validation < 1:
+        raise TokenizerError(f"validation must be a share from 0 to below 1, such as 0.01, not {shown(validation)}.")
+    shard_tokens = SHARD_TOKENS if shard_tokens is None else shard_tokens
+    return Recipe(
+        weights=None if weights is None else _checked_weights(weights, names),
+        tokens=tokens,
+        validation=float(validation),
+        shuffle=shuffle,
+        seed=require_int("seed", seed),
+        pack=pack,
+        packing=packing,
+        too_long=too_long,
+        format=format,
+        append_eos=(binary or pack is not None) if append_eos is None else append_eos,
+        shard_tokens=max(_token_count("shard_tokens", shard_tokens, MAX_SHARD_TOKENS), pack or 1),
+    )
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _token_count(name: str, value: Any, most: int) -> int:
+    """Large counts are often written as floats, such as 1e9."""
+    count = require_int(name, int(value) if isinstance(value, float) and value.is_integer() else value, 1)
+    if count > most:
+        raise TokenizerError(f"{name} must be at most {most:,}, not {count:,}.")
+    return count
+
+
+def _checked_weights(weights: Any, names: Sequence[str]) -> dict[str, float]:
+    if not isinstance(weights, Mapping):
+        raise TokenizerError(f"weights must map the sources' names to their shares, not be {shown(weights)}.")
+    listed = ", ".join(map(repr, names))
+    for name, weight in weights.items():
+        if name not in names:
+            raise TokenizerError(f"There is a weight for {shown(name)}, but no such source. The sources are {listed}.")
+        if not _is_number(weight) or weight < 0:
+            raise TokenizerError(f"The weight of {name!r} must be a number, 0 or more, not {shown(weight)}.")
+    if missing := [name for name in names if name not in weights]:
+        raise TokenizerError(f"The source {missing[0]!r} has no weight. Give it one, or 0 to train on none of it.")
+    if not any(weights.values()):
+        raise TokenizerError("All weights are 0. Give at least one source a share.")
+    return {name: float(weights[name]) for name in names}

@@ -1,0 +1,88 @@
+"""A mix in the tools that take it next: PyTorch, transformers and TRL."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from mixing.mix_helpers import documents_in, encoded, rows_in, texts_of
+from stack import pretraining_rank as run
+from test_docs import ROOT, empty_folder, run_page  # noqa: F401
+
+from fastbpe_nb import Batches, mix_dataset, train
+
+TEXTS = {"web": texts_of("web", 2500), "code": texts_of("code", 1000, longest=40)}
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return train(texts=TEXTS["web"], merges=20)
+
+
+def mixed(tokenizer, folder, **options):
+    sources = {name: pa.array(texts) for name, texts in TEXTS.items()}
+    return mix_dataset(sources, folder / "mix", tokenizer=tokenizer, pack=64, **options)
+
+
+def test_two_ranks_with_two_workers_train_and_resume(tokenizer, tmp_path):
+    mix = mixed(tokenizer, tmp_path, tokens=12_000)
+    loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": loopback}
+    command = [sys.executable, run.__file__, mix.train, str(tmp_path)]
+    ranks = [subprocess.Popen([*command, str(rank)], env=environment) for rank in range(run.WORLD_SIZE)]
+    try:
+        assert [rank.wait(300) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    first, second = (json.loads(Path(tmp_path, f"{rank}.json").read_text()) for rank in range(run.WORLD_SIZE))
+
+    alone = Batches(mix.train, batch_size=run.WORLD_SIZE * run.BATCH_SIZE, epochs=run.EPOCHS)
+    together = [one + other for one, other in zip(first["whole"]["seen"], second["whole"]["seen"], strict=True)]
+    assert together == [batch["input_ids"].tolist() for batch in alone]
+    for whole, resumed in (first.values(), second.values()):
+        assert whole["losses"][-1] < 0.6 * whole["losses"][0]
+        assert resumed["seen"] == whole["seen"][run.SAVED_AT :] != []
+        assert resumed["weights"] == pytest.approx(first["whole"]["weights"], abs=1e-3)
+
+
+def test_transformers_keeps_the_documents_of_a_row_apart(tokenizer, tmp_path):
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    mix = mixed(tokenizer, tmp_path, tokens=2000, shuffle=False)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    model = LlamaForCausalLM(LlamaConfig(vocab_size=tokenizer.vocab_size, initializer_range=0.5, **sizes))
+    batch = Batches(mix.train, batch_size=mix.rows)[0]
+    with torch.no_grad():
+        packed = model(**{name: torch.from_numpy(matrix) for name, matrix in batch.items()}, use_cache=False).loss
+        documents = [torch.tensor([ids]) for ids in documents_in(mix.train) if len(ids) > 1]
+        sums = [model(input_ids=ids, labels=ids).loss * (ids.numel() - 1) for ids in documents]
+    assert packed.item() == pytest.approx(sum(sums).item() / sum(ids.numel() - 1 for ids in documents), rel=1e-5)
+
+
+@pytest.mark.network
+@pytest.mark.usefixtures("empty_folder")
+def test_the_training_loop_of_the_guide_runs():
+    page = ROOT / "docs/guides/pretraining-data.md"
+    check = "\n```python\nassert len(batches) > 0 and loss < 10\n```\n"  # An untrained model's loss is 10.8.
+    text = page.read_text(encoding="utf-8").replace("```python notest", "```python").replace("```sh", "```sh notest")
+    run_page(text + check, str(page))
+
+
+@pytest.mark.parametrize(("too_long", "strategy"), [("truncate", "bfd"), ("split", "bfd_split")])
+def test_we_need_no_more_rows_than_trl(too_long, strategy, tokenizer, tmp_path):
+    from datasets import Dataset
+    from trl import pack_dataset
+
+    documents = encoded(tokenizer, TEXTS["web"] + TEXTS["code"], [tokenizer.vocab[tokenizer.eos_token]])
+    theirs = pack_dataset(Dataset.from_dict({"input_ids": documents}), 64, strategy)
+    mix = mixed(tokenizer, tmp_path, too_long=too_long)
+    assert list(rows_in(mix.train)[0]) == theirs.column_names
+    assert mix.tokens == sum(map(len, theirs["input_ids"]))
+    assert mix.rows <= len(theirs)
