@@ -50,7 +50,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parity = group.add_mutually_exclusive_group()
     keyword(parity, "parity", "even out the tokens that the values of --by need for this parallel text", metavar="PATH")
     ratio = "instead of parallel text: how long a value of --by is for the same content; repeat for each"
-    keyword(parity, "parity_ratio", ratio, action=flags.Assignments, const=float, metavar="VALUE=RATIO")
+    parity.add_argument(
+        "--parity-ratio",
+        dest="ratios",
+        default=argparse.SUPPRESS,
+        action=flags.Assignments,
+        const=float,
+        metavar="VALUE=RATIO",
+        help=ratio,
+    )
     keyword(group, "global_merges", "ordinary merges before parity begins (default: half)", type=whole_number)
 
     flags.add_preset(parser, "default: a count table's own, or else the model's")
@@ -69,8 +77,8 @@ def run(args: argparse.Namespace) -> None:
     if args.history and options.get("model") == "unigram":
         raise TokenizerError("Unigram has no merges to record. Leave out --history.")
     flags.refuse_overwriting(args.source, args.output, args.history)
-    if "parity_ratio" in options:
-        options["parity"] = options.pop("parity_ratio")
+    if "ratios" in args:
+        options["parity"] = args.ratios
     if "base" in options:
         options["base"] = load(options["base"])
     preset = flags.preset_from(args, DEFAULT_PRESETS.get(options.get("model", "bpe"), "bytes"))

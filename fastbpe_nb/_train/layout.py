@@ -100,6 +100,9 @@ def spell_in_tokens(
             raise TokenizerError(f"The base cannot spell {word[:80]!r}, and has no unknown token. Remove that text.")
         return EncodedWords(ids, id_ends, words.counts[chosen])
 
+    # Ctrl-C reaches only the main thread, so a word that takes long to encode must be encoded there.
+    if max(int(np.diff(words.offsets).max()) for words in stretches) > CELLS_A_CALL:
+        threads = 1
     size, ends, tokens = 1, [1] * len(stretches), [0] * len(stretches)
     for (number, _), encoded in zip(jobs, ordered_map(encode, jobs, min(threads, len(jobs))), strict=True):
         ends[number] = size = append_words(corpus, size, *encoded, 0)

@@ -21,6 +21,11 @@ from fastbpe_nb import Preset, load
         ("--merges 50 --special-tokens", {"merges": 50, "special_tokens": []}),
         ("--merges 50 --special-tokens <a> <b>", {"merges": 50, "special_tokens": ["<a>", "<b>"]}),
         ("--merges 50 --by kind --weights prose=90", {"merges": 50, "by": "kind", "weights": {"prose": 90}}),
+        ("--merges 50 --whole-characters", {"merges": 50, "whole_characters": True}),
+        (
+            "--merges 50 --superwords 0.5 --superword-pattern loose",
+            {"merges": 50, "superwords": 0.5, "superword_pattern": "loose"},
+        ),
         (
             "--merges 50 --model wordpiece --lowercase",
             {"merges": 50, "model": "wordpiece", "preset": Preset("bert-cased", lowercase=True)},
@@ -31,6 +36,20 @@ def test_train_saves_what_the_library_trains(run, corpus, flags, options):
     (facts,) = run("train", corpus, "-o", "t.json", "--json", *flags.split()).records
     expected = fastbpe_nb.train(corpus, **options)
     assert load("t.json").vocab == expected.vocab and facts["vocab_size"] == expected.vocab_size
+
+
+def test_parity_takes_a_file_or_ratios(run):
+    texts = {"text": ["aaaa " * 9, "bbbbbbbb"], "lang": ["a", "b"]}
+    pq.write_table(pa.table(texts), "corpus.parquet")
+    Path("parallel.csv").write_text("text,lang\naa,a\nbbbb,b\n", encoding="utf-8")
+    command = ["train", "corpus.parquet", "-o", "t.json", "--merges", "1", "--by", "lang", "--global-merges", "0"]
+    for flags, merge in {
+        "--parity parallel.csv": ("b", "b"),
+        "--parity-ratio a=1 --parity-ratio b=2": ("b", "b"),
+        "--parity-ratio a=2 --parity-ratio b=1": ("a", "a"),
+    }.items():
+        run(*command, *flags.split())
+        assert load("t.json").merges == [merge]
 
 
 def test_a_count_table_trains_like_its_corpus_and_keeps_its_preset(run, corpus):
