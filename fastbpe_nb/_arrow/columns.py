@@ -47,6 +47,15 @@ def column_names(columns: Any) -> list[str]:
     return names
 
 
+def with_checked_names(schema: pa.Schema) -> pa.Schema:
+    """Arrow does not check that the names in a file are UTF-8. Decode them all while an error can name the file."""
+    fields = list(schema)
+    for field in fields:
+        fields += [field.type.field(inner) for inner in range(field.type.num_fields)]
+    "".join(field.name for field in fields)
+    return schema
+
+
 def missing_column(name: str, names: Sequence[str], source: str, hint: str = "") -> TokenizerError:
     listed = ", ".join(f"{other!r:.60}" for other in names[:40]) + (", ..." if len(names) > 40 else "")
     return TokenizerError(

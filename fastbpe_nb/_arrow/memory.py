@@ -60,7 +60,7 @@ class Stream:
         row = 0
         column = reading.column if find_column(self.schema, reading.column) else reading.text_column(self.schema.names)
         for batch in regroup(self.batches, column, reading.chunk_bytes):
-            size = int(_row_sizes(batch, column).sum())
+            size = int(row_sizes(batch, column).sum())
             place: Any = {"first_row": row, "rows": len(batch), "origin": self.origin}
             yield MemoryPart(file=None, batch=batch, size=size, schema=self.schema, **place)
             row += len(batch)
@@ -130,7 +130,7 @@ def open_texts(texts: Any, reading: Reading) -> Stream:
     return Stream(pa.schema([(reading.column, pa.large_binary())]), batches)
 
 
-def _row_sizes(batch: pa.RecordBatch, column: str) -> Any:
+def row_sizes(batch: pa.RecordBatch, column: str) -> Any:
     """Each row's bytes of text, plus a little: a chunk of empty rows must end too."""
     path = find_column(batch.schema, column)
     text = nested_column(batch, path) if path and batch.schema.names.count(path[0]) == 1 else None
@@ -155,7 +155,7 @@ def regroup(batches: Iterable[pa.RecordBatch], column: str, size: int) -> Iterat
         if held and batch.schema != held[0].schema:
             yield _joined(held)
             held, filled = [], 0
-        reach = np.cumsum(_row_sizes(batch, column)) + filled
+        reach = np.cumsum(row_sizes(batch, column)) + filled
         start = used = 0
         while (stop := int(np.searchsorted(reach, used + size)) + 1) <= len(batch):
             yield _joined([*held, batch[start:stop]])

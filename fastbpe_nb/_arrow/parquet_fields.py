@@ -19,11 +19,15 @@ class ColumnMetaData:
 
 
 class PageHeader:
-    TYPE, SIZE, COMPRESSED_SIZE, DATA_PAGE, DICTIONARY_PAGE = 1, 2, 3, 5, 7
+    TYPE, SIZE, COMPRESSED_SIZE, DATA_PAGE, DICTIONARY_PAGE, DATA_PAGE_V2 = 1, 2, 3, 5, 7, 8
 
 
 class DataPageHeader:
     VALUES, ENCODING, DEFINITION_ENCODING, REPETITION_ENCODING = 1, 2, 3, 4
+
+
+class DataPageHeaderV2:
+    VALUES, ENCODING = 1, 4
 
 
 class DictionaryPageHeader:
@@ -35,4 +39,4 @@ class PageType:
 
 
 class PageEncoding:
-    PLAIN, RLE, RLE_DICTIONARY = 0, 3, 8
+    PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY = 0, 2, 3, 8

@@ -62,6 +62,7 @@ class Reading:
     stand_in: StandIn | None = None
     from_mapping: Callable[[Mapping[Any, Any]], pa.Table] | None = None  # lets a mapping be a source
     chunk_bytes: int = READ_BYTES
+    first_plan: bool = False  # cut Parquet as the first release did, to resume a job of its
     cut: Callable[[Any, int], tuple[int, int] | None] | None = None  # lets a text file come in pieces
 
     def __post_init__(self) -> None:

@@ -92,11 +92,11 @@ def _file_parts(file: File, reading: Reading) -> list[Part]:
         raise TokenizerError(f"{file.name}: a {file.suffix} file cannot be read. Unpack it, or use .gz or .zst files.")
     match reading.input_format or file.format:
         case "parquet":
-            from .columnar import parquet_parts
+            from .parquet_files import parquet_parts
 
             return parquet_parts(file, reading)
         case "arrow":
-            from .columnar import arrow_parts
+            from .arrow_files import arrow_parts
 
             return arrow_parts(file, reading)
         case "jsonl":

@@ -11,6 +11,8 @@ from jobs.job_helpers import as_dict, ids_in
 from fastbpe_nb import count_words, load, tokenize_dataset, train
 from fastbpe_nb._jobs.counting.tally import Counting
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*llm.c aborts")
+
 STORED = Path(__file__).parents[1] / "fixtures" / "jobs-v1"
 DATASETS = {
     "parquet": {},

@@ -19,6 +19,7 @@ from ..._presets import Preset, as_preset
 from ..._storage.locations import File, locate
 from ..._threads import thread_count
 from ..._types import Cluster, PresetName, ReadingOptions, Sources, StrPath, Texts
+from ..runner.fingerprints import as_planned_in
 from ..runner.options import byte_count, reading_from, warn_of
 from .count_columns import COUNT_TABLE
 from .count_lists import refuse_count_lists
@@ -176,7 +177,7 @@ def counted_words(
     **given: Unpack[CountingOptions],
 ) -> Iterator[Counted]:
     """Count a source. The batches may lie on disk, and can be read until the block ends."""
-    options = counting_defaults() | given
+    options: dict[str, Any] = counting_defaults() | dict(given)
     threads = thread_count(threads)
     min_count = 1 if options["min_word_count"] is None else require_int("min_word_count", options["min_word_count"])
     max_words = None if options["max_words"] is None else require_int("max_words", options["max_words"], 1)
@@ -186,7 +187,7 @@ def counted_words(
     reading = {name: options[name] for name in ReadingOptions.__annotations__}
     how = reading_from(column, reading, stand_in=COUNT_TABLE)
 
-    opened = open_source(source, texts, how, work_dir)
+    opened = open_source(source, texts, as_planned_in(work_dir, how), work_dir)
     if any(file.name == output for file in opened.files):
         raise TokenizerError(f"{output} is one of the inputs. Write the counts to another file.")
     refuse_count_lists(opened)

@@ -10,12 +10,15 @@ from typing import Any
 
 from ... import _spec as spec
 from ..._arrow.memory import Stream
+from ..._arrow.reading import Reading
 from ..._arrow.sources import Source
 from ..._roles import stated_roles
-from ..._storage.locations import File
+from ..._storage.locations import File, Location
 from ..._tokenizer import Tokenizer, spec_of
+from .manifest import read_manifest
 
 _SAMPLE = 1 << 16
+_PLAN = 2  # the way in which inputs are cut into tasks. The first release recorded none.
 
 
 def fingerprint(value: Any) -> str:
@@ -29,12 +32,20 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=plain, check_circular=False).encode()).hexdigest()
 
 
+def as_planned_in(folder: Location | None, reading: Reading) -> Reading:
+    """A job that is resumed must cut its inputs as it did when it began."""
+    manifest = read_manifest(folder) if folder else None
+    inputs = manifest.get("inputs") if isinstance(manifest, dict) else None
+    return replace(reading, first_plan=isinstance(inputs, dict) and "plan" not in inputs)
+
+
 def describe_inputs(source: Source) -> dict[str, Any]:
     """Reading all of a terabyte to fingerprint it would double the job, so sizes, times and samples stand in."""
     parts = [(piece.file, piece.size) for piece in source.pieces if not isinstance(piece, Stream) and piece.file]
     marks = {file: _mark(file) for file in source.files}
     schemas = [piece.schema.to_string(False) for piece in source.pieces if isinstance(piece, Stream)]
-    return {
+    plan = {} if source.reading.first_plan else {"plan": _PLAN}
+    return plan | {
         "fingerprint": fingerprint(
             [[(marks[file], size) for file, size in parts], schemas, source.reading.chunk_bytes]
         ),

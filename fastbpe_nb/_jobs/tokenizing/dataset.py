@@ -17,7 +17,7 @@ from ..._storage.locations import locate
 from ..._threads import thread_count
 from ..._tokenizer import Tokenizer
 from ..._types import ByteSize, Cluster, DatasetFormat, ReadingOptions, Sources, StrPath, Texts
-from ..runner.fingerprints import describe_inputs, describe_tokenizer, fingerprint
+from ..runner.fingerprints import as_planned_in, describe_inputs, describe_tokenizer, fingerprint
 from ..runner.folder import MANIFEST, JobFolder, Receipt, claimed
 from ..runner.options import byte_count, reading_from, warn_of
 from ..runner.running import runner
@@ -177,7 +177,7 @@ def tokenize_dataset(
     others = kept_names(keep, format in TABLE_FORMATS and pack is None)
     chunk_bytes = None if size is None else max(size // 2, 16)
     how = reading_from(column, dict(reading), others=others, object_lists=CONVERSATIONS, chunk_bytes=chunk_bytes)
-    opened = open_source(source, texts, how, place)
+    opened = open_source(source, texts, as_planned_in(place, how), place)
     layout = plan_layout(
         tokenizer,
         format=format,
