@@ -30,6 +30,7 @@ __all__ = [
     "count_words",
     "evaluate",
     "load",
+    "lower_bound",
     "mix_dataset",
     "prune",
     "score",
@@ -57,6 +58,7 @@ _HOMES = {
     "count_words": "_jobs.counting.count",
     "evaluate": "_jobs.evaluating.evaluate",
     "load": "_tokenizer",
+    "lower_bound": "_jobs.bound",
     "mix_dataset": "_jobs.mixing.mix",
     "prune": "_jobs.prune",
     "score": "_report.score",
@@ -70,6 +72,7 @@ if TYPE_CHECKING:
     from ._chat.replies import Reply
     from ._decoding.stream import DecodeStream
     from ._errors import TokenizerError, TokenizerWarning
+    from ._jobs.bound import lower_bound
     from ._jobs.counting.count import count_words
     from ._jobs.evaluating.evaluate import evaluate
     from ._jobs.mixing.batches import Batches

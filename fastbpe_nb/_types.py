@@ -68,7 +68,7 @@ PresetName: TypeAlias = Literal[
     "words", "end-of-word", "whole", "bert", "bert-cased", "sentencepiece",
 ]  # fmt: skip
 NormalForm: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
-ModelName: TypeAlias = Literal["bpe", "wordpiece", "unigram"]
+ModelName: TypeAlias = Literal["bpe", "wordpiece", "unigram", "shortest"]
 Ties: TypeAlias = Literal["ids", "lexical", "first", "greatest"]
 Criterion: TypeAlias = Literal["frequency", "likelihood", "pmi"]
 Search: TypeAlias = Literal["greedy", "beam", "exact"]

@@ -8,11 +8,11 @@ import os
 
 from .._errors import TokenizerError
 from . import flags
-from .flags import keyword
+from .flags import ON, keyword
 from .output import print_json, print_table, write
 
 # A terminal is too narrow for all columns at once. Each of these starts a table.
-_FIRST_COLUMNS = ("documents", "bytes_per_token", "percentile_freq", "renyi_entropy")
+_FIRST_COLUMNS = ("documents", "bytes_per_token", "percentile_freq", "renyi_entropy", "gini")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     keyword(group, "reference", "the group that parity compares with (default: English, or else the largest)")
     keyword(group, "parity_per", "compare tokens a document (default), byte, character or word", metavar="UNIT")
     keyword(group, "power", "Rényi's order, from 0 to inf (default: 3)", type=float)
+    keyword(group, "bound", "show how far each tokenizer is from the best of its size (takes minutes)", action=ON)
+    keyword(group, "bigram", "also measure a bigram model's bits per byte on held-out text", action=ON)
     group = parser.add_argument_group("saving")
     group.add_argument("-o", "--output", metavar="PATH", help="save the table as .csv or .parquet")
     keyword(group, "report", "write a self-contained .html page with pictures", metavar="PATH")

@@ -29,6 +29,7 @@ COMMANDS = {
     "embedding-map": "list the old ids that spell each new id, to carry embeddings over",
     "inspect": "audit a vocabulary, or show how a text is split",
     "evaluate": "compare tokenizers on a corpus",
+    "bound": "find the fewest tokens that any vocabulary of a size could give a corpus",
     "score": "score text that is already tokenized",
     "warmup": "compile the kernels ahead of the first job",
 }

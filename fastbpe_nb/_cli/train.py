@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the vocabulary")
     keyword(group, "vocab_size", "the number of ids, special tokens and the alphabet included", type=whole_number)
     keyword(group, "merges", "a number of merges, instead of --vocab-size", type=whole_number)
-    keyword(group, "model", "bpe (default), wordpiece or unigram")
+    keyword(group, "model", "bpe (default), wordpiece, unigram or shortest")
     keyword(group, "base", "extend this BPE tokenizer, and keep its ids", metavar="PATH")
     keyword(group, "special_tokens", "instead of the preset's own", nargs="*", action="extend", metavar="TOKEN")
     keyword(group, "max_token_length", "in the preset's units, bytes or characters", type=whole_number)
@@ -70,12 +70,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from .._jobs.train import train
     from .._tokenizer import load
-    from .._train.options import DEFAULT_PRESETS
+    from .._train.options import DEFAULT_PRESETS, WITHOUT_MERGES
 
     started = time.perf_counter()
     options = flags.keywords(args)
-    if args.history and options.get("model") == "unigram":
-        raise TokenizerError("Unigram has no merges to record. Leave out --history.")
+    if args.history and options.get("model") in WITHOUT_MERGES:
+        raise TokenizerError(f"{options['model'].capitalize()} has no merges to record. Leave out --history.")
     flags.refuse_overwriting(args.source, args.output, args.history)
     if "ratios" in args:
         options["parity"] = args.ratios

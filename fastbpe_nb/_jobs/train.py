@@ -61,9 +61,9 @@ def train(
     vocab_size
         The number of ids: special tokens, the alphabet and what is learned.
     merges
-        The number of merges, in place of `vocab_size`. Not for Unigram.
+        The number of merges, in place of `vocab_size`. Not for Unigram or "shortest".
     model
-        The algorithm.
+        The algorithm. "shortest" looks for the vocabulary that needs the fewest tokens, and encodes by the fewest.
     preset
         How text is normalized and split into words. Each model has a default, and a count table brings its own.
     column
@@ -78,7 +78,8 @@ def train(
     min_frequency
         No pair with a lower count is merged.
     max_token_length
-        The longest token, in the preset's units: bytes or characters. Only Unigram has a default, 16.
+        The longest token, in the preset's units: bytes or characters. By default 16 for Unigram,
+        32 for "shortest", and no limit for the others.
     byte_fallback
         Spell characters outside the alphabet with the pieces `<0x00>` to `<0xFF>`. On for "sentencepiece".
     character_coverage

@@ -15,7 +15,7 @@ from .._kernels.jit import Int64s
 from .._models.vocabulary import unknown_id
 from .._tokenizer import Tokenizer, spec_of
 from .histograms import Histogram, added
-from .metrics import efficiency, percentile_freq, renyi_efficiency, renyi_entropy
+from .metrics import efficiency, gini, percentile_freq, renyi_efficiency, renyi_entropy
 from .token_texts import folded, originals
 
 COLUMNS = {
@@ -38,6 +38,11 @@ COLUMNS = {
     "renyi_efficiency": pa.float64(),
     "duplicates_used": pa.int64(),
     "renyi_efficiency_folded": pa.float64(),
+    "gini": pa.float64(),
+    "round_trip_rate": pa.float64(),
+    "bigram_bits_per_byte": pa.float64(),
+    "lower_bound": pa.int64(),
+    "above_bound": pa.float64(),
 }
 PARITY_UNITS = ("document", "byte", "character", "word")
 _ENGLISH = re.compile(r"(en|eng|english)([-_].*)?", re.IGNORECASE)
@@ -63,12 +68,22 @@ class Measured:
     sizes: list[Sizes]
     histograms: Mapping[str, list[Histogram]]  # by tokenizer
     excerpts: list[str]  # the start of the group's first text
+    changed: Mapping[str, list[int]]  # by tokenizer: the documents that do not decode to themselves
+    bigram_bits: Mapping[str, list[float]]  # by tokenizer; empty unless asked for
+    bounds: Mapping[str, int]  # by tokenizer, for the whole corpus; empty unless asked for
+
+    @property
+    def columns(self) -> dict[str, pa.DataType]:
+        asked_for = {"bigram_bits_per_byte": self.bigram_bits, "lower_bound": self.bounds, "above_bound": self.bounds}
+        return {name: kind for name, kind in COLUMNS.items() if asked_for.get(name, True)}
 
     def whole(self) -> "Measured":
         """Return the corpus as one group."""
         sizes = Sizes(*map(sum, zip(Sizes(0, 0, 0, 0), *self.sizes, strict=True)))
         histograms = {name: [added(self.histograms[name], each.vocab_size)] for name, each in self.tokenizers.items()}
-        return Measured(self.tokenizers, None, pa.nulls(1), [sizes], histograms, [""])
+        changed = {name: [sum(by_group)] for name, by_group in self.changed.items()}
+        bits = {name: [sum(by_group)] for name, by_group in self.bigram_bits.items()}
+        return Measured(self.tokenizers, None, pa.nulls(1), [sizes], histograms, [""], changed, bits, self.bounds)
 
 
 def reference_group(measured: Measured, reference: Any) -> int:
@@ -93,14 +108,21 @@ def comparison_table(measured: Measured, *, power: float, reference: int, parity
         lowest, unknown = originals(tokenizer), unknown_id(spec_of(tokenizer))
         pairs = list(zip(measured.sizes, measured.histograms[name], strict=True))
         costs = [_ratio(int(histogram.counts.sum()), sizes.of(parity_per)) for sizes, histogram in pairs]
-        for (sizes, histogram), cost in zip(pairs, costs, strict=True):
-            row: dict[str, Any] = {"tokenizer": name, **sizes._asdict(), "tokens": 0}
+        inequality = gini([cost for cost in costs if cost > 0])
+        overall = _distance_from_bound(measured, name) if measured.bounds else {}
+        for group, ((sizes, histogram), cost) in enumerate(zip(pairs, costs, strict=True)):
+            row: dict[str, Any] = {"tokenizer": name, **sizes._asdict(), "tokens": 0, **overall}
+            if sizes.bytes:
+                row["round_trip_rate"] = 1 - measured.changed[name][group] / sizes.documents
             row |= {"vocab_used": len(histogram.ids), "duplicates_used": 0}
             if len(histogram.ids):
                 row |= _costs(sizes, histogram, tokenizer.vocab_size, unknown) | _evenness(histogram, lowest, power)
                 row["parity"] = _ratio(cost, costs[reference])
+                row["gini"] = inequality
+                if measured.bigram_bits:
+                    row["bigram_bits_per_byte"] = _ratio(measured.bigram_bits[name][group], sizes.bytes)
             rows.append({column: None if value != value else value for column, value in row.items()})  # NaN is null.
-    kinds = {"tokenizer": pa.string(), **COLUMNS}
+    kinds = {"tokenizer": pa.string(), **measured.columns}
     table = pa.table({name: arrow_column([row.get(name) for row in rows], kind) for name, kind in kinds.items()})
     if measured.by is None:
         return table
@@ -121,6 +143,12 @@ def arrow_column(values: list[Any], kind: pa.DataType) -> pa.Array:
 
 def _ratio(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
+
+
+def _distance_from_bound(measured: Measured, name: str) -> dict[str, float]:
+    """Of the whole corpus, so each of a tokenizer's rows repeats it."""
+    tokens = sum(int(histogram.counts.sum()) for histogram in measured.histograms[name])
+    return {"lower_bound": measured.bounds[name], "above_bound": _ratio(tokens, measured.bounds[name]) - 1}
 
 
 def _costs(sizes: Sizes, histogram: Histogram, vocab_size: int, unknown: int) -> dict[str, float]:

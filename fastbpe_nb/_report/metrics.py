@@ -43,6 +43,13 @@ def renyi_efficiency(counts: Int64s, power: float) -> float:
     return efficiency(renyi_entropy(counts, power), len(counts))
 
 
+def gini(costs: list[float]) -> float:
+    """Half the mean difference between two groups' costs, over the mean cost. 0 means that all pay the same."""
+    ranked, count = np.sort(costs), len(costs)
+    times_larger = 2 * np.arange(count) - (count - 1)  # how often each is the larger of a pair, less the smaller
+    return abs(float(ranked @ times_larger / (count * ranked.sum()))) if count else math.nan
+
+
 def percentile_freq(counts: Int64s, start: float = PERCENTILES[0], end: float = PERCENTILES[1]) -> float:
     """The share of the text in the tokens between two fractions of the ranking, the most frequent first.
 

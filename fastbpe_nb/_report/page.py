@@ -15,7 +15,7 @@ from .._models.vocabulary import unknown_id
 from .._storage.atomic import write_atomically
 from .._tokenizer import Tokenizer, spec_of
 from . import canvas, charts
-from .comparison import COLUMNS, Measured, Sizes, comparison_table
+from .comparison import Measured, Sizes, comparison_table
 from .escaping import visible
 from .size_curve import size_curve
 from .trace import Piece, pieces
@@ -30,6 +30,10 @@ _SUMMARY = {
     "vocab_used": "The ids that occur. A model learns nothing about the others.",
     "renyi_efficiency": "How evenly those ids are used, from 0 to 1.",
     "renyi_efficiency_folded": "The same, with ids that spell one text counted as one. Trust this one if they differ.",
+    "round_trip_rate": "The share of documents that decode to exactly themselves.",
+    "bigram_bits_per_byte": "How well a bigram model of the ids predicts held-out text. Lower is better.",
+    "lower_bound": "No vocabulary of this size, with these words and no longer tokens, needs fewer tokens.",
+    "above_bound": "The distance from that bound: 0.02 is 2% more tokens. A better vocabulary can gain at most this.",
 }
 
 
@@ -119,8 +123,9 @@ def _summary(whole: Measured, settings: Settings) -> Iterator[str]:
     rows = comparison_table(whole, power=settings.power, reference=0, parity_per="document").to_pylist()
     rows = [row | {"vocab_size": whole.tokenizers[row["tokenizer"]].vocab_size} for row in rows]
     yield _heading("The whole corpus", f"Special tokens are not counted. Rényi's order is {settings.power:g}.")
-    yield _table(rows, ["tokenizer", "vocab_size", *_SUMMARY], 1)
-    yield f"<dl>{''.join(f'<dt>{name}</dt><dd>{meaning}</dd>' for name, meaning in _SUMMARY.items())}</dl>"
+    meanings = {name: meaning for name, meaning in _SUMMARY.items() if name in whole.columns}
+    yield _table(rows, ["tokenizer", "vocab_size", *meanings], 1)
+    yield f"<dl>{''.join(f'<dt>{name}</dt><dd>{meaning}</dd>' for name, meaning in meanings.items())}</dl>"
 
 
 def _largest(measured: Measured, count: int) -> list[int]:
@@ -141,6 +146,8 @@ def _costs(measured: Measured, table: pa.Table, settings: Settings) -> Iterator[
     }
     note = f"Parity is a group's tokens a {unit} against those of “{table.schema.metadata[b'reference'].decode()}”. "
     note += "It is a fair price only where the groups say the same things."
+    ginis = {row["tokenizer"]: f"{row['tokenizer']} {row['gini']:.3f}" for row in every if row["gini"] is not None}
+    note += f" Gini, which is 0 if all groups pay the same: {', '.join(ginis.values())}."
     if len(shown) < count:
         note += f" These are the {len(shown)} largest groups with text."
     yield _heading(f"Cost by {measured.by}", note)
@@ -213,4 +220,4 @@ def _split(name: str, tokenizer: Tokenizer, text: str) -> str:
 
 def _all_columns(table: pa.Table) -> Iterator[str]:
     yield _heading("All columns", "The table that evaluate returns. It scrolls sideways.")
-    yield _table(table.to_pylist(), table.column_names, table.num_columns - len(COLUMNS), "tall")
+    yield _table(table.to_pylist(), table.column_names, table.column_names.index("documents"), "tall")

@@ -2,17 +2,14 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 
-from .._arrow.buffers import string_array
 from .._errors import TokenizerError, warn
 from .._presets import Preset, assemble, is_byte_level, pre_tokenizers, traits_of
 from .._spec import BYTE_PIECES, BYTE_SPELLINGS, MAX_DOCUMENT_BYTES, Bpe, Model, TokenizerSpec, Unigram, WordPiece
 from .merges import learn_merges
-from .options import TrainOptions
+from .options import WITHOUT_MERGES, TrainOptions
 from .specials import Specials, choose_specials, uses_byte_fallback
-from .tokens import in_byte_spelling
 from .words import CountedWords
 
 
@@ -29,15 +26,10 @@ def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> t
     specials = check_before_reading(preset, options)
     traits, fallback = traits_of(preset), uses_byte_fallback(preset, options)
     prefix = "##" if options.model == "wordpiece" else traits.subword_prefix
-    reserved = [*specials.tokens, *(BYTE_PIECES if fallback else ())]
-    taken = set(reserved)
-    if fallback and traits.space_mark:
-        taken.add("\0")  # sentencepiece cannot load a piece that holds NUL, and its byte piece loses nothing.
-    alphabet = [token for token in _alphabet(preset, words, options, prefix) if token not in taken]
-    _require_room(preset, options, reserved, len(alphabet))
+    reserved, alphabet = _given_tokens(preset, words, options, specials, prefix)
     unknown, history = specials.roles.get("unk_token"), None
     splitting = pre_tokenizers(preset)
-    if options.model == "unigram":
+    if options.model in WITHOUT_MERGES:
         pieces, scores = _unigram_pieces(preset, words, options, reserved, alphabet)
         unk_id = None if unknown is None else reserved.index(unknown)
         # tokenizers matches a byte piece in the text `<0x41>`, unless its six characters score better.
@@ -63,6 +55,28 @@ def train_fresh(preset: Preset, words: CountedWords, options: TrainOptions) -> t
     return replace(spec, pre_tokenizers=splitting, roles=specials.roles, chat_template=specials.chat_template), history
 
 
+def learned_token_count(preset: Preset, words: CountedWords, options: TrainOptions) -> int:
+    """The ids that `vocab_size` leaves for tokens of several units."""
+    assert options.vocab_size is not None
+    specials = check_before_reading(preset, options)
+    reserved, alphabet = _given_tokens(preset, words, options, specials, traits_of(preset).subword_prefix)
+    return options.vocab_size - len(reserved) - len(alphabet)
+
+
+def _given_tokens(
+    preset: Preset, words: CountedWords, options: TrainOptions, specials: Specials, prefix: str
+) -> tuple[list[str], list[str]]:
+    """Return the tokens that are not learned: the special ones with the byte pieces, and the alphabet."""
+    traits, fallback = traits_of(preset), uses_byte_fallback(preset, options)
+    reserved = [*specials.tokens, *(BYTE_PIECES if fallback else ())]
+    taken = set(reserved)
+    if fallback and traits.space_mark:
+        taken.add("\0")  # sentencepiece cannot load a piece that holds NUL, and its byte piece loses nothing.
+    alphabet = [token for token in _alphabet(preset, words, options, prefix) if token not in taken]
+    _require_room(preset, options, reserved, len(alphabet))
+    return reserved, alphabet
+
+
 def _alphabet(preset: Preset, words: CountedWords, options: TrainOptions, prefix: str) -> list[str]:
     if is_byte_level(preset):
         units = continuing = sorted(BYTE_SPELLINGS)
@@ -70,6 +84,9 @@ def _alphabet(preset: Preset, words: CountedWords, options: TrainOptions, prefix
         units, continuing = words.alphabet(options.character_coverage)
     if symbol := traits_of(preset).word_mark:
         units = sorted({*units, symbol})
+    if options.model == "shortest" and uses_byte_fallback(preset, options):
+        # Without its own characters, tokenizers would read the text `<0x41>` as that byte.
+        units = sorted({*units, *"".join(BYTE_PIECES)})
     return [*units, *(prefix + unit for unit in continuing)] if prefix else units
 
 
@@ -89,11 +106,14 @@ def _require_room(preset: Preset, options: TrainOptions, reserved: list[str], un
 def _unigram_pieces(
     preset: Preset, words: CountedWords, options: TrainOptions, reserved: list[str], alphabet: list[str]
 ) -> tuple[list[str], list[float]]:
-    from .unigram import train_unigram
+    if options.model == "shortest":
+        from .shortest.vocabulary import train_shortest as train_pieces
+    else:
+        from .unigram import train_unigram as train_pieces
 
     assert options.vocab_size is not None
-    pieces, scores = train_unigram(
-        _in_byte_spelling(words) if is_byte_level(preset) else words.array,
+    pieces, scores = train_pieces(
+        words.in_units(is_byte_level(preset)),
         words.counts,
         pieces=options.vocab_size - len(reserved),
         alphabet=alphabet,
@@ -108,10 +128,3 @@ def _unigram_pieces(
             f"words have no more pieces. Train on more text, or ask for vocab_size={size}."
         )
     return pieces, scores
-
-
-def _in_byte_spelling(words: CountedWords) -> pa.LargeStringArray:
-    data = words.text[: words.offsets[-1]]
-    wide = np.add.reduceat((data <= 0x20) | (data >= 0x7F), words.offsets[:-1], dtype=np.int64)  # two bytes in UTF-8
-    text = np.frombuffer(in_byte_spelling(data).encode(), np.uint8)
-    return string_array(text, words.offsets + np.append(0, np.cumsum(wide)))

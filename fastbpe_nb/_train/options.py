@@ -18,7 +18,14 @@ from .._presets import Preset, is_byte_level, pre_tokenizers, traits_of
 from .._spec import MAX_VOCAB_SIZE, ByteLevel, PreTokenizer, TokenizerSpec
 from .._types import PresetName, Ties
 
-DEFAULT_PRESETS: dict[str, PresetName] = {"bpe": "bytes", "wordpiece": "bert-cased", "unigram": "sentencepiece"}
+DEFAULT_PRESETS: dict[str, PresetName] = {
+    "bpe": "bytes",
+    "wordpiece": "bert-cased",
+    "unigram": "sentencepiece",
+    "shortest": "bytes",
+}
+WITHOUT_MERGES = ("unigram", "shortest")
+"""Both are stored as Unigram models."""
 MAX_BEAM_WIDTH = 1024
 
 
@@ -49,10 +56,11 @@ class TrainOptions:
 
     def __post_init__(self) -> None:
         self._check_values()
-        if self.model == "unigram":
+        if self.model in WITHOUT_MERGES:
+            reason = f"{self.model.capitalize()} has no merges"
             if self.merges is not None:
-                raise TokenizerError("Unigram has no merges. Give vocab_size instead, or use model='bpe'.")
-            self.refuse("Unigram has no merges", "use model='bpe'", "ties", "overlap", "min_frequency")
+                raise TokenizerError(f"{reason}. Give vocab_size instead, or use model='bpe'.")
+            self.refuse(reason, "use model='bpe'", "ties", "overlap", "min_frequency")
         if self.model != "wordpiece":
             self.refuse("Only WordPiece has criteria", "use model='wordpiece'", "criterion")
         elif self.byte_fallback:
@@ -119,8 +127,8 @@ class TrainOptions:
             self.refuse(reason, way_out, "character_coverage", *["byte_fallback"] * bool(self.byte_fallback))
         if traits_of(preset).end_of_word_symbol and self.model != "bpe":
             raise TokenizerError("Only BPE has an end-of-word symbol. Use model='bpe', or preset='words'.")
-        if traits_of(preset).subword_prefix and (self.model == "unigram" or self.byte_fallback):
-            lacking = "Unigram" if self.model == "unigram" else "byte fallback"
+        if traits_of(preset).subword_prefix and (self.model in WITHOUT_MERGES or self.byte_fallback):
+            lacking = self.model.capitalize() if self.model in WITHOUT_MERGES else "byte fallback"
             raise TokenizerError(
                 f"The {preset.base} preset marks tokens with ##, which {lacking} cannot. Use preset='sentencepiece'."
             )

@@ -70,14 +70,17 @@ def byte_counts(fragments: Fragments) -> Int64s:
     return tallies
 
 
+def count_scale(fragments: Fragments) -> float:
+    """What `frequent_substrings` divides the counts by, rounding up: a suffix keeps its count in 31 bits."""
+    return max(1.0, float(fragments.weights.max(initial=0)) / (1 << 30))
+
+
 def frequent_substrings(
-    fragments: Fragments, limit: int, *, max_chars: int, every: bool, threads: int
+    fragments: Fragments, limit: int, *, max_chars: int, every: bool, threads: int, floor: int = 1
 ) -> tuple[CandidatePieces, Int64s]:
     """The `limit` substrings that cover the most characters, and how many each covers. See `find_substrings`."""
-    scale = max(1.0, fragments.weights.max(initial=0) / (1 << 30))  # A suffix keeps its count in 31 bits.
-    counts = np.ceil(fragments.weights / scale).astype(np.int64)
+    counts = np.ceil(fragments.weights / count_scale(fragments)).astype(np.int64)
     best = np.empty((0, 3), np.int64)
-    floor = 1  # Rises as jobs finish. It only spares work: what it rules out could not be among the best.
 
     def search(job: tuple[int, int, int]) -> Int64s:
         low, high, size = job
@@ -101,7 +104,7 @@ def frequent_substrings(
 
     for rows in ordered_map(search, _jobs(byte_counts(fragments)), threads):
         best = _best_rows(np.concatenate((best, rows)), limit)
-        floor = _floor(best, limit)
+        floor = max(floor, _floor(best, limit))  # This only spares work: what it rules out is not among the best.
     covered, starts, sizes = best.T
     order = np.lexsort((sizes, starts, -covered))
     return CandidatePieces(starts[order], sizes[order]), covered[order]

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._arrow.buffers import cut_rows, text_buffers
+from .._arrow.buffers import cut_rows, string_array, text_buffers
 from .._errors import TokenizerError
 from .._kernels.jit import Bytes, Floats, Int64s, read_only
 from .._kernels.training.merge_corpus import count_characters
+from .tokens import in_byte_spelling
 
 log = logging.getLogger("fastbpe_nb")
 
@@ -54,6 +55,15 @@ class CountedWords:
         for begin, end in cut_rows(self.offsets, BYTES_A_CALL):
             count_characters(self.text, self.offsets[begin : end + 1], self.counts[begin:end], first, later)
         return first, later
+
+    def in_units(self, byte_level: bool) -> pa.LargeStringArray:
+        """The words with a character for each unit: as they are, or with each byte spelled as in the vocabulary."""
+        if not byte_level:
+            return self.array
+        data = self.text[: self.offsets[-1]]
+        wide = np.add.reduceat((data <= 0x20) | (data >= 0x7F), self.offsets[:-1], dtype=np.int64)  # two bytes in UTF-8
+        text = np.frombuffer(in_byte_spelling(data).encode(), np.uint8)
+        return string_array(text, self.offsets + np.append(0, np.cumsum(wide)))
 
     def alphabet(self, coverage: float) -> tuple[list[str], list[str]]:
         """Return the fewest characters that cover that share of the text, and those of them that continue a word."""

@@ -26,6 +26,7 @@ CALLS = [
     ("decode", "job", Tokenizer.decode_batch),
     ("convert", "save", Tokenizer.save),
     ("evaluate", "job", fastbpe_nb.evaluate),
+    ("bound", "job", fastbpe_nb.lower_bound),
     ("score", "job", fastbpe_nb.score),
 ]
 

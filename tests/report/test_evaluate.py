@@ -89,7 +89,10 @@ def test_each_group_gets_the_row_that_it_would_get_alone(gpt2, bert, corpus):
     assert table.column_names[:3] == ["tokenizer", "kind", "documents"]
     assert table.select([0, 1]).to_pydict() == {"tokenizer": ["b"] * 7 + ["a"] * 7, "kind": [*range(7)] * 2}
     alone = evaluate(both, texts=corpus["text"][2::7]).drop_columns("parity")
-    assert table.take([2, 9]).drop_columns(["kind", "parity"]).to_pylist() == alone.to_pylist()
+    assert (
+        table.take([2, 9]).drop_columns(["kind", "parity", "gini"]).to_pylist()
+        == alone.drop_columns("gini").to_pylist()
+    )
 
 
 def test_samples_are_those_of_encode_batch_on_any_threads_files_or_cluster(gpt2, corpus, tmp_path):

@@ -38,7 +38,7 @@ class _Default(str):
     """Tells the default preset, which gives way to a count table's, from one that the caller chose."""
 
 
-_BYTES = cast(PresetName, _Default("bytes"))
+DEFAULT_PRESET = cast(PresetName, _Default("bytes"))
 
 
 @dataclass
@@ -60,7 +60,7 @@ def count_words(
     source: Sources | None = None,
     *,
     texts: Texts | None = None,
-    preset: PresetName | Preset | None = _BYTES,
+    preset: PresetName | Preset | None = DEFAULT_PRESET,
     column: str = "text",
     threads: int | None = None,
     progress: bool | None = None,
@@ -120,7 +120,7 @@ def count_words(
     {'word': ['be', 'not', 'or', 'to'], 'count': [2, 1, 1, 2]}
     """
     require_known_keywords(count_words, counting, CountingOptions)
-    asked = None if preset is _BYTES else preset
+    asked = None if preset is DEFAULT_PRESET else preset
     with counted_words(
         source, texts, preset=asked, column=column, threads=threads, progress=progress, cluster=cluster, **counting
     ) as counted:

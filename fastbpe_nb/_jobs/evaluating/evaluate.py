@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import pyarrow as pa
 
 from ..._arrow.sources import open_source
-from ..._errors import TokenizerError, import_extra, require_choice, require_known_keywords
+from ..._errors import TokenizerError, import_extra, require_choice, require_known_keywords, require_switch
 from ..._models.sampling import Sampling
 from ..._progress import progress_bar
 from ..._report.comparison import COLUMNS, PARITY_UNITS, Measured, comparison_table, reference_group
@@ -19,7 +19,8 @@ from ..._tokenizer import Tokenizer, encoder_of
 from ..._types import Cluster, ParityUnit, ReadingOptions, Sources, StrPath, Texts
 from ..runner.options import reading_from, warn_of
 from ..runner.running import reduce_source
-from .measuring import Measuring, number_rows, total
+from .measuring import Measuring, number_rows
+from .totals import total
 
 
 def evaluate(
@@ -32,6 +33,8 @@ def evaluate(
     reference: object = None,
     parity_per: ParityUnit = "document",
     power: float = 3.0,
+    bigram: bool = False,
+    bound: bool = False,
     sampling: Sampling | None = None,
     seed: int | None = None,
     report: StrPath | None = None,
@@ -61,6 +64,11 @@ def evaluate(
         What `parity` counts tokens per. "document" suits parallel text.
     power
         The order of Rényi's entropy, from 0 to infinity.
+    bigram
+        Add `bigram_bits_per_byte`: how well a bigram model of the ids, fitted to half the corpus, predicts the other.
+    bound
+        Add `lower_bound`, the fewest tokens that any vocabulary of a tokenizer's size could give the whole corpus,
+        and `above_bound`, its distance from that. It takes about a minute for each tokenizer on 100 MB.
     sampling, seed
         Measure sampled splits, such as `Dropout(0.1)`: those that `encode_batch` draws from this seed.
     report
@@ -102,6 +110,8 @@ def evaluate(
         sampling=sampling,
         seed=seed,
         with_excerpts=report is not None and sample is None,
+        with_bigrams=require_switch("bigram", bigram),
+        with_bounds=require_switch("bound", bound),
         threads=threads,
         progress=progress,
         cluster=cluster,
@@ -134,6 +144,8 @@ def measure(
     sampling: Sampling | None = None,
     seed: int | None = None,
     with_excerpts: bool = False,
+    with_bigrams: bool = False,
+    with_bounds: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
     cluster: Cluster | None = None,
@@ -148,12 +160,14 @@ def measure(
             raise TokenizerError(f"{name}: {error}" if len(named) > 1 else str(error)) from None
     how = reading_from(column, reading, others=() if by is None else (by,))
     opened = open_source(source, texts, how).require_text()
-    measuring = Measuring(named, opened.reading, by, sampling, seed, number_rows(opened), with_excerpts)
+    measuring = Measuring(
+        named, opened.reading, by, sampling, seed, number_rows(opened), with_excerpts, with_bigrams, with_bounds
+    )
     with progress_bar(progress, "Evaluating", total=opened.size, unit="B") as advance:
         shares = reduce_source(measuring, total, opened, cluster, threads, advance)
     totals = total(shares) if shares else measuring.no_totals()
     warn_of(sorted(totals.bad_rows))
-    return measuring.result(totals)
+    return measuring.result(totals, threads, progress)
 
 
 def _named(tokenizers: Any) -> dict[str, Tokenizer]:

@@ -1,79 +1,36 @@
 """Measure some parts of a source under several tokenizers: the task that threads and a cluster's workers both run."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..._arrow.buffers import CHUNK_BYTES, text_buffers, text_chunks, valid_rows
+from ..._arrow.buffers import CHUNK_BYTES, id_lists, text_buffers, text_chunks, valid_rows
 from ..._arrow.id_rows import IdRows
-from ..._arrow.parts import BadRow, Part, Rows, require_text
+from ..._arrow.parts import Part, Rows, require_text
 from ..._arrow.reading import Reading
 from ..._arrow.sources import Source
 from ..._encoding import batch
 from ..._errors import RowError
+from ..._kernels.corpus.documents import choose_halves, count_changed
 from ..._kernels.corpus.text_sizes import add_text_sizes
 from ..._kernels.jit import Int64s
 from ..._models.sampling import Sampling
 from ..._report.comparison import Measured, Sizes, arrow_column
-from ..._report.histograms import Histograms
+from ..._text.counter import WordCounter
 from ..._text.segments import Segments
-from ..._tokenizer import Tokenizer, encoder_of
-from ..runner.groups import MAX_GROUPS, group_rows, require_few
+from ..._tokenizer import Tokenizer, encoder_of, spec_of
+from ..runner.groups import group_rows
 from ..runner.sharing import add_up_rows
 from ..runner.tasks import Task, TaskMonitor
+from .bounds import lower_bounds, splitting_of
+from .totals import TokenTotals, Totals, total
 
 _EXCERPT_BYTES = 1200
 _MOST_ROWS = 1 << 36
-
-
-class Totals:
-    """Sums for each group. Groups are numbered as they come, and known by their values' spelling."""
-
-    def __init__(self, tokenizers: Iterable[Tokenizer]) -> None:
-        self._numbers: dict[str | None, int] = {}
-        self.values: list[Any] = []
-        self.kinds: set[type] = set()
-        self.documents = np.zeros(MAX_GROUPS, np.int64)
-        self.text_sizes = np.zeros((MAX_GROUPS, 3), np.int64)
-        self.histograms = [Histograms(tokenizer.vocab_size) for tokenizer in tokenizers]
-        self.excerpts: dict[int, tuple[int, str]] = {}  # by group, with the number of the row
-        self.bad_rows: list[BadRow] = []
-
-    def numbers(self, values: Sequence[Any]) -> Int64s:
-        self.kinds.update(map(type, values))
-        numbers = np.empty(len(values), np.int64)
-        for k, value in enumerate(values):
-            numbers[k] = self._numbers.setdefault(None if value is None else str(value), len(self.values))
-            require_few(len(self._numbers))
-            if numbers[k] == len(self.values):
-                self.values.append(value)
-        return numbers
-
-    def keep_excerpt(self, group: int, excerpt: tuple[int, str]) -> None:
-        self.excerpts[group] = min(excerpt, self.excerpts.get(group, excerpt))
-
-    def add(self, other: "Totals") -> "Totals":
-        """Exact, so the order in which threads and workers finish does not matter."""
-        ours = self.numbers(other.values)
-        self.kinds |= other.kinds
-        self.documents[ours] += other.documents[: len(ours)]
-        self.text_sizes[ours] += other.text_sizes[: len(ours)]
-        for histograms, others in zip(self.histograms, other.histograms, strict=True):
-            histograms.absorb(others, ours)
-        for group, excerpt in other.excerpts.items():
-            self.keep_excerpt(int(ours[group]), excerpt)
-        self.bad_rows += other.bad_rows
-        return self
-
-
-def total(shares: list[Totals]) -> Totals:
-    """The shares stay as they are: a cluster may add them up again after a failure."""
-    return reduce(Totals.add, shares[1:], deepcopy(shares[0])) if len(shares) > 1 else shares[0]
 
 
 def number_rows(source: Source) -> dict[tuple[str, int], int]:
@@ -98,15 +55,23 @@ class Measuring:
     seed: int
     first_rows: Mapping[tuple[str, int], int]  # from `number_rows`
     with_excerpts: bool
+    with_bigrams: bool
+    with_bounds: bool
 
     def __call__(self, task: Task, threads: int, monitor: TaskMonitor) -> Totals:
         measure = partial(self._measure, threads)
-        return total(add_up_rows(self.no_totals, measure, task.parts, self.reading, threads, monitor))
+        shares = add_up_rows(self.no_totals, measure, task.parts, self.reading, threads, monitor)
+        return total([share.closed() for share in shares])
 
     def no_totals(self) -> Totals:
-        return Totals(self.tokenizers.values())
+        tokenizers = self.tokenizers.values()
+        splittings = {splitting_of(spec_of(each)) for each in tokenizers} if self.with_bounds else set()
+        return Totals(
+            [TokenTotals(each.vocab_size, self.with_bigrams) for each in tokenizers],
+            {steps: WordCounter(*steps) for steps in splittings},
+        )
 
-    def result(self, totals: Totals) -> Measured:
+    def result(self, totals: Totals, threads: int, progress: bool | None) -> Measured:
         """Sort the groups, the null one last."""
         if self.by is None:
             totals.numbers([None])  # An empty corpus is an empty group.
@@ -115,14 +80,24 @@ class Measuring:
             values = [value if value is None else str(value) for value in values]
         order = sorted(range(len(values)), key=lambda g: _place_in_order(values[g]))
         values = [values[g] for g in order]
-        histograms = [each.by_group(len(values)) for each in totals.histograms]
+        histograms, changed, bigram_bits = {}, {}, {}
+        for name, own in zip(self.tokenizers, totals.by_tokenizer, strict=True):
+            by_group = own.histograms.by_group(len(values))
+            histograms[name] = [by_group[g] for g in order]
+            changed[name] = own.changed[order].tolist()
+            if own.bigrams:
+                bigram_bits[name] = own.bigrams.held_out_bits(len(values))[order].tolist()
+        bounded = {name: spec_of(each) for name, each in self.tokenizers.items() if self.with_bounds}
         return Measured(
-            self.tokenizers,
-            self.by,
-            _group_column(values),
-            [Sizes(int(totals.documents[g]), *totals.text_sizes[g].tolist()) for g in order],
-            {name: [each[g] for g in order] for name, each in zip(self.tokenizers, histograms, strict=True)},
-            [totals.excerpts.get(g, (0, ""))[1] for g in order],
+            tokenizers=self.tokenizers,
+            by=self.by,
+            groups=_group_column(values),
+            sizes=[Sizes(int(totals.documents[g]), *totals.text_sizes[g].tolist()) for g in order],
+            histograms=histograms,
+            excerpts=[totals.excerpts.get(g, (0, ""))[1] for g in order],
+            changed=changed,
+            bigram_bits=bigram_bits,
+            bounds=lower_bounds(bounded, totals.words, threads, progress),
         )
 
     def _measure(self, threads: int, totals: Totals, part: Part, rows: Rows) -> None:
@@ -143,10 +118,12 @@ class Measuring:
         for low, text, encodings in chunks:
             own = groups[low : low + len(text.offsets) - 1]
             add_text_sizes(text.text, text.offsets, own, totals.text_sizes)
-            for histograms, encoded in zip(totals.histograms, encodings, strict=True):
-                histograms.count(encoded.ids, encoded.offsets, own)
+            for tokenizer, sums, encoded in zip(self.tokenizers.values(), totals.by_tokenizer, encodings, strict=True):
+                _add_tokens(sums, tokenizer, text, encoded, own)
             if self.with_excerpts:
                 _keep_excerpts(totals, text, own, first_row + low)
+        for counter in totals.counters.values():
+            counter.add(rows.text)
         valid = valid_rows(rows.text)
         documents = np.bincount(groups if valid is None else groups[valid])
         totals.documents[: len(documents)] += documents
@@ -170,6 +147,16 @@ class Measuring:
         if text.size > 4 * CHUNK_BYTES and not self.sampling:  # One long document, which this cuts for the threads.
             return batch.encode_rows(encoder, batch.TextInput(chunk), options, 0, threads, None)[0]
         return encoder.encode_text(text, options, first_row)
+
+
+def _add_tokens(sums: TokenTotals, tokenizer: Tokenizer, text: Segments, encoded: IdRows, groups: Int64s) -> None:
+    sums.histograms.count(encoded.ids, encoded.offsets, groups)
+    decoded = tokenizer.decode_batch(id_lists(encoded.ids, encoded.offsets), threads=1)
+    count_changed(text.text, text.offsets, *text_buffers(decoded), groups, sums.changed)
+    if sums.bigrams:
+        halves = np.empty(len(groups), np.int64)
+        choose_halves(text.text, text.offsets, halves)
+        sums.bigrams.count(encoded, groups, halves)
 
 
 def _place_in_order(value: Any) -> tuple[bool, bool, Any]:

@@ -1,0 +1,69 @@
+"""For each tokenizer, the fewest tokens that any vocabulary like it could give the corpus."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from ..._kernels.jit import Int64s
+from ..._spec import BYTE_PIECES, TokenizerSpec, plain_model
+from ..._text.counter import WordCounter, sort_words
+from ..._train.shortest.bound import fewest_tokens
+from ..._train.words import CountedWords
+from ..counting.count_table import Steps
+
+WordCounts = tuple[pa.LargeStringArray, Int64s]
+
+
+def splitting_of(spec: TokenizerSpec) -> Steps:
+    return spec.normalizers, spec.pre_tokenizers
+
+
+def lower_bounds(
+    specs: Mapping[str, TokenizerSpec], words: Mapping[Steps, list[WordCounts]], threads: int, progress: bool | None
+) -> dict[str, int]:
+    """A bound is for the tokenizer's own words, its number of tokens longer than a unit, and its longest token."""
+    found: dict[tuple[Steps, int, int], int] = {}
+    bounds = {}
+    for name, spec in specs.items():
+        lengths = _token_lengths(spec)
+        size, longest = sum(length > 1 for length in lengths), max(lengths, default=1)
+        problem = (splitting_of(spec), size, longest)
+        if problem not in found:
+            counted = _added_up(words.get(splitting_of(spec), []))
+            found[problem] = 0
+            if counted is not None:
+                found[problem] = fewest_tokens(
+                    counted,
+                    byte_level=spec.byte_level,
+                    size=size,
+                    max_length=longest,
+                    threads=threads,
+                    progress=progress,
+                )
+        bounds[name] = found[problem]
+    return bounds
+
+
+def _token_lengths(spec: TokenizerSpec) -> list[int]:
+    """In units, without the marks for a place in the word. Tokens that no text spells are left out."""
+    model = plain_model(spec.model)
+    unspelled = {model.unk_token, *(BYTE_PIECES if model.byte_fallback else ())}
+    ending = model.end_of_word_suffix or model.end_of_word_symbol
+    return [
+        len(token.removeprefix(model.continuing_subword_prefix).removesuffix(ending))
+        for token, token_id in spec.vocab.items()
+        if token not in unspelled and token_id not in spec.special_ids
+    ]
+
+
+def _added_up(shares: list[WordCounts]) -> CountedWords | None:
+    """Sorted, so that the bound does not depend on how the corpus was shared out."""
+    counter = WordCounter((), ())
+    for share in shares:
+        counter.add_counts(*share)
+    words, counts = counter.take()
+    if not len(counts):
+        return None
+    order = sort_words(words)
+    return CountedWords.of(words.take(order), np.take(counts, order))

@@ -1,0 +1,55 @@
+"""A number of tokens that no vocabulary of a given size can get under."""
+
+import math
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ..._progress import progress_bar
+from ..._spec import BYTE_SPELLINGS
+from ..unigram_seed import make_fragments
+from ..words import CountedWords
+from .first_guess import last_saving
+from .lattices import require_few_places
+from .relaxation import HOT, start_relaxation
+
+_COLD = 0.004
+_EDGE_VISITS = 5e9  # sets the usual number of passes, within these limits:
+_FEWEST_PASSES, _MOST_PASSES = 80, 1000
+_CHECKS = 8
+
+
+def fewest_tokens(
+    counted: CountedWords,
+    *,
+    byte_level: bool,
+    size: int,
+    max_length: int,
+    passes: int | None = None,
+    threads: int,
+    progress: bool | None,
+) -> int:
+    """Return a bound for the whole alphabet and any `size` longer tokens, of up to `max_length` units."""
+    words, counts = counted.in_units(byte_level), counted.counts
+    alphabet = list(BYTE_SPELLINGS) if byte_level else counted.alphabet(coverage=1)[0]
+    lengths = pc.utf8_length(words).to_numpy()
+    max_length = min(max_length, int(lengths.max()))
+    if size == 0 or max_length == 1:
+        return int(counts @ lengths)
+    with_any_size = int(counts @ ((lengths + max_length - 1) // max_length))
+    require_few_places(int(lengths.sum()))
+    fragments = make_fragments(words, counts, alphabet)
+    guess = last_saving(words, counts, alphabet, size, max_length, threads)
+    relaxation = start_relaxation(fragments, size, guess, max_length, (), threads)
+    if passes is None:
+        passes = int(np.clip(_EDGE_VISITS / (relaxation.lattices.edges + 1), _FEWEST_PASSES, _MOST_PASSES))
+    best = relaxation.bound()
+    with progress_bar(progress, "Bounding", total=passes, unit=" passes") as advance:
+        for temperatures in np.array_split(np.geomspace(HOT, _COLD, passes), _CHECKS):
+            for temperature in temperatures:
+                relaxation.step(temperature)
+                advance(1)
+            best = max(best, relaxation.bound())
+    # A very long word was cut into fragments. A token across a cut could have saved all its units but one.
+    cuts = max(fragments.weights.sum() - counts.sum(dtype=np.float64), 0)
+    return max(math.ceil(best - cuts * (max_length - 1)), with_any_size)
