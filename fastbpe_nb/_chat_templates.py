@@ -1,5 +1,7 @@
 """The chat templates that come with the package. A tokenizer stores a template's source, never its name."""
 
+from textwrap import indent
+
 from ._errors import TokenizerError
 
 _CHATML = r"""
@@ -25,15 +27,7 @@ _CHATML = r"""
 {%- for message in (messages[1:] if tools_take_system else messages) %}
     {%- set content = text_of(message) %}
     {{- '<|im_start|>' + message.role + '\n' }}
-#REASONING
-    {{- content }}
-    {%- for call in message.tool_calls or [] %}
-        {%- set call = call.function or call %}
-        {{- '<tool_call>{"name": ' + call.name | tojson + ', "arguments": ' }}
-        {{- call.arguments if call.arguments is string else (call.arguments or {}) | tojson }}
-        {{- '}</tool_call>' }}
-    {%- endfor %}
-    {{- '<|im_end|>\n' }}
+#TURN
 {%- endfor %}
 {%- if add_generation_prompt %}
     {{- '<|im_start|>assistant\n' }}
@@ -41,30 +35,75 @@ _CHATML = r"""
 {%- endif %}
 """.lstrip()
 
-_REASONING = r"""    {%- if message.role == 'assistant' %}
-        {%- set reasoning = message.reasoning_content or '' %}
+_SAID = r"""    {{- content }}
+    {%- for call in message.tool_calls or [] %}
+        {%- set call = call.function or call %}
+        {{- '<tool_call>{"name": ' + call.name | tojson + ', "arguments": ' }}
+        {{- call.arguments if call.arguments is string else (call.arguments or {}) | tojson }}
+        {{- '}</tool_call>' }}
+    {%- endfor %}
+"""
+_FIND_REASONING = r"""        {%- set reasoning = message.reasoning_content or '' %}
         {%- if not reasoning and content.startswith('<think>') and '</think>' in content %}
             {%- set reasoning, content = content.removeprefix('<think>').split('</think>', 1) %}
             {%- set reasoning = reasoning.removeprefix('\n') %}
         {%- endif %}
-        {{- '<think>\n' + reasoning + '</think>' }}
-    {%- endif %}
 """
-_PROMPT = r"""    {{- '<think>\n</think>' if enable_thinking is false else '<think>\n' }}
+# What the generation prompt holds stays outside the generation block.
+_REASONING = r"""        {%- set thought = '<think>\n' + reasoning + '</think>' %}
+        {%- if enable_thinking is not false %}
+            {{- '<think>\n' }}
+            {%- set thought = reasoning + '</think>' %}
+        {%- elif not reasoning %}
+            {{- thought }}
+            {%- set thought = '' %}
+        {%- endif %}
 """
+_THINKING_PROMPT = r"""    {{- '<think>\n</think>' if enable_thinking is false else '<think>\n' }}
+"""
+_IF_ASSISTANT = "    {%- if message.role == 'assistant' %}\n"
 
-_MARKERS = ("<|im_start|>", "<|im_end|>", "<tool_call>", "</tool_call>")
+
+def _chatml(thinks: bool) -> str:
+    turn = [
+        _IF_ASSISTANT,
+        _FIND_REASONING + _REASONING if thinks else "",
+        "        {%- generation %}\n",
+        "            {{- thought }}\n" if thinks else "",
+        indent(_SAID + "    {{- '<|im_end|>' }}\n", 8 * " "),
+        "        {%- endgeneration %}\n",
+        "    {%- else %}\n",
+        indent(_SAID + "    {{- '<|im_end|>' }}\n", 4 * " "),
+        "    {%- endif %}\n",
+        "    {{- '\\n' }}\n",
+    ]
+    return _CHATML.replace("#TURN\n", "".join(turn)).replace("#PROMPT\n", _THINKING_PROMPT if thinks else "")
+
+
+def _first_chatml(thinks: bool) -> str:
+    """The source that version 0.1 stored. It writes the same text, but has no generation block."""
+    reasoning = [
+        _IF_ASSISTANT,
+        _FIND_REASONING,
+        "        {{- '<think>\\n' + reasoning + '</think>' }}\n    {%- endif %}\n",
+    ]
+    turn = [*(reasoning if thinks else []), _SAID, "    {{- '<|im_end|>\\n' }}\n"]
+    return _CHATML.replace("#TURN\n", "".join(turn)).replace("#PROMPT\n", _THINKING_PROMPT if thinks else "")
+
+
+END_OF_TURN = "<|im_end|>"
+TURN_TOKENS = ("<|im_start|>", END_OF_TURN)
+"""The special ones among the built-in templates' tokens. The others must survive `skip_special_tokens`."""
+_CALL_TAGS = ("<tool_call>", "</tool_call>")
 BUILT_IN = {
-    "chatml": (_CHATML.replace("#REASONING\n", "").replace("#PROMPT\n", ""), _MARKERS),
-    "chatml-think": (
-        _CHATML.replace("#REASONING\n", _REASONING).replace("#PROMPT\n", _PROMPT),
-        (*_MARKERS, "<think>", "</think>"),
-    ),
+    "chatml": (_chatml(thinks=False), (*TURN_TOKENS, *_CALL_TAGS)),
+    "chatml-think": (_chatml(thinks=True), (*TURN_TOKENS, *_CALL_TAGS, "<think>", "</think>")),
 }
+FIRST_SOURCES = {_chatml(thinks): _first_chatml(thinks) for thinks in (False, True)}
 
 
 def resolve_template(template: str) -> tuple[str, tuple[str, ...]]:
-    """Return the source of a built-in template and the special tokens that it needs. Other source passes through."""
+    """Return the source of a built-in template and the tokens that it needs. Other source passes through."""
     if isinstance(template, str) and template.strip().lower() in BUILT_IN:
         return BUILT_IN[template.strip().lower()]
     if not isinstance(template, str) or not ("{{" in template or "{%" in template):

@@ -1,24 +1,31 @@
 """Many conversations at once, for datasets and the command line."""
 
-import json
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from .._arrow.id_rows import IdRows
 from .._errors import RowError, TokenizerError, require_int
+from .._kernels.jit import Int64s
 from .._roles import ROLES
 from .._tokenizer import Tokenizer
+from .arrow_rows import python_rows
 from .choice import renderer_for
 from .encoding import RenderedParts, cut_into_parts, cut_to, encode_parts
 from .messages import checked_request, checked_variables
 
+if TYPE_CHECKING:
+    from .forms import Parts
+    from .renderer import Renderer
+
+Column: TypeAlias = pa.Array | list[Any]
+
 
 def encode_conversations(
     tokenizer: Tokenizer,
-    column: pa.Array | list[Any],
+    column: Column,
     *,
     template: str | None = None,
     variables: Mapping[str, Any] | None = None,
@@ -29,101 +36,139 @@ def encode_conversations(
     seed: int | None = None,
     first_row: int = 0,
 ) -> IdRows:
-    """Return what `Chat.encode` gives for each row, flat. A null gives no ids. A RowError counts within the column.
-
-    A row is a list of messages, or a dict or struct of "messages" and variables of its own, such as "tools".
-    """
-    variables = checked_variables(variables or {}) | {"add_generation_prompt": bool(add_generation_prompt)}
+    """Return what `Chat.encode` gives for each row, flat."""
     max_length = None if max_length is None else require_int("max_length", max_length, 1)
-    renderer = renderer_for(tokenizer, template, has_tools=variables.get("tools") is not None)
-    from .forms import Pool, fill_forms
-
-    # A row must not choose the tokens that the template prints as its own, such as `eos_token`.
-    used = (renderer.template.variables | {"tools"}) - {"messages", *ROLES, *renderer.template.roles}
-    pool, sizes = Pool(), np.full(len(column), -1, np.int64)
-    forms = list(fill_forms(renderer, _without_variables(column, used), variables, mask, pool))
-    for form in forms:
-        sizes[form.rows] = len(form.flags)
-    others = np.flatnonzero(sizes < 0)
-    other_texts: list[str] = []
-    other_flags: list[int] = []
-    for row in others.tolist():
-        try:
-            texts, row_flags = _render_row(tokenizer, template, variables, *_parted(_row(column, row), used), mask)
-        except TokenizerError as error:
-            raise RowError(row, str(error)) from None
-        other_texts += texts
-        other_flags += row_flags
-        sizes[row] = len(texts)
-
-    rows = np.append(0, np.cumsum(sizes))
-    places, flags = np.full(rows[-1], -1, np.int64), np.empty(rows[-1], np.uint8)
-    for form in forms:
-        where = rows[form.rows, None] + np.arange(len(form.flags))
-        places[where], flags[where] = form.places, form.flags
-    where = np.flatnonzero(places < 0)
-    places[where] = pool.add(pa.array(other_texts, pa.large_string())) + np.arange(len(where))
-    flags[where] = other_flags
-    parts = RenderedParts(pa.concat_arrays(pool.arrays).take(places), flags, rows)
-    options = {"mask": mask, "sampling": sampling, "seed": seed, "first_row": first_row}
-    return cut_to(encode_parts(renderer.encoder, parts, **options), max_length)
+    variables = {**(variables or {}), "add_generation_prompt": bool(add_generation_prompt)}
+    encoder = ConversationEncoder(tokenizer, template, variables, mask=mask)
+    return cut_to(encoder.encode(column, sampling, seed, first_row), max_length)
 
 
-def _parted(row: Any, used: set[str]) -> tuple[Any, dict[str, Any]]:
-    """A row's messages, and those of its other fields that the template reads."""
-    if not isinstance(row, dict) or "messages" not in row:
-        return row, {}
-    return row["messages"], {name: value for name, value in row.items() if name in used and value is not None}
+class ConversationEncoder:
+    """For one thread. It keeps its forms from one column to the next."""
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        template: str | None,
+        variables: Mapping[str, Any],
+        *,
+        mask: bool,
+        first_rules: bool = False,
+    ) -> None:
+        """`add_generation_prompt` is one of the variables. `first_rules` gives the ids and masks of version 0.1."""
+        self._variables = {"add_generation_prompt": False} | checked_variables(variables)
+        self._mask, self._first_rules = mask, first_rules
+        self._renderer = renderer_for(tokenizer, template, has_tools=self._variables.get("tools") is not None)
+        self._with_tools = renderer_for(tokenizer, template, has_tools=True)
+        from .forms import Forms
+
+        self._forms: dict[Renderer, Forms] = {
+            renderer: Forms(renderer, self._variables, mask=mask, first_rules=first_rules)
+            for renderer in (self._renderer, self._with_tools)
+        }
+        # A row must not choose the tokens that the template prints as its own, such as `eos_token`.
+        read = self._renderer.template.variables | {"tools"}
+        self._row_variables = read - {"messages", *ROLES, *self._renderer.template.roles}
+
+    def encode(self, column: Column, sampling: Any = None, seed: int | None = None, first_row: int = 0) -> IdRows:
+        """A null gives no ids. A RowError counts within the column.
+
+        A row is a list of messages, or a dict or struct of "messages" and variables of its own, such as "tools".
+        """
+        from .plain_rows import Pool, fill_plain_rows
+
+        pool, sizes = Pool(), np.full(len(column), -1, np.int64)
+        groups = list(fill_plain_rows(self._forms[self._renderer], self._without_variables(column), pool))
+        for group in groups:
+            sizes[group.rows] = len(group.flags)
+        others = np.flatnonzero(sizes < 0)
+        other_texts, other_flags, sizes[others] = self._one_by_one(column, others)
+
+        rows = np.append(0, np.cumsum(sizes))
+        places, flags = np.full(rows[-1], -1, np.int64), np.empty(rows[-1], np.uint8)
+        for group in groups:
+            where = rows[group.rows, None] + np.arange(len(group.flags))
+            places[where], flags[where] = group.places, group.flags
+        where = np.flatnonzero(places < 0)
+        places[where] = pool.add(pa.array(other_texts, pa.large_string())) + np.arange(len(where))
+        flags[where] = other_flags
+        parts = RenderedParts(pa.concat_arrays(pool.arrays).take(places), flags, rows)
+        options = {"mask": self._mask, "sampling": sampling, "seed": seed, "first_row": first_row}
+        return encode_parts(self._renderer.encoder, parts, first_rules=self._first_rules, **options)
+
+    def _one_by_one(self, column: Column, rows: Int64s) -> tuple[list[str], list[int], list[int]]:
+        """The parts of these rows, their flags, and how many each row has."""
+        texts: list[str] = []
+        flags: list[int] = []
+        sizes = []
+        for number, row in zip(rows.tolist(), rows_at(column, rows), strict=True):
+            messages, own = self._parted(row)
+            if messages is None:
+                sizes.append(0)
+                continue
+            renderer = self._with_tools if "tools" in own else self._renderer
+            try:
+                row_texts, row_flags = self._forms[renderer].fill(messages, own) or _render_row(
+                    renderer, messages, self._variables | own, self._mask, self._first_rules
+                )
+            except TokenizerError as error:
+                raise RowError(number, str(error)) from None
+            texts += row_texts
+            flags += row_flags
+            sizes.append(len(row_texts))
+        return texts, flags, sizes
+
+    def _parted(self, row: Any) -> tuple[Any, dict[str, Any]]:
+        """A row's messages, and those of its other fields that the template reads."""
+        if not isinstance(row, dict) or "messages" not in row:
+            return row, {}
+        own = {name: value for name, value in row.items() if name in self._row_variables and value is not None}
+        if type(own.get("tools")) is list and not own["tools"] and not self._first_rules:
+            del own["tools"]  # As in TRL. Some templates would announce tools, and list none.
+        return row["messages"], own
+
+    def _without_variables(self, column: Column) -> Column:
+        """The messages of the rows that bring no variables, and nulls for the others."""
+        if not isinstance(column, pa.Array):
+            return [None if own else messages for messages, own in map(self._parted, column)]
+        if not _has_variables(column):
+            return column
+        fields = dict(zip(column.type.names, column.flatten(), strict=True))
+        has_own = np.zeros(len(column), bool)
+        for name in self._row_variables & fields.keys():
+            has_own |= fields[name].is_valid().to_numpy(zero_copy_only=False)
+        return pa.StructArray.from_arrays([fields["messages"]], ["messages"], mask=pa.array(has_own)).flatten()[0]
 
 
-def _without_variables(column: pa.Array | list[Any], used: set[str]) -> pa.Array | list[Any]:
-    """The messages of the rows that bring no variables, and nulls for the others."""
-    if not isinstance(column, pa.Array):
-        return [None if own else messages for messages, own in (_parted(row, used) for row in column)]
-    if not pa.types.is_struct(column.type) or "messages" not in column.type.names:
-        return column
-    fields = dict(zip(column.type.names, column.flatten(), strict=True))
-    has_own = np.zeros(len(column), bool)
-    for name in used & fields.keys():
-        has_own |= fields[name].is_valid().to_numpy(zero_copy_only=False)
-    return pa.StructArray.from_arrays([fields["messages"]], ["messages"], mask=pa.array(has_own)).flatten()[0]
-
-
-def _render_row(
-    tokenizer: Tokenizer, template: str | None, variables: dict[str, Any], row: Any, own: dict[str, Any], mask: bool
-) -> tuple[list[str], list[int]]:
-    variables = variables | own
-    if row is None:
-        return [], []
+def _render_row(renderer: "Renderer", row: Any, variables: dict[str, Any], mask: bool, first_rules: bool) -> "Parts":
     request = checked_request(row, variables, variables["add_generation_prompt"])
-    rendering = renderer_for(tokenizer, template, has_tools=variables.get("tools") is not None)(request)
+    rendering = renderer(request if first_rules else renderer.dialect(request), mask=mask, first_rules=first_rules)
     if mask and rendering.no_mask:
         raise TokenizerError(rendering.no_mask)
     return cut_into_parts(rendering.text, rendering.controls, rendering.assistant)
 
 
-def _row(column: pa.Array | list[Any], row: int) -> Any:
+def _has_variables(column: pa.Array) -> bool:
+    return pa.types.is_struct(column.type) and "messages" in column.type.names
+
+
+def rows_at(column: Column, rows: Int64s) -> list[Any]:
+    """Some rows as Python's values."""
     if not isinstance(column, pa.Array):
-        return column[row]
+        return [column[row] for row in rows.tolist()]
+    if not len(rows):
+        return []
     try:
-        value = _as_written(column[row].as_py(), column.type)
+        is_few = len(rows) < len(column) // 100
+        values = None if is_few else python_rows(column)
+    except (ValueError, RecursionError):
+        values = None
+    chosen = [values[row] if values else _row_at(column, row) for row in rows.tolist()]
+    return [row if row is None else {"messages": None, **row} for row in chosen] if _has_variables(column) else chosen
+
+
+def _row_at(column: pa.Array, row: int) -> Any:
+    try:
+        return python_rows(column[row : row + 1])[0]
     except (ValueError, RecursionError) as error:
-        raise TokenizerError(f"the conversation is not valid UTF-8 or JSON ({error}).") from None
-    return (
-        {"messages": None, **value}
-        if isinstance(value, dict) and "messages" in getattr(column.type, "names", ())
-        else value
-    )
-
-
-def _as_written(value: Any, kind: pa.DataType) -> Any:
-    """Undo Arrow's typing. A struct has the keys of all rows, and nulls where a row did not have them."""
-    if isinstance(value, dict):
-        return {name: _as_written(item, kind.field(name).type) for name, item in value.items() if item is not None}
-    if isinstance(value, list):
-        if pa.types.is_map(kind):
-            return {key: _as_written(item, kind.item_type) for key, item in value}
-        return [_as_written(item, kind.value_type) for item in value]
-    if isinstance(value, bytes):
-        return value.decode()
-    return json.loads(value) if value is not None and isinstance(kind, pa.JsonType) else value
+        raise RowError(row, f"the conversation is not valid UTF-8 or JSON ({error}).") from None

@@ -1,7 +1,6 @@
 """The chat interface that users hold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
@@ -10,13 +9,12 @@ import pyarrow as pa
 
 from .._decoding.ids import checked_ids
 from .._errors import RowError, TokenizerError, require_int
-from .._kernels.jit import Int32s
 from .._tokenizer import Tokenizer, spec_of
 from .._types import ArrayLike, Ids
 from .choice import renderer_for
 from .encoding import RenderedParts, cut_into_parts, cut_to, encode_parts
 from .messages import Request, checked_request
-from .replies import END_TOKENS, Reply, parse_reply
+from .replies import Reply
 
 if TYPE_CHECKING:
     from .renderer import Renderer
@@ -115,7 +113,8 @@ class Chat:
         '<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n'
         """
         request = checked_request(messages, variables, add_generation_prompt, continue_final_message)
-        return self._renderer(variables).text(request)
+        renderer = self._renderer(variables)
+        return renderer.text(renderer.dialect(request))
 
     def encode(
         self,
@@ -153,7 +152,7 @@ class Chat:
 
     def _encode(self, request: Request, max_length: int | None) -> tuple[EncodedChat, str]:
         renderer = self._renderer(request.variables)
-        rendering = renderer(request)
+        rendering = renderer(renderer.dialect(request))
         texts, flags = cut_into_parts(rendering.text, rendering.controls, rendering.assistant)
         parts = RenderedParts(pa.array(texts, pa.large_string()), np.array(flags, np.uint8), np.array([0, len(texts)]))
         try:
@@ -182,23 +181,11 @@ class Chat:
         >>> reply.reasoning, reply.content, reply.finished
         ('Easy.', '15', True)
         """
-        if prompt is not None:
-            opening = self._tokenizer.decode(prompt)
-        else:
-            opening = ""
-            with suppress(TokenizerError):
-                opening = self.render([{"role": "user", "content": "?"}], add_generation_prompt=True)
-        return self._parse(checked_ids(spec_of(self._tokenizer), ids), {}, opening.rstrip().endswith("<think>"))
-
-    def _parse(self, ids: Int32s, variables: Mapping[str, Any], thinking: bool) -> Reply:
-        renderer = self._renderer(variables)
-        source, vocab = renderer.template.source, self._tokenizer.vocab
-        ends = [self._tokenizer.eos_token, *(token for token in END_TOKENS if token in vocab or token in source)]
-        with suppress(TokenizerError):
-            ends += renderer.shape(variables).end_tokens
-        end_tokens = [token for token in ends if token]
-        bare_calls = '"parameters": ' in source and "<tool_call>" not in source
-        return parse_reply(self._tokenizer, ids, end_tokens=end_tokens, thinking=thinking, bare_calls=bare_calls)
+        parser = self._renderer({}).parser({})
+        prompts = parser.style.prompts if prompt is None else [self._tokenizer.decode(prompt)]
+        are_open = [parser.is_reasoning_after(text) for text in prompts]
+        generated = checked_ids(spec_of(self._tokenizer), ids)
+        return parser.parse(generated, self._tokenizer.decode, is_open=are_open[0], may_be_open=any(are_open))
 
     def reply(
         self,
@@ -232,15 +219,19 @@ class Chat:
         """
         if not callable(sampler):
             raise TokenizerError(f"sampler must be a function from prompt ids to generated ids, not {sampler!r:.60}.")
-        prompted = bool(variables.pop("add_generation_prompt", not continue_final_message))
+        prompted = variables.pop("add_generation_prompt", not continue_final_message)
         request = checked_request(messages, variables, prompted, continue_final_message)
         prompt, text = self._encode(request, None)
         ids = checked_ids(spec_of(self._tokenizer), sampler(list(prompt.ids)))
         if ids[: len(prompt.ids)].tolist() == prompt.ids:  # As transformers' `generate` returns them.
             ids = ids[len(prompt.ids) :]
-        thinking = text.rstrip().endswith("<think>")
+        parser = self._renderer(request.variables).parser(request.variables)
+        is_open = parser.is_reasoning_after(text)
         if continue_final_message:
             last = request.messages[-1]
             said = str(last.get("content"))
-            thinking = "content" not in last or said.rfind("<think>") > said.rfind("</think>")
-        return self._parse(ids, request.variables, thinking)
+            left_open = (
+                said.rfind(each.opener) > said.rfind(each.closer) for each in parser.style.reasoning if each.opener
+            )
+            is_open = "content" not in last or any(left_open)
+        return parser.parse(ids, self._tokenizer.decode, is_open=is_open, may_be_open=False)

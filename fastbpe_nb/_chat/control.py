@@ -81,7 +81,17 @@ class ControlTokens:
             if (match := _NAME_IN_BRACKETS.fullmatch(token.content))
             and (match[2].lower() in _ROLES or match[2] in strings)
         ]
-        marked = list(dict.fromkeys([*spelled, *(match[side] for match in built for side in (1, 3))]))
+        # Or it may fill a string of its own into a format, as in '<|end{}|>'.format(version).
+        formats = [text.split("{}") for text in strings if text.count("{}") == 1 and not text.startswith("{}")]
+        filled = [
+            (token.content, opening)
+            for opening, closing in formats
+            for token in tokens
+            if token.content.startswith(opening) and token.content[len(opening) :].removesuffix(closing) in strings
+            if token.content not in everything
+        ]
+        brackets = [match[side] for match in built for side in (1, 3)]
+        marked = list(dict.fromkeys([*spelled, *brackets, *(opening for _, opening in filled)]))
         if len(marked) > _MOST_MARKS:
             raise TokenizerError(f"The chat template spells over {_MOST_MARKS:,} different special tokens.")
         # A mark takes the place of the first character, so the marked text is as long as the plain one.
@@ -94,6 +104,7 @@ class ControlTokens:
         written = [self._marked[token] for token in spelled]
         for opening, name, closing in (match.groups() for match in built):
             written.append(self._marked[opening] + name + self._marked[closing])
+        written += [self._marked[opening] + token[len(opening) :] for token, opening in filled]
         self._written = any_of(written)
 
     def mark(self, text: str) -> str:

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from .._arrow.buffers import string_array, text_buffers, value_offsets
@@ -15,7 +16,7 @@ from .._encoding.encoder import Encoder
 from .._errors import TokenizerError
 from .._kernels.jit import Bytes, Int32s, Int64s
 from .._models.vocabulary import token_bytes
-from .._spec import ByteLevel, TokenizerSpec, UnicodeForm
+from .._spec import ByteLevel, SentencePieceNormalizer, TokenizerSpec, UnicodeForm
 from .._text.segments import Segments
 from .watch import Span
 
@@ -70,8 +71,11 @@ def encode_parts(
     sampling: Any = None,
     seed: int | None = None,
     first_row: int = 0,
+    first_rules: bool = False,
 ) -> IdRows:
     """A token is the assistant's if any of its text is."""
+    if not first_rules and _adds_a_space(encoder.spec):
+        parts = _without_first_spaces(parts)
     bounds = value_offsets(parts.texts)
     data = np.frombuffer(parts.texts.buffers()[2] or b"", np.uint8)
     rows, starts = string_array(data, bounds[parts.rows]), bounds[parts.rows]
@@ -103,6 +107,24 @@ def encode_parts(
     np.add.at(changes, places[1].searchsorted(begins, "right"), 1)
     np.add.at(changes, places[0].searchsorted(ends), -1)
     return IdRows(ids, offsets, mask=(np.cumsum(changes[:-1], dtype=np.int8) > 0).view(np.int8))
+
+
+def _adds_a_space(spec: TokenizerSpec) -> bool:
+    """A `.model` file puts one in front of each text, and so after each control token."""
+    steps = [step for step in spec.normalizers if isinstance(step, SentencePieceNormalizer)]
+    return any(step.add_dummy_prefix and not step.whitespace_as_suffix for step in steps)
+
+
+def _without_first_spaces(parts: RenderedParts) -> RenderedParts:
+    """Where a template writes a space after a control token, it spells out the one that the tokenizer adds."""
+    texts, is_text = parts.texts, parts.flags & CONTROL == 0
+    has_previous = np.ones(len(texts) + 1, bool)  # in its own row
+    has_previous[parts.rows] = False
+    follows_token = is_text & has_previous[:-1] & ~np.roll(is_text, 1)
+    goes_on = (np.diff(value_offsets(texts)) > 1) | (has_previous[1:] & np.roll(is_text, -1))
+    has_space = pc.starts_with(texts, " ").to_numpy(zero_copy_only=False)
+    shorter = pc.utf8_slice_codeunits(texts, 1)
+    return parts._replace(texts=pc.if_else(follows_token & goes_on & has_space, shorter, texts))
 
 
 def _is_normalized(encoder: Encoder, rows: pa.LargeStringArray) -> bool:

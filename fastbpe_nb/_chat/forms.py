@@ -1,166 +1,124 @@
-"""The fast way for datasets: render each sequence of roles once, with blanks, and fill in the contents with Arrow."""
+"""The fast way for datasets: render each outline of a conversation once, with blanks, and fill those for each row."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
-
-from .._arrow.buffers import as_text, is_text, text_buffers, value_offsets
-from .._errors import RowError, TokenizerError
-from .._kernels.jit import Bytes, Int64s
-from .draft import BLANK, WHITESPACE, Blank, Draft, Undecided
+from .._errors import TokenizerError
+from .control import any_of
+from .draft import BLANK, Blank, Undecided
 from .encoding import cut_into_parts
 from .limits import MAX_CHARS
-from .messages import Request
+from .messages import Message, Request, checked_message
+from .outline import DETAILS, Outline, drafted, outline_of
 from .renderer import Renderer
 
-Flags = NDArray[np.bool_]
+Parts = tuple[list[str], list[int]]
+MAX_VALUE_CHARS = MAX_CHARS // 8  # Longer rows are rendered alone, and so meet the limits on a template's output.
+_MOST_FORMS = 20_000
 
 
-class Skeleton(NamedTuple):
+class Form:
     """The parts of a rendering. Each is the template's text, or a blank."""
 
-    parts: list[str | Blank]
-    flags: list[int]
-    absent: frozenset[str]  # The form holds for contents that have none of these.
+    def __init__(self, parts: list[str | Blank], flags: list[int], absent: frozenset[str]) -> None:
+        self.parts, self.flags = parts, flags
+        self.absent = absent  # The form holds for values that have none of these.
+        self._find_absent = any_of(absent).search
+        self._texts = [part if isinstance(part, str) else "" for part in parts]
+        self._blanks = [(at, part.value, _writer(part)) for at, part in enumerate(parts) if isinstance(part, Blank)]
+
+    def filled(self, values: list[Any]) -> Parts | None:
+        """None if the form does not hold for these values."""
+        texts, seen = self._texts.copy(), [value for value in values if type(value) is str]
+        for at, number, write in self._blanks:
+            value = values[number]
+            if write or type(value) is not str:
+                value = (write or str)(value)
+                seen.append(value)
+            texts[at] = value
+        everything = "\0".join(seen)
+        if len(everything) > MAX_VALUE_CHARS or self._find_absent(everything):
+            return None
+        if not everything.isascii():
+            everything.encode()  # Raises for a surrogate.
+        return texts, self.flags
 
 
-class Filled(NamedTuple):
-    """Rows that share a form. Row rows[r] is made of the pool's texts at places[r]."""
-
-    rows: Int64s
-    places: Int64s
-    flags: Bytes
-
-
-class Pool:
-    """Arrays of text, numbered as if they stood end to end."""
-
-    def __init__(self) -> None:
-        self.arrays, self._size = [pa.array([], pa.large_string())], 0
-
-    def add(self, texts: pa.Array) -> int:
-        self.arrays.append(texts)
-        self._size += len(texts)
-        return self._size - len(texts)
+def _writer(blank: Blank) -> Callable[[Any], str] | None:
+    left, right = "".join(blank.left), "".join(blank.right)
+    if not left and not right:
+        return blank.as_json.encode if blank.as_json else None
+    finish = blank.as_json.encode if blank.as_json else str
+    return lambda value: finish(str(value).lstrip(left).rstrip(right))
 
 
-def make_form(renderer: Renderer, roles: list[str], variables: Mapping[str, Any], mask: bool) -> Skeleton | None:
-    """None if the template needs the real contents, or fails: rendering each row then gives the result or the error."""
-    absent = set(renderer.template.control.markers)
-    messages = [{"role": role, "content": Draft(BLANK, (Blank(n),), absent)} for n, role in enumerate(roles)]
-    try:
-        rendering = renderer(Request(messages, variables))
-        if mask and not renderer.template.has_blocks and "assistant" in roles:
-            # A content could supply the part of the header that opens the reasoning.
-            absent |= {"<think>"} if "<think>" in renderer.shape(variables).header else set()
-    except (Undecided, TokenizerError):
+class Forms:
+    """The forms of one template with one set of variables."""
+
+    def __init__(self, renderer: Renderer, variables: Mapping[str, Any], *, mask: bool, first_rules: bool) -> None:
+        self._renderer, self._variables = renderer, variables
+        self._mask, self._first_rules = mask, first_rules
+        self._made: dict[Outline, Form | None] = {}
+        self._seen_once: set[int] = set()
+        self._details = list(DETAILS)
+
+    def of(self, outline: Outline) -> Form | None:
+        """None if the template needs the real values, or fails: rendering each row then gives the result or error."""
+        if outline not in self._made:
+            if len(self._made) > _MOST_FORMS:
+                self._made.clear()
+            self._made[outline] = self._new_form(outline)
+        return self._made[outline]
+
+    def _new_form(self, outline: Outline) -> Form | None:
+        absent = set(self._renderer.template.control.markers)
+        try:
+            messages, own = drafted(outline, absent)
+            if not self._first_rules:
+                messages = [self._renderer.dialect.with_role(message) for message in messages]
+            request = Request(messages, {**self._variables, **own})
+            rendering = self._renderer(request, mask=self._mask, first_rules=self._first_rules)
+        except (Undecided, TokenizerError, UnicodeError):
+            return None
+        if (self._mask and rendering.no_mask) or rendering.text.count(BLANK) != len(rendering.blanks):
+            return None
+        cuts = [at + side for at, char in enumerate(rendering.text) if char == BLANK for side in (0, 1)]
+        texts, flags = cut_into_parts(rendering.text, rendering.controls, rendering.assistant, cuts)
+        blanks = iter(rendering.blanks)
+        parts = [next(blanks) if text == BLANK else text for text in texts]
+        return Form(parts, flags, rendering.absent | absent)
+
+    def fill(self, messages: Any, own: dict[str, Any]) -> Parts | None:
+        """The parts of a row with its `own` variables, or None if it has to be rendered alone."""
+        tools = own.get("tools", [])
+        has_tools_in_order = type(tools) is list and all(type(tool) is dict for tool in tools)
+        if type(messages) is not list or not messages or not has_tools_in_order or "documents" in own:
+            return None
+        if self._first_rules:
+            return None
+        try:
+            return self._fill([self._renderer.dialect.message(checked_message(each)) for each in messages], own)
+        except (TypeError, ValueError, RecursionError):
+            return None
+
+    def _fill(self, messages: list[Message], own: dict[str, Any]) -> Parts | None:
+        for detail in self._details:
+            outline, values = outline_of(messages, own, detail)
+            form = self._made.get(outline)
+            if form is None and self._is_worth_a_form(outline):
+                form = self.of(outline)
+            if form is not None:
+                if detail is not self._details[0]:  # The next row will likely need the same.
+                    self._details.sort(key=lambda each: each is not detail)
+                return form.filled(values)
+            if outline not in self._made:
+                break  # Whether this detail is enough shows at the next such row.
         return None
-    if mask and rendering.no_mask:
-        return None
-    cuts = [at + side for at, char in enumerate(rendering.text) if char == BLANK for side in (0, 1)]
-    texts, flags = cut_into_parts(rendering.text, rendering.controls, rendering.assistant, cuts)
-    blanks = iter(rendering.blanks)
-    return Skeleton([next(blanks) if text == BLANK else text for text in texts], flags, frozenset(absent))
 
-
-class PlainRows:
-    """The rows of a column whose messages have a role and a content in text, and nothing else."""
-
-    def __init__(self, column: pa.Array, pool: Pool) -> None:
-        self._pool, self._offsets = pool, value_offsets(column).astype(np.int64)
-        messages = column.values[self._offsets[0] : self._offsets[-1]]
-        self._offsets -= self._offsets[0]
-        fields = dict(zip(messages.type.names, messages.flatten(), strict=True))
-        roles, contents = (as_text(fields.pop(name)) for name in ("role", "content"))
-        text_buffers(roles), text_buffers(contents)  # Checks their UTF-8.
-        self._roles = roles.cast(pa.large_string()).fill_null("").dictionary_encode()
-        self._contents = contents.cast(pa.large_string()).fill_null("")
-        self._stripped: dict[tuple[frozenset[str], frozenset[str]], int] = {}
-        self._holding: dict[str, Flags] = {}
-        filled = pc.binary_length(pc.utf8_ltrim(self._contents, "".join(WHITESPACE))).to_numpy()
-        odd = filled == 0
-        for other in fields.values():
-            odd |= other.is_valid().to_numpy(zero_copy_only=False)
-        sizes = np.diff(value_offsets(self._contents)[self._offsets])
-        self._plain = ~self._any_in_row(odd) & (sizes > 0) & (sizes < MAX_CHARS // 8)
-        self._plain &= column.is_valid().to_numpy(zero_copy_only=False)
-
-    def _any_in_row(self, of_messages: Flags) -> Flags:
-        return np.diff(np.append(0, np.cumsum(of_messages))[self._offsets]) > 0
-
-    def by_roles(self) -> Iterator[tuple[list[str], Int64s]]:
-        """Each sequence of roles that several rows share, and those rows."""
-        codes, names = self._roles.indices.to_numpy(), self._roles.dictionary.to_pylist()
-        buffers = [None, pa.py_buffer(self._offsets * codes.itemsize), pa.py_buffer(codes)]
-        sequences = pa.Array.from_buffers(pa.large_binary(), len(self._plain), buffers).dictionary_encode()
-        kinds = sequences.indices.to_numpy()
-        rows = np.flatnonzero(self._plain)
-        rows = rows[np.argsort(kinds[rows], kind="stable")]
-        for group in np.split(rows, np.flatnonzero(np.diff(kinds[rows])) + 1):
-            if len(group) > 1:
-                roles = [names[code] for code in codes[self._offsets[group[0]] : self._offsets[group[0] + 1]]]
-                if all(roles):
-                    yield roles, group
-
-    def fill(self, form: Skeleton, rows: Int64s) -> Filled:
-        """Fill the form for those of the rows for which it holds."""
-        for text in form.absent:
-            if text not in self._holding:
-                found = pc.match_substring(self._contents, text).to_numpy(zero_copy_only=False)
-                self._holding[text] = self._any_in_row(found)
-            rows = rows[~self._holding[text][rows]]
-        first = self._pool.add(
-            pa.array([part if isinstance(part, str) else "" for part in form.parts], pa.large_string())
-        )
-        bases = [first + n if isinstance(part, str) else self._place(part) for n, part in enumerate(form.parts)]
-        is_blank = np.array([isinstance(part, Blank) for part in form.parts], np.int64)
-        places = np.array(bases, np.int64) + self._offsets[rows, None] * is_blank
-        return Filled(rows, places, np.array(form.flags, np.uint8))
-
-    def _place(self, blank: Blank) -> int:
-        """Where in the pool the blank's text stands for the first row."""
-        key = blank.left, blank.right
-        if key not in self._stripped:
-            texts = pc.utf8_ltrim(self._contents, "".join(blank.left)) if blank.left else self._contents
-            self._stripped[key] = self._pool.add(pc.utf8_rtrim(texts, "".join(blank.right)) if blank.right else texts)
-        return self._stripped[key] + blank.message
-
-
-def _plain_column(rows: list[Any]) -> pa.Array:
-    """Python's rows in Arrow, with a null for each that has more than roles and contents."""
-
-    def is_plain(row: Any) -> bool:
-        return type(row) is list and all(
-            type(each) is dict and len(each) == 2 and type(each.get("role")) is type(each.get("content")) is str
-            for each in row
-        )
-
-    kind = pa.large_list(pa.struct({"role": pa.large_string(), "content": pa.large_string()}))
-    try:
-        return pa.array([row if is_plain(row) else None for row in rows], kind)
-    except UnicodeError:
-        return pa.nulls(len(rows))
-
-
-def fill_forms(
-    renderer: Renderer, column: pa.Array | list[Any], variables: Mapping[str, Any], mask: bool, pool: Pool
-) -> Iterator[Filled]:
-    """Yield the rows that forms can serve. The others are left to be rendered one by one."""
-    column = column if isinstance(column, pa.Array) else _plain_column(column)
-    if not (pa.types.is_list(column.type) or pa.types.is_large_list(column.type)):
-        return
-    kind = column.type.value_type
-    names = [name for name in kind.names if name in ("role", "content")] if pa.types.is_struct(kind) else []
-    if sorted(names) != ["content", "role"] or not all(is_text(kind.field(name).type) for name in names):
-        return
-    try:
-        plain = PlainRows(column, pool)
-    except RowError:
-        return
-    for roles, rows in plain.by_roles():
-        if form := make_form(renderer, roles, variables, mask):
-            yield plain.fill(form, rows)
+    def _is_worth_a_form(self, outline: Outline) -> bool:
+        """Making one costs more than rendering a row, so the first row of its kind does not."""
+        if len(self._seen_once) > _MOST_FORMS * 10:
+            self._seen_once.clear()
+        is_new = hash(outline) not in self._seen_once
+        self._seen_once.add(hash(outline))
+        return not is_new

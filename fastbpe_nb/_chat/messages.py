@@ -1,15 +1,18 @@
 """Check what a template will see, and copy it into plain JSON values: rich objects have methods that do things."""
 
 import dataclasses
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._arrow.buffers import utf8
-from .._errors import TokenizerError
+from .._errors import TokenizerError, require_switch
 
 Message = dict[str, Any]
 
-_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
+SHAREGPT_TOOL_SPEAKERS = frozenset(("function_call", "observation"))
 _MAX_DEPTH = 100
 
 
@@ -21,18 +24,20 @@ class Request(NamedTuple):
     continues: bool = False
 
 
-def checked_request(messages: Any, variables: Mapping[str, Any], prompted: bool, continues: bool = False) -> Request:
+def checked_request(messages: Any, variables: Mapping[str, Any], prompted: Any, continues: Any = False) -> Request:
     if isinstance(continues, str):  # transformers takes a field's name, which as a truth value would mean the content.
         raise TokenizerError(
             f"continue_final_message must be True or False, not {continues!r:.60}. "
             "To continue the reasoning, give the last message no content."
         )
+    prompted = require_switch("add_generation_prompt", prompted)
+    continues = require_switch("continue_final_message", continues)
     if prompted and continues:
         raise TokenizerError(
             "add_generation_prompt starts a new turn, and continue_final_message goes on with the last. Set only one."
         )
-    variables = {**checked_variables(variables), "add_generation_prompt": bool(prompted)}
-    return Request(checked_messages(messages), variables, bool(continues))
+    variables = {**checked_variables(variables), "add_generation_prompt": prompted}
+    return Request(checked_messages(messages), variables, continues)
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -85,17 +90,19 @@ def checked_messages(messages: Any) -> list[Message]:
     checked = []
     for index, message in enumerate(messages):
         try:
-            checked.append(_checked_message(plain(message)))
+            checked.append(checked_message(plain(message)))
         except TokenizerError as error:
             raise TokenizerError(f"Message {index} (counting from 0) is malformed: {error}") from None
     return checked
 
 
-def _checked_message(given: Any) -> Message:
+def checked_message(given: Any) -> Message:
     """As in transformers, a key whose value is None is dropped, and reasoning gets the names that templates read."""
     if type(given) is not dict:
         raise TokenizerError(f"it must be a dict with a 'role' and a 'content', not {given!r:.60}.")
-    message = {key: value for key, value in given.items() if value is not None}
+    message = {key: value for key, value in given.items() if value is not None} if None in given.values() else given
+    if "role" not in message and "from" in message:
+        message = _from_sharegpt(message)
     role, content = message.get("role"), message.get("content")
     if role is None:
         raise TokenizerError(f"it has no 'role'. Its keys are {list(message)!r:.80}.")
@@ -103,7 +110,8 @@ def _checked_message(given: Any) -> Message:
         raise TokenizerError(f"its 'role' must be a string such as 'user' or 'assistant', not {role!r:.60}.")
     if type(content) is str and len(message) == 2:
         return message
-    if (key := next((key for key in _REASONING_KEYS if key in message), None)) is not None:
+    key = next(filter(message.__contains__, REASONING_KEYS), None)
+    if key is not None:
         message = {"thinking": message[key], **message, "reasoning_content": message[key]}
     calls = message.get("tool_calls", [])
     if type(calls) is not list or not all(type(call) is dict for call in calls):
@@ -113,6 +121,21 @@ def _checked_message(given: Any) -> Message:
     if not isinstance(content, str | list | dict | None):
         raise TokenizerError(f"its 'content' must be a string or a list of parts, not {content!r:.60}.")
     return message
+
+
+def _from_sharegpt(given: Message) -> Message:
+    """ShareGPT has "from" and "value". It gives tool calls and their results speakers of their own."""
+    message = {{"from": "role", "value": "content"}.get(key, key): value for key, value in given.items()}
+    if message["role"] == "observation":
+        return message | {"role": "tool"}
+    if message["role"] != "function_call":
+        return message
+    try:
+        calls = plain(json.loads(message.get("content", "")))
+    except (TypeError, ValueError, RecursionError):
+        raise TokenizerError("the 'value' of a function_call must be JSON with a 'name' and 'arguments'.") from None
+    listed = [{"type": "function", "function": call} for call in (calls if type(calls) is list else [calls])]
+    return message | {"role": "assistant", "content": "", "tool_calls": listed}
 
 
 def with_ending(messages: list[Message], ending: str) -> list[Message]:
@@ -129,7 +152,7 @@ def with_ending(messages: list[Message], ending: str) -> list[Message]:
         last["content"] = [*parts[:at], longer, *parts[at + 1 :]]
     elif content is None and isinstance(last.get("reasoning_content"), str):
         reasoning = last["reasoning_content"] + ending
-        last |= {key: reasoning for key in _REASONING_KEYS if key in last}
+        last |= {key: reasoning for key in REASONING_KEYS if key in last}
         last["content"] = ""
     else:
         raise TokenizerError(f"Message {len(messages) - 1} (counting from 0) has no text to continue.")

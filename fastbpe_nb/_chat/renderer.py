@@ -1,20 +1,30 @@
 """A conversation to text, with the places of its control tokens and of what the assistant says."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from .._chat_templates import BUILT_IN
+from .._chat_templates import FIRST_SOURCES, TURN_TOKENS
 from .._encoding.encoder import Encoder
 from .._errors import TokenizerError, warn
+from .._settings import settings_of
 from .._spec import TokenizerSpec
-from .assistant import TurnShape, assistant_spans, generated_spans, turn_shape
+from . import first_masks
+from .anchors import Anchoring
+from .dialect import Dialect
 from .draft import Blank
-from .messages import Request, with_ending
-from .template import ChatTemplate
+from .masks import MaskFinder, generated_spans
+from .messages import Message, Request, with_ending
+from .replies import ReplyParser
+from .reply_style import learn_reply_style
+from .style import TOOLS, TurnStyle, learn_style
+from .template import ChatTemplate, Output, Traced
 from .watch import Span
 
+Lesson = TypeVar("Lesson")
+
 _CONTINUE_HERE = "CONTINUE_FROM_HERE"
+_KEPT_LESSONS = 64
 
 
 class Rendering(NamedTuple):
@@ -23,6 +33,7 @@ class Rendering(NamedTuple):
     assistant: list[Span]  # sorted
     no_mask: str | None  # why `assistant` could not be found
     blanks: list[Blank]
+    absent: frozenset[str] = frozenset()  # `assistant` holds only if no blank is filled with one of these
 
 
 class Renderer:
@@ -30,11 +41,13 @@ class Renderer:
 
     def __init__(self, source: str, spec: TokenizerSpec, encoder: Encoder) -> None:
         self.template, self.encoder = ChatTemplate(source, spec), encoder
-        self._shapes: dict[str, TurnShape] = {}
+        self.dialect = Dialect(self.template)
+        self.declared_stops = frozenset(filter(None, (spec.roles.get("eos_token"), *settings_of(spec).end_tokens)))
+        self._lessons: dict[object, Any] = {}
         if markers := self.template.control.markers:  # Only special tokens can be kept out of text.
             added = [replace(token, special=token.special or token.content in markers) for token in spec.added_tokens]
             self.encoder = Encoder(replace(spec, added_tokens=tuple(added)))
-        needed = next((tokens for text, tokens in BUILT_IN.values() if text == source), ())[:2]
+        needed = TURN_TOKENS if source in (*FIRST_SOURCES, *FIRST_SOURCES.values()) else ()
         if missing := [token for token in needed if token not in {each.content for each in spec.added_tokens}]:
             warn(
                 f"The tokenizer has no tokens {missing}, so the template's markers are plain text, which a message "
@@ -47,42 +60,83 @@ class Renderer:
         text = self.template.render(with_ending(request.messages, _CONTINUE_HERE + " "), request.variables).text
         return text[: _continuation_point(text)]
 
-    def shape(self, variables: Mapping[str, Any]) -> TurnShape:
+    def learned(self, learn: Callable[..., Lesson], variables: Mapping[str, Any], *more: Any) -> Lesson:
+        """Call `learn(template, variables, *more)` once for all variables that frame a turn alike."""
         # Tools and documents are many and various, and belong to other turns.
         scalars = {name: value for name, value in variables.items() if not isinstance(value, list | dict)}
-        key = repr((scalars, [name for name, value in variables.items() if value]))
-        if (shape := self._shapes.get(key)) is None:
-            shape = turn_shape(self.template, variables)
-            self._shapes = {key: shape, **dict(list(self._shapes.items())[:63])}
-        return shape
+        scalars.pop("add_generation_prompt", None)
+        key = learn, repr(scalars), tuple(name for name, value in variables.items() if name not in scalars and value)
+        if (lesson := self._lessons.get(key)) is None:
+            usual = {**variables, "tools": TOOLS} if variables.get("tools") else variables
+            lesson = learn(self.template, usual, *more)
+            newest_first = [(key, lesson), *self._lessons.items()]
+            self._lessons = dict(newest_first[:_KEPT_LESSONS])  # A new dict, since other threads read the old one.
+        return lesson
 
-    def __call__(self, request: Request) -> Rendering:
+    def style(self, variables: Mapping[str, Any]) -> TurnStyle:
+        return self.learned(learn_style, variables, self.declared_stops)
+
+    def parser(self, variables: Mapping[str, Any]) -> ReplyParser:
+        return self.learned(self._new_parser, variables)
+
+    def _new_parser(self, template: ChatTemplate, variables: Mapping[str, Any]) -> ReplyParser:
+        try:
+            turn = self.style(variables)
+        except TokenizerError:
+            turn = None
+        style = learn_reply_style(template, variables, turn)
+        return ReplyParser(self.encoder.spec, template.source, style, self.declared_stops)
+
+    def __call__(self, request: Request, *, mask: bool = True, first_rules: bool = False) -> Rendering:
+        """Without `mask`, the assistant's text is found only if ids depend on it. `first_rules` are version 0.1's."""
         template, control, (messages, variables, continues) = self.template, self.template.control, request
         if continues:
             messages = with_ending(messages, _CONTINUE_HERE + " ")
-        output, marked = template.render(messages, variables), template.render_marked(messages, variables)
-        if control.unmark(marked) != output.text:
-            output = template.render(messages, variables)  # It may print the time of day.
-        if control.unmark(marked) != output.text:
-            raise TokenizerError(
-                "The chat template's control tokens cannot be told from the messages' text: it gives random output, "
-                "or escapes or edits its own tokens after writing them. Have it print them as they are."
-            )
-        controls, spans, no_mask = control.written(marked), [], None
+        has_answers = any(message["role"] == "assistant" for message in messages)
+        derives = has_answers and not template.has_blocks and bool(mask or control.markers)
+        output, traced = self._rendered(messages, variables, anchored=derives and not first_rules)
+        spans: list[Span] = []
+        no_mask, absent = None, set()
         try:
             if template.has_blocks:
-                spans = generated_spans(messages, output)
-            elif any(message["role"] == "assistant" for message in messages):
-                spans = assistant_spans(template, self.shape(variables), messages, variables, output, controls)
+                spans = generated_spans(messages, output.generated)
+            elif derives and first_rules:
+                shape = self.learned(first_masks.turn_shape, variables)
+                spans = first_masks.assistant_spans(template, shape, messages, variables, output, traced.controls)
+                absent = {first_masks.THINK}
+            elif derives:
+                finder = MaskFinder(template, self.style(variables), messages, variables, traced)
+                spans, absent = finder.spans(), finder.unmatched
         except TokenizerError as error:
             no_mask = str(error)
+        controls = traced.controls
         if control.markers:  # A model writes markers itself, so in what it says they are tokens.
-            controls = sorted([*controls, *(found for span in spans for found in control.markers_in(marked, *span))])
+            said = [found for span in spans for found in control.markers_in(traced.marked, *span)]
+            controls = sorted([*controls, *said])
         if not continues:
-            return Rendering(output.text, controls, spans, no_mask, output.blanks)
+            return Rendering(output.text, controls, spans, no_mask, output.blanks, frozenset(absent))
         cut = _continuation_point(output.text)
         spans = [(begin, min(end, cut)) for begin, end in spans if begin < cut]
         return Rendering(output.text[:cut], [span for span in controls if span[1] <= cut], spans, no_mask, [])
+
+    def _rendered(self, messages: list[Message], variables: Mapping[str, Any], anchored: bool) -> tuple[Output, Traced]:
+        """The real rendering, and the one with most anchors that has the same text."""
+        output = self.template.render(messages, variables)
+        for anchoring in Anchoring if anchored else [Anchoring.NOTHING]:
+            try:
+                traced = self.template.trace(messages, variables, anchoring)
+            except TokenizerError:
+                if anchoring is Anchoring.NOTHING:
+                    raise
+                continue
+            if traced.text != output.text:
+                output = self.template.render(messages, variables)  # It may print the time of day.
+            if traced.text == output.text:
+                return output, traced
+        raise TokenizerError(
+            "The chat template's control tokens cannot be told from the messages' text: it gives random output, "
+            "or escapes or edits its own tokens after writing them. Have it print them as they are."
+        )
 
 
 def _continuation_point(text: str) -> int:

@@ -1,31 +1,23 @@
 """Generated ids to reasoning, content and tool calls."""
 
-import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._kernels.jit import Int32s
-from .._tokenizer import Tokenizer, spec_of
+from .._spec import TokenizerSpec
+from . import tool_calls
+from .control import any_of
 
-END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>")
+if TYPE_CHECKING:
+    from .reply_style import ReasoningMarkers, ReplyStyle
 
-# In decoded text a surrogate stands for each marker. No ids decode to one.
-_THINK, _END_THINK, _CALL, _END_CALL, _CALLS, _ARGUMENTS, _PYTHON = map(chr, range(0xD800, 0xD807))
-_SPELLINGS = {
-    _THINK: "<think>",
-    _END_THINK: "</think>",
-    _CALL: "<tool_call>",
-    _END_CALL: "</tool_call>",
-    _CALLS: "[TOOL_CALLS]",
-    _ARGUMENTS: "[ARGS]",
-    _PYTHON: "<|python_tag|>",
-}
-_SPELLED_OUT = str.maketrans(_SPELLINGS)
-_CALL_BLOCK = re.compile(f"[{_CALL}{_CALLS}{_PYTHON}]([^{_CALL}{_END_CALL}{_CALLS}{_PYTHON}]*){_END_CALL}?")
+# Models also stop at tokens that their template does not write in a plain turn, and often no file of theirs says so.
+_USUAL_ENDS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<|endoftext|>")
+_FIRST_MARK = 0xD800
 
 
 @dataclass(frozen=True)
@@ -66,65 +58,118 @@ def _as_message_call(name: str, arguments: Any, **identity: Any) -> dict[str, An
     return {**identity, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
-def parse_reply(
-    tokenizer: Tokenizer, ids: Int32s, *, end_tokens: Collection[str], thinking: bool, bare_calls: bool
-) -> Reply:
-    """`thinking` says that the prompt opened the reasoning, and `bare_calls` that a call needs no marker."""
-    text, finished = _marked_text(tokenizer, ids, end_tokens)
-    reasoning = None
-    opens = text.lstrip().startswith(_THINK)
-    before, closes, after = text.partition(_END_THINK)
-    if opens or (closes and _THINK not in before) or (thinking and not finished):
-        reasoning = before.lstrip().removeprefix(_THINK).strip().translate(_SPELLED_OUT)
-        text = after.lstrip("\n")
-    calls: list[dict[str, Any]] = []
+class ReplyParser:
+    """Works on marked text, in which a surrogate stands for each marker that has an id. No ids decode to one.
 
-    def take_calls(block: re.Match[str]) -> str:
-        found = _calls_in(block[1])
-        calls.extend(found)
-        return "" if found else block[0]  # What is no whole call stays in the content.
+    So a marker counts by its id if it has one, and else by its spelling.
+    """
 
-    text = _CALL_BLOCK.sub(take_calls, text)
-    if bare_calls and not calls and '"parameters"' in text and (calls := _calls_in(text)):
-        text = ""
-    return Reply(reasoning, (text.strip() if calls else text).translate(_SPELLED_OUT), calls, finished)
+    def __init__(self, spec: TokenizerSpec, source: str, style: "ReplyStyle", declared_stops: Iterable[str]) -> None:
+        self.style = style
+        self._has_bare_calls = '"parameters": ' in source and "<tool_call>" not in source  # as Llama 3
+        added = {token.content: token.id for token in spec.added_tokens}
+        stops = {*style.stops, *declared_stops, *(end for end in _USUAL_ENDS if end in spec.vocab or end in source)}
+        # gpt-oss ends a past turn with <|end|>, but also its reasoning.
+        self._inner_stops = stops & {markers.closer for markers in style.reasoning}
+        stops -= self._inner_stops
+        self._stop_ids = [added[stop] for stop in stops if stop in added]
+        self._spelled_stops = any_of(stop for stop in stops if stop not in added)
+
+        texts = [style.header, style.answer_opener, style.answer_closer, tool_calls.CLOSER, tool_calls.ARGUMENTS]
+        texts += [*tool_calls.OPENERS, *(text for markers in style.reasoning for text in markers)]
+        everything = "\0".join(texts)
+        tokens = [token for token in added if token.strip() and token in everything]
+        self._marks = {token: chr(_FIRST_MARK + number) for number, token in enumerate(tokens)}
+        self._marks_of_ids = {added[token]: mark for token, mark in self._marks.items()}
+        self._markable = any_of(tokens)
+        self._spellings = str.maketrans({mark: token for token, mark in self._marks.items()})
+
+    def _mark(self, text: str) -> str:
+        return self._markable.sub(lambda match: self._marks[match[0]], text)
+
+    def _unmark(self, text: str) -> str:
+        return text.translate(self._spellings)
+
+    def is_reasoning_after(self, prompt: str) -> bool:
+        return any(markers.are_open_after(prompt) for markers in self.style.reasoning)
+
+    def parse(self, ids: Int32s, decode: Callable[[Int32s], str], *, is_open: bool, may_be_open: bool) -> Reply:
+        """`is_open` says that the prompt opened the reasoning, and `may_be_open` that an unknown one could have."""
+        text, finished = self._marked_text(ids, decode)
+        if not self.style.is_prompted:
+            text = _without_prefix(text, self._mark(self.style.header))
+        reasoning = None
+        for markers in self.style.reasoning:
+            if (parted := self._parted(text, markers, is_open or may_be_open)) is not None:
+                reasoning, text = parted
+                break
+        else:
+            if is_open and not finished:
+                reasoning, text = text.strip(), ""
+        text, more_reasoning, is_closed = self._answer(text)
+        if more_reasoning:
+            reasoning = "\n\n".join(filter(None, [reasoning, *more_reasoning]))
+
+        text, calls = tool_calls.take_calls(text, self._mark, self._unmark)
+        may_be_a_call = self._has_bare_calls and not calls and '"parameters"' in text
+        if may_be_a_call and (calls := tool_calls.calls_in(self._unmark(text))):
+            text = ""
+        content = self._unmark(text.strip() if calls else text)
+        return Reply(reasoning and self._unmark(reasoning), content, calls, finished or is_closed)
+
+    def _marked_text(self, ids: Int32s, decode: Callable[[Int32s], str]) -> tuple[str, bool]:
+        """Decode up to the first token that ends the turn, and say whether there is one."""
+        stops = np.flatnonzero(np.isin(ids, self._stop_ids))
+        ids = ids[: stops[0]] if len(stops) else ids
+        pieces, begin = [], 0
+        for at in np.flatnonzero(np.isin(ids, list(self._marks_of_ids))).tolist():
+            pieces += [decode(ids[begin:at]), self._marks_of_ids[int(ids[at])]]
+            begin = at + 1
+        text, *past_stop = self._spelled_stops.split("".join([*pieces, decode(ids[begin:])]), maxsplit=1)
+        return text, bool(len(stops) or past_stop)
+
+    def _parted(self, text: str, markers: "ReasoningMarkers", may_be_open: bool) -> tuple[str, str] | None:
+        """The reasoning and what follows it, or None if the text does not begin with reasoning in these markers."""
+        opener, closer, bridge = map(self._mark, markers[:3])
+        before, closes, after = text.partition(closer)
+        opens = bool(opener) and before.lstrip().startswith(opener)
+        # Without its opener, a closer may just be something that the answer speaks of.
+        only_closes = closes and (not opener or (opener not in before and (may_be_open or not before.strip())))
+        if not opens and not only_closes:
+            return None
+        rest = _without_prefix(after, bridge)
+        if rest is after and bridge.startswith(header := self._mark(self.style.header)):
+            rest = _without_prefix(after, header)
+        return before.lstrip().removeprefix(opener).strip(), rest.lstrip("\n")
+
+    def _answer(self, text: str) -> tuple[str, list[str], bool]:
+        """Take the markers off an answer. Also return later reasoning, and whether an inner stop ended the answer.
+
+        Under some templates a turn is several messages, each with the header and a channel.
+        """
+        style, markers = self.style, self.style.reasoning[0]
+        has_channels = bool(style.header) and markers.bridge.startswith(style.header)
+        messages = text.split(self._mark(markers.closer + style.header)) if has_channels else [text]
+        opener, closer = self._mark(style.answer_opener), self._mark(style.answer_closer)
+        preamble_opener = opener.replace("final", "commentary")  # gpt-oss tells the user there what it will do.
+        answers, reasoning = [], []
+        for message in messages:
+            if has_channels and markers.opener and message.lstrip().startswith(self._mark(markers.opener)):
+                thought = _without_prefix(message, self._mark(markers.opener))
+                reasoning.append(thought.removesuffix(self._mark(markers.closer)).strip())
+                continue
+            answer = _without_prefix(_without_prefix(message, opener), preamble_opener)
+            if closer and answer.rstrip().endswith(closer):
+                answer = answer.rstrip().removesuffix(closer)
+            answers.append(answer)
+        text = "\n\n".join(answers)
+        for stop in map(self._mark, self._inner_stops):
+            if text.endswith(stop):
+                return text.removesuffix(stop), reasoning, True
+        return text, reasoning, False
 
 
-def _marked_text(tokenizer: Tokenizer, ids: Int32s, end_tokens: Collection[str]) -> tuple[str, bool]:
-    """Decode up to the first end token. A marker counts by its id if it has one, and else by its spelling."""
-    added = {token.content: token.id for token in spec_of(tokenizer).added_tokens}
-    ends = np.flatnonzero(np.isin(ids, [added[token] for token in end_tokens if token in added]))
-    ids = ids[: ends[0]] if len(ends) else ids
-    marks = {added[spelling]: mark for mark, spelling in _SPELLINGS.items() if spelling in added}
-    pieces, begin = [], 0
-    for at in np.flatnonzero(np.isin(ids, list(marks))).tolist():
-        pieces += [tokenizer.decode(ids[begin:at]), marks[int(ids[at])]]
-        begin = at + 1
-    text, finished = "".join([*pieces, tokenizer.decode(ids[begin:])]), bool(len(ends))
-    for token in end_tokens:
-        if token not in added and token in text:
-            text, finished = text.partition(token)[0], True
-    for mark, spelling in _SPELLINGS.items():
-        if spelling not in added:
-            text = text.replace(spelling, mark)
-    return text, finished
-
-
-def _calls_in(text: str) -> list[dict[str, Any]]:
-    """Read one JSON call, a list of them, or `name[ARGS]{...}`. Return none unless all are whole."""
-    name, is_named, arguments = text.partition(_ARGUMENTS)
-    try:
-        if is_named and re.fullmatch(r"\s*[\w.-]+\s*", name):
-            return [_call({"name": name.strip(), "arguments": arguments.translate(_SPELLED_OUT)})]
-        value = json.loads(text.translate(_SPELLED_OUT))
-        return list(map(_call, value if isinstance(value, list) else [value]))
-    except (ValueError, RecursionError):
-        return []
-
-
-def _call(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict) or not isinstance(value.get("name"), str):
-        raise ValueError("not a call")
-    arguments = value.get("arguments", value.get("parameters", {}))
-    arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-    return {"name": value["name"], "arguments": arguments} | ({"id": value["id"]} if "id" in value else {})
+def _without_prefix(text: str, marker: str) -> str:
+    """Return `text` itself unless it starts with the marker, after any whitespace."""
+    found = re.match(rf"\s*{re.escape(marker)}\n*", text) if marker else None
+    return text[found.end() :] if found else text

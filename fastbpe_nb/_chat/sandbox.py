@@ -1,6 +1,5 @@
 """Jinja as transformers sets it up for chat templates, with limits, and able to work on drafts."""
 
-import json
 from collections.abc import Callable
 from datetime import datetime
 from functools import wraps
@@ -13,7 +12,7 @@ from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
 from jinja2.utils import Namespace
 
-from .draft import Draft, Undecided, joined, printed
+from .draft import Undecided, Unknown, joined, printed, to_json
 from .limits import added, bounded, check_call, check_operator, printable, require_size
 from .watch import WATCH
 
@@ -26,7 +25,8 @@ _HARMLESS = {
     LoopContext: {"first", "last", "index", "index0"},
     str: {"startswith", "endswith", "split", "strip", "lstrip", "rstrip"},
 }
-_FILTERS_FOR_DRAFTS = ("trim", "string", "default", "d")
+_FILTERS_FOR_UNKNOWNS = ("trim", "string", "default", "d", "tojson", "length")
+_TESTS_OF_TYPE = ("string", "mapping", "iterable", "sequence", "number", "integer", "float")
 
 
 def statement(name: str, value: nodes.Expr, *arguments: Any) -> nodes.Stmt:
@@ -48,9 +48,9 @@ class _GenerationBlocks(ext.Extension):
 
 def _tojson(
     value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
-) -> str:
+) -> Any:
     """Jinja's own escapes for HTML, and sorts."""
-    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+    return to_json(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
 
 
 def _raise_exception(message: str) -> NoReturn:
@@ -75,10 +75,11 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def guarded(*arguments: Any, **keywords: Any) -> Any:
         WATCH.get().check_time()
-        if any(type(value) is Draft for value in (*arguments, *keywords.values())):
-            if name not in _FILTERS_FOR_DRAFTS:
+        if any(isinstance(value, Unknown) for value in (*arguments, *keywords.values())):
+            if name not in _FILTERS_FOR_UNKNOWNS:
                 raise Undecided
-            if name in ("trim", "string") and type(draft := arguments[0]) is Draft:
+            if name in ("trim", "string") and isinstance(arguments[0], Unknown):
+                draft = arguments[0].as_text()
                 return draft.strip(*arguments[1:], **keywords) if name == "trim" else draft
         if name == "join":  # It may be given a generator, which has no size to check.
             arguments = (*arguments[:first], list(arguments[first]), *arguments[first + 1 :])
@@ -86,6 +87,10 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         return bounded(function(*arguments, **keywords))
 
     return guarded
+
+
+def _by_example(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: test(value.example if isinstance(value, Unknown) else value)
 
 
 def _finalize(value: Any) -> Any:
@@ -121,7 +126,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             "dict": lambda *arguments, **keywords: printable(dict(*arguments, **keywords)),  # Not the class.
         }
         del self.globals["lipsum"]
-        self.tests["string"] = lambda value: isinstance(value, str | Draft)
+        self.tests |= {name: _by_example(self.tests[name]) for name in _TESTS_OF_TYPE}
         self.filters = {name: _guarded(name, each) for name, each in (self.filters | {"tojson": _tojson}).items()}
         # Taking the context keeps Jinja from running a filter while it compiles.
         self.filters[STEP] = pass_context(lambda _, item, loop: WATCH.get().step(item, loop))

@@ -8,6 +8,7 @@ import jinja2
 
 from .._errors import TokenizerError
 from .._spec import TokenizerSpec
+from .anchors import Anchor, Anchoring, take_anchors, with_anchors, without_anchors
 from .control import ControlTokens
 from .draft import Blank, blanks_in
 from .limits import MAX_CHARS, require_size
@@ -26,6 +27,16 @@ class Output(NamedTuple):
     blanks: list[Blank]  # one for each BLANK in the text
 
 
+class Traced(NamedTuple):
+    """A rendering that knows where its control tokens and its messages are."""
+
+    text: str
+    marked: str  # the same, but for marks on the template's own control tokens
+    controls: list[Span]
+    anchors: list[Anchor]
+    anchoring: Anchoring
+
+
 class ChatTemplate:
     def __init__(self, source: str, spec: TokenizerSpec) -> None:
         if len(source) > _MAX_SOURCE_CHARS:
@@ -36,8 +47,9 @@ class ChatTemplate:
             tree = sandbox.parse(source)
             self.variables = {node.name for node in tree.find_all(jinja2.nodes.Name)}
             self.has_blocks = has_placed_blocks(tree)
-            self.control = ControlTokens(spec.added_tokens, strings_in(tree) | set(spec.roles.values()))
-            sandbox.filters |= {UNMARK: self.control.unmark, SEARCHABLE: self.control.searchable}
+            self.strings = strings_in(tree)
+            self.control = ControlTokens(spec.added_tokens, self.strings | set(spec.roles.values()))
+            sandbox.filters |= {UNMARK: self._as_compared, SEARCHABLE: self.control.searchable}
             trees = [tree, MarkControlTokens(self.control.mark).visit(sandbox.parse(source))]
             self._plain, self._marked = (
                 sandbox.from_string(Watched().visit(each).set_lineno(1).set_environment(sandbox)) for each in trees
@@ -46,11 +58,19 @@ class ChatTemplate:
     def render(self, messages: list[Message], variables: Mapping[str, Any]) -> Output:
         return _render(self._plain, messages, {**self.roles, **variables})
 
-    def render_marked(self, messages: list[Message], variables: Mapping[str, Any]) -> str:
-        """The same text, but for marks on the template's own control tokens. It gets some of these as variables."""
+    def trace(self, messages: list[Message], variables: Mapping[str, Any], anchoring: Anchoring) -> Traced:
+        """Render the marked twin. Its text is right only if it equals that of `render`."""
         tokens = {role: variables.get(role, token) for role, token in self.roles.items()}
-        marked = {role: self.control.mark(token) for role, token in tokens.items() if isinstance(token, str)}
-        return _render(self._marked, messages, {**variables, **marked}).text
+        marked_tokens = {role: self.control.mark(token) for role, token in tokens.items() if isinstance(token, str)}
+        output = _render(self._marked, with_anchors(messages, anchoring), {**variables, **marked_tokens})
+        marked = output.text
+        anchors: list[Anchor] = []
+        if anchoring is not Anchoring.NOTHING:
+            marked, anchors = take_anchors(output.text, output.blanks)
+        return Traced(self.control.unmark(marked), marked, self.control.written(marked), anchors, anchoring)
+
+    def _as_compared(self, value: Any) -> Any:
+        return self.control.unmark(without_anchors(value))
 
 
 def _render(template: jinja2.Template, messages: list[Message], variables: dict[str, Any]) -> Output:

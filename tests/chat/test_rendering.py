@@ -135,7 +135,7 @@ def test_reasoning_can_be_continued(chat_for):
     [
         ("hi", "must be a dict"),
         (None, "must be a dict"),
-        ({"from": "human", "value": "hi"}, "no 'role'.*'from'"),
+        ({"speaker": "human", "value": "hi"}, "no 'role'.*'speaker'"),
         ({"role": 1, "content": "hi"}, "'role' must be a string"),
         ({"role": "user"}, "no 'content'"),
         ({"role": "user", "content": None}, "no 'content'"),

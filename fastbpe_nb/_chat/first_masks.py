@@ -1,4 +1,7 @@
-"""Finds what the assistant says in a rendered conversation: all that a model would have to generate."""
+"""Assistant masks as version 0.1 derived them, from the passes of the template's loop over the messages.
+
+This serves only to finish a dataset that 0.1 began, whose shards must all follow one rule. Do not improve it.
+"""
 
 import re
 from bisect import bisect_left
@@ -7,7 +10,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._errors import TokenizerError
+from .anchors import Anchoring
 from .messages import Message
+from .style import no_mask
 from .template import ChatTemplate, Output
 from .watch import Span
 
@@ -23,30 +28,24 @@ class TurnShape(NamedTuple):
     end_tokens: tuple[str, ...]  # the control tokens that follow what it says, in order
 
 
-def _no_mask(reason: str) -> TokenizerError:
-    return TokenizerError(
-        f"No assistant mask can be derived: {reason} Put {{% generation %}} and {{% endgeneration %}} "
-        "around what the assistant says in the template, outside any macro."
-    )
-
-
 def turn_shape(template: ChatTemplate, variables: Mapping[str, Any]) -> TurnShape:
     """Learn the shape from the shortest conversation."""
     messages = [{"role": "user", "content": _QUESTION}, {"role": "assistant", "content": _ANSWER}]
     closed = {**variables, "add_generation_prompt": False}
     try:
         prompt = template.render(messages[:1], {**variables, "add_generation_prompt": True}).text
-        output, marked = template.render(messages, closed), template.render_marked(messages, closed)
+        output = template.render(messages, closed)
+        controls = template.trace(messages, closed, Anchoring.NOTHING).controls
     except TokenizerError as error:
-        raise _no_mask(f"the template does not take one user and one assistant message ({error}).") from None
+        raise no_mask(f"the template does not take one user and one assistant message ({error}).") from None
     [(begin, end)] = _turns(template, messages, closed, output)
     answer = output.text.find(_ANSWER, begin, end)
     if answer < 0 or _QUESTION in output.text[begin:end]:
-        raise _no_mask("the template does not print each message in its own turn.")
+        raise no_mask("the template does not print each message in its own turn.")
     header = prompt[begin:] if prompt[:begin] == output.text[:begin] else ""
     if not header and output.text[begin:answer].strip():  # The template has no generation prompt.
         header = output.text[begin:answer].partition(THINK)[0]
-    after = [span for span in template.control.written(marked) if span[0] > answer]
+    after = [span for span in controls if span[0] > answer]
     closing = after[:1]
     for low, high in after[1:]:
         if low == closing[-1][1] and high <= end and output.text[low:high] != template.roles.get("bos_token"):
@@ -69,7 +68,7 @@ def assistant_spans(
         headers = (shape.header, shape.header.partition(THINK)[0])
         header = next((each for each in headers if text.startswith(each, begin)), None)
         if header is None:
-            raise _no_mask(f"an assistant's turn does not start with the generation prompt, {shape.header!r}.")
+            raise no_mask(f"an assistant's turn does not start with the generation prompt, {shape.header!r}.")
         begin += len(header)
         inside = controls[bisect_left(controls, (begin,)) : bisect_left(controls, (end + 1,))]
         ends = [high for low, high in inside if text[low:high] in shape.end_tokens[-1:]]
@@ -88,7 +87,7 @@ def _turns(template: ChatTemplate, messages: list[Message], variables: Mapping[s
     if all(len(printed[index]) == 1 for index in wanted):
         return [printed[index][0] for index in wanted]
     if len(wanted) > _MOST_PREFIXES:
-        raise _no_mask(f"the template has no plain loop over the messages, and there are over {_MOST_PREFIXES} turns.")
+        raise no_mask(f"the template has no plain loop over the messages, and there are over {_MOST_PREFIXES} turns.")
     # The turns come from no plain loop. What is left is to see how the text grows with each message.
     turns = []
     for index in wanted:
@@ -100,13 +99,6 @@ def _turns(template: ChatTemplate, messages: list[Message], variables: Mapping[s
         except TokenizerError:
             before = after = ""
         if not (len(after) > len(before) and after.startswith(before) and output.text.startswith(after)):
-            raise _no_mask(f"the template does not print message {index} (counting from 0) in one place of its own.")
+            raise no_mask(f"the template does not print message {index} (counting from 0) in one place of its own.")
         turns.append((len(before), len(after)))
     return turns
-
-
-def generated_spans(messages: list[Message], output: Output) -> list[Span]:
-    """What the template's `generation` blocks printed."""
-    if not output.generated and any(message["role"] == "assistant" for message in messages):
-        raise _no_mask("the template's generation blocks printed nothing for the assistant's messages.")
-    return output.generated

@@ -1,0 +1,136 @@
+"""Finds where each message stands in a rendering, whatever loops and macros the template prints it through.
+
+A copy of the conversation gets an anchor, a long number, at both ends of each text. The copy is rendered, and the
+anchors are read off and taken out. If what remains is the real rendering, their places are right.
+"""
+
+import re
+from enum import Enum
+from itertools import count
+from typing import Any, NamedTuple
+
+from .draft import BLANK, Blank, Draft
+from .messages import REASONING_KEYS, Message
+
+# Digits survive escaping and changes of case. No end of these is also their start, so two matches never overlap.
+_SIGN = "9071538264"
+_ANCHOR = re.compile(rf"{_SIGN}(\d{{12}})")
+_ANCHOR_OR_BLANK = re.compile(f"{_ANCHOR.pattern}|{BLANK}")
+_CALL, _TEXT = "1", "0"
+
+TAG = r"<[^<>\n]{1,40}>|\[/?[A-Z_]{1,40}\]"
+# Templates look for whitespace and tags at the ends of a text, so anchors go inside those.
+_LEADING = re.compile(rf"(?:\s+|{TAG})*+")
+_LAST_TAG = re.compile(rf"(?:{TAG})\Z")
+_LONGEST_TAG = 43
+
+
+class Anchoring(Enum):
+    """What gets anchors. Where they change what a template prints, the next choice is tried."""
+
+    EVERYTHING = "also empty texts, and the names in tool calls"
+    WORDS = "only texts that hold more than whitespace and tags"
+    NOTHING = "nothing"
+
+
+class Anchor(NamedTuple):
+    at: int
+    label: str  # the same in every rendering: 7 digits for the message, 1 for the kind, and 4 that count
+
+    @property
+    def message(self) -> int:
+        return int(self.label[:7])
+
+    @property
+    def in_call(self) -> bool:
+        return self.label[7] == _CALL
+
+
+def with_anchors(messages: list[Message], anchoring: Anchoring) -> list[Message]:
+    if anchoring is Anchoring.NOTHING:
+        return messages
+    everything = anchoring is Anchoring.EVERYTHING
+    return [_Placer(index, everything).message(message) for index, message in enumerate(messages)]
+
+
+class _Placer:
+    """Puts anchors into one message."""
+
+    def __init__(self, index: int, everything: bool) -> None:
+        self._index, self._everything, self._numbers = index, everything, count()
+
+    def _label(self, kind: str = _TEXT) -> str:
+        return f"{self._index:07d}{kind}{next(self._numbers) % 10_000:04d}"
+
+    def message(self, message: Message) -> Message:
+        copy = {key: self._value(value) if key in _PRINTED else value for key, value in message.items()}
+        if calls := message.get("tool_calls"):
+            copy["tool_calls"] = list(map(self._call, calls)) if self._everything else calls
+        elif self._everything and type(content := copy.get("content")) is str and _SIGN not in content:
+            end = len(content.rstrip())
+            copy["content"] = content[:end] + _SIGN + self._label() + content[end:]
+        return copy
+
+    def _call(self, call: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(call.get("function"), dict):
+            return {**call, "function": self._call(call["function"])}
+        name = call.get("name")
+        if type(name) is Draft:
+            return {**call, "name": name.anchored(None, self._label(_CALL))}
+        return {**call, "name": name + _SIGN + self._label(_CALL)} if type(name) is str else call
+
+    def _value(self, value: Any) -> Any:
+        if type(value) is str:
+            return self._text(value)
+        if type(value) is Draft:
+            return value.anchored(self._label(), self._label())
+        if type(value) is list:
+            return list(map(self._value, value))
+        if type(value) is dict:
+            return {key: item if key == "type" else self._value(item) for key, item in value.items()}
+        return value
+
+    def _text(self, text: str) -> str:
+        begin, end = words_in(text)
+        if begin >= end:
+            return text
+        return f"{text[:begin]}{_SIGN}{self._label()}{text[begin:end]}{_SIGN}{self._label()}{text[end:]}"
+
+
+_PRINTED = frozenset(("content", "tool_plan", *REASONING_KEYS))
+
+
+def words_in(text: str) -> tuple[int, int]:
+    """Where a text begins and ends without the whitespace and the tags at its ends."""
+    begin, end = _LEADING.match(text).end(), len(text)  # type: ignore[union-attr]
+    while end > begin:
+        if text[end - 1].isspace():
+            end -= 1
+        elif text[end - 1] in ">]" and (tag := _LAST_TAG.search(text, max(end - _LONGEST_TAG, begin), end)):
+            end = tag.start()
+        else:
+            break
+    return begin, end
+
+
+def without_anchors(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(without_anchors, value))
+    return _ANCHOR.sub("", value) if type(value) is str and _SIGN in value else value
+
+
+def take_anchors(rendered: str, blanks: list[Blank]) -> tuple[str, list[Anchor]]:
+    """Return the text without its anchors, and those in the order of their places."""
+    anchors, removed, next_blanks = [], 0, iter(blanks)
+    for match in (_ANCHOR_OR_BLANK if blanks else _ANCHOR).finditer(rendered):
+        at = match.start() - removed
+        if match[1]:
+            anchors.append(Anchor(at, match[1]))
+            removed += len(match[0])
+        else:
+            labels = next(next_blanks).anchors
+            anchors += [Anchor(at + side, label) for side, label in enumerate(labels) if label]
+    # A template may print a call's name again, above the tool's result.
+    first_places = {anchor.label: anchor for anchor in reversed(anchors)}
+    kept = [anchor for anchor in anchors if not anchor.in_call or first_places[anchor.label] is anchor]
+    return _ANCHOR.sub("", rendered), kept

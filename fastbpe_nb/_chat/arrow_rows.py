@@ -1,0 +1,56 @@
+"""A column of conversations as Python's values, as they were before Arrow gave them one type."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .._arrow.buffers import as_text, is_text, value_offsets
+
+
+def python_rows(array: pa.Array) -> list[Any]:
+    """A struct has the keys of all rows, and nulls where a row did not have them. Those are left out.
+
+    This converts a field at a time, which is many times as fast as `to_pylist`. Bad UTF-8 or JSON is a ValueError.
+    """
+    kind = array.type
+    if array.null_count == len(array):
+        return [None] * len(array)
+    if isinstance(kind, pa.JsonType):
+        return [text and json.loads(text) for text in python_rows(array.storage)]
+    if is_text(kind):
+        return _strings(array)
+    if pa.types.is_struct(kind):
+        fields = map(python_rows, array.flatten())
+        names = kind.names
+        rows: list[Any] = [{} for _ in range(len(array))]
+        for name, values in zip(names, fields, strict=True):
+            for row, value in zip(rows, values, strict=True):
+                if value is not None:
+                    row[name] = value
+    elif pa.types.is_map(kind):
+        items = python_rows(array.cast(pa.list_(pa.struct([kind.key_field, kind.item_field]))))
+        key, value = kind.key_field.name, kind.item_field.name
+        return [row and {item[key]: item.get(value) for item in row} if row != [] else {} for row in items]
+    elif hasattr(kind, "value_field"):
+        if not (pa.types.is_list(kind) or pa.types.is_large_list(kind)):
+            sizes = array.value_lengths().fill_null(0).to_numpy()
+            offsets, items = np.append(0, np.cumsum(sizes)), python_rows(array.flatten())
+        else:
+            offsets = value_offsets(array)
+            items = python_rows(array.values[offsets[0] : offsets[-1]])
+        rows = [items[begin:end] for begin, end in pairwise((offsets - offsets[0]).tolist())]
+    else:
+        return array.to_pylist()
+    if array.null_count:
+        for null in np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False)).tolist():
+            rows[null] = None
+    return rows
+
+
+def _strings(array: pa.Array) -> list[str | None]:
+    strings = as_text(array).cast(pa.large_string())
+    strings.validate(full=True)
+    return strings.to_numpy(zero_copy_only=False).tolist()

@@ -1,0 +1,111 @@
+"""Parts a conversation into its outline, which many rows share, and its values, which fill a form's blanks.
+
+    [{"role": "user", "content": "Hi"}]   has the outline of   [{"role": "user", "content": TEXT}]   and the value "Hi"
+
+An outline is made of tuples, so that it can be looked up. `drafted` builds it up again, with drafts for the values.
+"""
+
+import json
+import re
+from itertools import count
+from typing import Any, NamedTuple
+
+from .draft import BLANK, Blank, Draft, Unknown, joined
+
+Outline = Any
+
+# A string stands for itself. Any other node is a tuple that starts with one of these.
+_TEXT, _NAME, _PIECES, _UNKNOWN, _DICT, _LIST, _JSON = range(7)
+_ANY_TEXT = (_TEXT,)
+_EXAMPLES = {int: 1, float: 1.5, list: [1], dict: {"key": 1}}
+_KEPT_KEYS = frozenset(("role", "type"))
+_NAME_KEYS = frozenset(("name", "id", "tool_call_id"))
+_THINK_TAG = re.compile(r"(\s*+</?think>\s*)")
+_ALL_LEVELS = 100
+
+
+class Detail(NamedTuple):
+    """How much of a conversation an outline holds. The less, the more rows share it; a template may need more."""
+
+    argument_levels: int  # 0: a call's arguments are one value. 1: their keys are known. And so on.
+    tools: bool  # whether the tools' definitions are known
+
+
+DETAILS = (Detail(0, False), Detail(1, False), Detail(0, True), Detail(1, True), Detail(_ALL_LEVELS, True))
+
+
+def outline_of(messages: list[Any], variables: dict[str, Any], detail: Detail) -> tuple[Outline, list[Any]]:
+    """Raises TypeError for anything that JSON does not hold."""
+    values: list[Any] = []
+    names: dict[str, int] = {}
+
+    def part(key: Any, value: Any) -> Outline:
+        kind = type(value)
+        if kind is str:
+            if key in _KEPT_KEYS or not value or value.isspace():
+                return value
+            if key == "content" and "think>" in value:  # Templates cut a content at these tags.
+                pieces = _THINK_TAG.split(value)
+                return (_PIECES, *[piece if n % 2 else part(None, piece) for n, piece in enumerate(pieces)])
+            values.append(value)
+            if key in _NAME_KEYS:
+                return _NAME, names.setdefault(value, len(names)), None if key == "name" else len(value)
+            return _ANY_TEXT
+        if key == "arguments":
+            return data(value, detail.argument_levels)
+        if kind is dict:
+            return (_DICT, tuple(value), *map(part, value, value.values()))
+        if kind is list:
+            return (_LIST, *[part(None, item) for item in value])
+        return data(value, 0)
+
+    def data(value: Any, levels: int) -> Outline:
+        kind = type(value)
+        if kind is str:
+            return part(None, value)
+        if kind not in _EXAMPLES or (kind in (dict, list) and not value):
+            return _JSON, json.dumps(value)
+        if levels and kind is dict:
+            return (_DICT, tuple(value), *[data(item, levels - 1) for item in value.values()])
+        if levels and kind is list:
+            return (_LIST, *[data(item, levels - 1) for item in value])
+        values.append(value)
+        return _UNKNOWN, kind
+
+    def variable(name: str, value: Any) -> Outline:
+        return data(value, 1) if name == "tools" and not detail.tools else (_JSON, json.dumps(value))
+
+    of_messages = part(None, messages)
+    of_variables = (_DICT, tuple(variables), *map(variable, variables, variables.values()))
+    return (_LIST, of_messages, of_variables), values
+
+
+def outline_of_roles(roles: list[str]) -> Outline:
+    """That of messages with just a role and a content. Their contents are the values."""
+    messages = [{"role": role, "content": "text"} for role in roles]
+    return outline_of(messages, {}, DETAILS[0])[0]
+
+
+def drafted(outline: Outline, absent: set[str]) -> Any:
+    """The messages and the variables. Raises UnicodeError for a surrogate, which could pass for one of our marks."""
+    numbers = count()
+
+    def build(node: Outline) -> Any:
+        if type(node) is str:
+            return node.encode().decode()
+        kind, *rest = node
+        if kind == _TEXT:
+            return Draft(BLANK, (Blank(next(numbers)),), absent)
+        if kind == _NAME:
+            return Draft(BLANK, (Blank(next(numbers), first_equal=rest[0], size=rest[1]),), absent)
+        if kind == _UNKNOWN:
+            return Unknown(BLANK, (Blank(next(numbers)),), absent, _EXAMPLES[rest[0]])
+        if kind == _JSON:
+            return json.loads(json.dumps(json.loads(rest[0]), ensure_ascii=False).encode())
+        if kind == _DICT:
+            keys = [key.encode().decode() if type(key) is str else key for key in rest[0]]
+            return dict(zip(keys, map(build, rest[1:]), strict=True))
+        items = list(map(build, rest))
+        return joined(items) if kind == _PIECES else items
+
+    return build(outline)
