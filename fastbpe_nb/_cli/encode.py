@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     spelling.add_argument("--tokens", action="store_true", help="print tokens instead of ids")
     spelling.add_argument("--marked", action="store_true", help="print the text with '@@ ' at each cut in a word")
     keyword(parser, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=ON_OR_OFF)
-    keyword(parser, "parse_special", "read the spelling of a special token as that token", action=ON)
+    flags.add_parse_special(parser)
     keyword(parser, "first_row", "the first line's number in its dataset, for --seed (default: 0)", type=whole_number)
     flags.add_threads(parser)
     flags.add_sampling(parser)
@@ -110,10 +110,8 @@ def _encoding(tokenizer: "Tokenizer", args: argparse.Namespace, options: dict[st
         from .marked_text import marked_text
 
         encoder = encoder_of(tokenizer)
-        how = encoder.options(**options, spans=True)
-        _, offsets, spans, _ = encoder.encode_text(Segments(*text_buffers(rows)), how, first)
-        assert spans is not None
-        return text_lines(marked_text(rows, offsets, spans), as_json=args.json)
+        located = encoder.locate(Segments(*text_buffers(rows)), encoder.options(**options), first)
+        return text_lines(marked_text(rows, located.offsets, located.starts), as_json=args.json)
 
     return marked if args.marked else plain
 

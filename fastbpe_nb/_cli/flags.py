@@ -31,6 +31,13 @@ def keyword(parser: Parser, name: str, help: str, *short: str, of: str = "job", 
     parser.add_argument(*short, flag, dest=f"{of}.{name}", default=argparse.SUPPRESS, help=help, **how)
 
 
+def add_parse_special(parser: Parser) -> None:
+    either = parser.add_mutually_exclusive_group()
+    keyword(either, "parse_special", "read the spelling of a special token as that token", action=ON)
+    how: dict[str, Any] = {"dest": "job.parse_special", "default": argparse.SUPPRESS, "action": "append"}
+    either.add_argument("--parse-token", metavar="TOKEN", help="the same for this token alone; repeatable", **how)
+
+
 def keywords(args: argparse.Namespace, of: str = "job") -> dict[str, Any]:
     """Return the keywords that the user gave for one call."""
     return {name.removeprefix(f"{of}."): value for name, value in vars(args).items() if name.startswith(f"{of}.")}

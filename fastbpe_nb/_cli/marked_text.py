@@ -10,8 +10,8 @@ _BLANKS = np.frombuffer(b" \r\n", np.uint8)
 _MARK = np.frombuffer(b"@@ ", np.uint8)
 
 
-def marked_text(texts: pa.Array, offsets: Int64s, spans: Int32s) -> pa.LargeStringArray:
-    """Row r has the tokens offsets[r] : offsets[r + 1], and `spans` are their byte ranges in the row.
+def marked_text(texts: pa.Array, offsets: Int64s, starts: Int32s) -> pa.LargeStringArray:
+    """Row r has the tokens offsets[r] : offsets[r + 1], and `starts` are their first bytes in the row.
 
     "the  lowest" becomes "the low@@ est". Unknown text stays as it is, and a character is never cut.
     """
@@ -22,7 +22,7 @@ def marked_text(texts: pa.Array, offsets: Int64s, spans: Int32s) -> pa.LargeStri
     may_cut = np.zeros(len(data) + 1, bool)
     may_cut[1:-1] = ~blank[:-1] & ~blank[1:] & (data[1:] & 0xC0 != 0x80)
     may_cut[bounds] = False
-    begins = spans[:, 0] + np.repeat(bounds[:-1], np.diff(offsets))
+    begins = starts + np.repeat(bounds[:-1], np.diff(offsets))
     cuts = np.unique(begins[may_cut[begins]])
 
     # One space stays between two words of a line. Spaces at its ends all stay.

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     keyword(group, "prepend_bos", "begin each document with BOS", action=ON)
     keyword(group, "fim_rate", "the share of documents to rearrange for fill in the middle", type=float)
     keyword(group, "fim_tokens", "the markers of the prefix, the suffix and the middle", nargs="+", metavar="TOKEN")
-    keyword(group, "parse_special", "read the spelling of a special token as that token", action=ON)
+    flags.add_parse_special(group)
     keyword(group, "pack", "write rows of exactly N tokens", type=whole_number)
     keyword(group, "dtype", "the type of an id, such as uint16 or int32 (default: the format's own)")
     keyword(group, "counts_only", "write each row's number of tokens instead of its ids", action=ON)

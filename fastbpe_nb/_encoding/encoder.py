@@ -1,50 +1,111 @@
-"""One thread's way from rows of text to ids: added tokens, normalizing, splitting, the model, the template."""
+"""Run a tokenizer's pipeline, on one sentence or on a chunk of a corpus alike."""
 
 import secrets
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrow.id_rows import IdRows
-from .._errors import RowError, TokenizerError, require_int
-from .._kernels.encoding.word_steps import fill_keys
+from .._errors import RowError, require_int
 from .._kernels.jit import Int32s, Int64s
 from .._kernels.words import Words
-from .._models.trie import build_trie
+from .._kernels.workspace import NEXT, NO_INT32S, NeedsPython, NoRoom, Workspace
 from .._spec import TemplatePart, TokenizerSpec
-from .._text.added_tokens import NO_LITERAL, TEXT, AddedTokenFinder, MarkedSegments, spellings_in_text
+from .._text.added_tokens import NO_LITERAL
+from .._text.program import ONE_TILE, Pool, Program, in_python
 from .._text.segments import Segments
-from .._text.splitter import first_words
-from .._text.word_finder import word_finder
-from .assembly import fill_template, gather, part_lengths, without_special_tokens
+from .._text.word_finder import WordFinder, word_finder, words_in
+from .assembly import fill_template, part_lengths, without_special_tokens
 from .located import LocatedRows
-from .options import EncodeOptions, tokens_to_parse
-from .word_cache import WordIds
-from .word_encoder import UnknownWord, WordEncoder
-
-_KEPT_SAMPLERS = 4
-
+from .options import EncodeOptions, Parsed, tokens_to_parse
+from .pipeline import Pipeline, Spans
+from .sampled import sample_words, token_sizes
+from .word_encoder import CachedSteps, UnknownWord, WordEncoder
 
 __all__ = ["EncodeOptions", "Encoder"]
 
+_KEPT_SAMPLERS, _KEPT_PROGRAMS = 4, 16
+_SAMPLED_TILE_BYTES = 1 << 20  # A sampler runs in Python, which pays only on more text than the cache holds.
+
+
+class _Kind(NamedTuple):
+    """All that tells one program of a tokenizer from another."""
+
+    parsed: Parsed
+    spans: Spans = None
+    sampled: bool = False
+    has_literal: bool = False
+
+
+class _Machine:
+    """What one thread needs to encode: its caches, its workspace, and a program for each kind of call."""
+
+    def __init__(self, encoder: "Encoder", *, keeps_sizes: bool) -> None:
+        self._encoder, self.work = encoder, Workspace()
+        self.cached = CachedSteps(encoder.words, keeps_sizes=keeps_sizes)
+        self._programs: dict[_Kind, Program] = {}
+        self.line_programs: dict[Parsed, Program] = {}  # a shorter way to some of them
+        self.call = EncodeOptions(), 0  # for a sampler: the options, and the number of the first row
+
+    def program(self, kind: _Kind) -> Program:
+        if kind not in self._programs:
+            if len(self._programs) >= _KEPT_PROGRAMS:
+                self._programs, self.line_programs = {}, {}
+            sampler = in_python(self._sample if kind.spans is None else self._sample_with_sizes)
+            steps = self._encoder.pipeline.steps(
+                kind.parsed,
+                self.cached.steps,
+                spans=kind.spans,
+                sampler=sampler if kind.sampled else None,
+                has_literal=kind.has_literal,
+            )
+            self._programs[kind] = Program(steps, self.work, _SAMPLED_TILE_BYTES if kind.sampled else None)
+        return self._programs[kind]
+
+    def _sample(self, work: Workspace) -> int:
+        sample_words(work, *self.call, None)
+        return NEXT
+
+    def _sample_with_sizes(self, work: Workspace) -> int:
+        sample_words(work, *self.call, self._encoder.token_sizes)
+        return NEXT
+
+
+def _in_its_row(error: UnknownWord, work: Workspace) -> RowError:
+    row = np.searchsorted(work.offsets[work.row_starts], error.position, "right") - 1
+    return RowError(work.first_row + int(row), str(error))
+
 
 class Encoder:
-    """Safe across threads."""
+    """Safe across threads: a call borrows a machine that no other call holds."""
 
     def __init__(self, spec: TokenizerSpec) -> None:
         self.spec, self.words = spec, WordEncoder(spec)
-        self.find_words = word_finder(spec.normalizers, spec.pre_tokenizers)
-        self._normalizer, self._splitter = self.find_words.normalizer, self.find_words.splitter
+        self.pipeline = Pipeline(spec, self.words)
         self.has_plain_added_tokens = not all(token.special for token in spec.added_tokens)
         self._added = frozenset(token.content for token in spec.added_tokens)
         self._samplers: list[tuple[Any, Any]] = []
+        self._for_ids = Pool(lambda: _Machine(self, keeps_sizes=False))
+        self._for_spans = Pool(lambda: _Machine(self, keeps_sizes=True))
+        self._for_words = Pool(lambda: Program(self.pipeline.steps_to_words(), tile_bytes=ONE_TILE))
+
+    @property
+    def find_words(self) -> WordFinder:
+        return word_finder(self.spec.normalizers, self.spec.pre_tokenizers)
+
+    @cached_property
+    def token_sizes(self) -> Int32s:
+        return token_sizes(self.spec)
+
+    def parsed(self, parse_special: object) -> Parsed:
+        return tokens_to_parse(self._added, parse_special)
 
     def options(
         self, parse_special: object = False, sampling: Any = None, seed: int | None = None, spans: bool = False
     ) -> EncodeOptions:
         """Check what a caller asked for, and draw a seed if it gave none."""
-        parsed = tokens_to_parse(self._added, parse_special)
+        parsed = self.parsed(parse_special)
         if sampling is None:
             return EncodeOptions(parsed, spans=spans)
         sampler = next((made for asked, made in self._samplers if asked == sampling), None)
@@ -54,7 +115,8 @@ class Encoder:
             sampler = make_sampler(self.spec, self.words.model, sampling)
             self._samplers = [(sampling, sampler), *self._samplers][:_KEPT_SAMPLERS]
         seed = secrets.randbits(63) if seed is None else require_int("seed", seed)
-        return EncodeOptions(parsed, sampler, (seed + (1 << 63)) % (1 << 64) - (1 << 63))
+        signed_seed = (seed + (1 << 63)) % (1 << 64) - (1 << 63)
+        return EncodeOptions(parsed, sampler, signed_seed)
 
     def template(self, texts: int, add_special_tokens: bool) -> tuple[TemplatePart, ...]:
         parts = self.spec.template.single if texts == 1 else self.spec.template.pair
@@ -71,13 +133,26 @@ class Encoder:
         return fill_template(parts, texts, lengths)
 
     def encode_text(
-        self, rows: Segments, options: EncodeOptions, first_row: int, literal: Int64s = NO_LITERAL
+        self,
+        rows: Segments,
+        options: EncodeOptions,
+        first_row: int = 0,
+        literal: Int64s = NO_LITERAL,
+        *,
+        framed: bool = False,
+        room: Int32s | None = None,
     ) -> IdRows:
-        """Everything but the template. A RowError counts within `rows`; `first_row` is for the samplers' seeds.
+        """Encode rows. A RowError counts within them; `first_row` is for the samplers' seeds.
 
         `literal` holds sorted rows of (begin, end): bytes that no special token may overlap.
+        `framed` adds the pipeline's `frame` to each row. The ids go to the first row of `room`, if they fit.
         """
-        return self._encode(rows, options, first_row, *self.split(rows, options, literal))[0]
+        if options.spans:
+            located = self.locate(rows, options, first_row, literal)
+            return IdRows(located.ids, located.offsets, np.column_stack([located.starts, located.ends]))
+        kind = _Kind(options.parse_special, None, bool(options.sampler), bool(len(literal)))
+        offsets, (ids,) = self._run(kind, rows, options, first_row, literal, framed, room)
+        return IdRows(ids, offsets)
 
     def locate(
         self,
@@ -86,118 +161,92 @@ class Encoder:
         first_row: int = 0,
         literal: Int64s = NO_LITERAL,
         characters: bool = False,
+        *,
+        room: Int32s | None = None,
     ) -> LocatedRows:
         """`encode_text`, with spans in bytes. With `characters` they count those, and are trimmed as the file says."""
-        from .strings import in_characters
+        assert not (characters and len(literal)), "literal text is told by its bytes"
+        spans: Spans = "characters" if characters else "bytes"
+        kind = _Kind(options.parse_special, spans, bool(options.sampler), bool(len(literal)))
+        offsets, (ids, starts, ends, words) = self._run(kind, rows, options, first_row, literal, False, room)
+        return LocatedRows(ids, offsets, starts, ends, words)
 
-        if options.sampler:
-            raise TokenizerError("A sample of ids has no spans. Drop sampling.")
-        options = options._replace(spans=True)
-        marked, words = self.split(rows, options, literal)
-        (ids, offsets, spans, _), id_ends = self._encode(rows, options, first_row, marked, words)
-        word_starts = first_words(marked.segments, words)
-        counts = np.diff(word_starts)
-        before = np.append(0, np.cumsum(counts + (marked.tokens != TEXT)))
-        before = before[:-1] - np.repeat(before[marked.row_starts[:-1]], np.diff(marked.row_starts))
-        numbers = np.arange(len(id_ends)) + np.repeat(before - word_starts[:-1], counts)
-        numbers = np.repeat(numbers, np.diff(id_ends, prepend=0)).astype(np.int32)
-        tokens = np.where(marked.tokens == TEXT, TEXT, before).astype(np.int32)
-        by_segment = IdRows(numbers, np.append(0, id_ends)[word_starts])
-        numbers = _with_added_tokens(by_segment, marked._replace(tokens=tokens)).ids
-        assert spans is not None
-        spans = in_characters(self, rows, ids, offsets, spans) if characters else spans
-        starts, ends = np.ascontiguousarray(spans.T, np.int32)
-        return LocatedRows(ids, offsets, starts, ends, numbers)
+    def _run(
+        self,
+        kind: _Kind,
+        rows: Segments,
+        options: EncodeOptions,
+        first_row: int,
+        literal: Int64s,
+        framed: bool,
+        room: Int32s | None,
+    ) -> tuple[Int64s, list[Int32s]]:
+        names = ("out_ids", "out_starts", "out_ends", "out_words") if kind.spans else ("out_ids",)
+        if room is None:
+            room = np.empty((len(names), rows.size // 2 + len(rows.offsets)), np.int32)
+        offsets = np.zeros(len(rows.offsets), np.int64)
+        with (self._for_spans if kind.spans else self._for_ids).borrowed() as machine:
+            program, work, machine.call = machine.program(kind), machine.work, (options, first_row)
+            for name, column in zip(names, room, strict=True):
+                setattr(work, name, column)
+            work.out_offsets, work.out_count, work.adds_template = offsets, 0, framed
+            try:
+                count = program.run(rows, np.ascontiguousarray(literal, np.int64).ravel())
+            except UnknownWord as error:
+                raise _in_its_row(error, work) from None
+            columns = [work.assigned[name][:count] for name in names]
+            for name in names:
+                setattr(work, name, NO_INT32S)
+            program.release()
+            machine.cached.release()
+        return offsets, columns
 
-    def _encode(
-        self, rows: Segments, options: EncodeOptions, first_row: int, marked: MarkedSegments, words: Words
-    ) -> tuple[IdRows, Int32s]:
-        word_starts = first_words(marked.segments, words)
-        spans = None
+    def encode_line(self, data: bytes, parsed: Parsed, framed: bool) -> list[int]:
+        """`encode_text` for one row of at most LINE_BYTES, in one call of a kernel. It is kept short for speed."""
+        machine = self._for_ids.take()
         try:
-            if options.spans:
-                ids, id_ends, ends = self.words.uncached(words)
-                spans = _spans(marked.segments, words, id_ends, ends)
-            elif options.sampler:
-                ids, id_ends = self._sample(words, options, first_row, word_starts[marked.row_starts])
-            else:
-                ids, id_ends = self.words(words)
-        except UnknownWord as error:
-            row = np.searchsorted(marked.segments.offsets[marked.row_starts], error.position, "right") - 1
-            raise RowError(int(row), str(error)) from None
-        offsets = np.zeros(len(word_starts), np.int64)
-        wordless = word_starts.searchsorted(1)
-        offsets[wordless:] = id_ends[word_starts[wordless:] - 1]
-        encoded = IdRows(ids[: offsets[-1]], offsets, spans)
-        if len(marked.tokens) >= len(marked.row_starts):
-            encoded = _with_added_tokens(encoded, marked)
-        if encoded.spans is not None:
-            encoded.spans[:] -= np.repeat(rows.offsets[:-1], np.diff(encoded.offsets)).astype(np.int32)[:, None]
-        return encoded, id_ends
+            program = machine.line_programs[parsed]
+        except KeyError:
+            program = machine.line_programs[parsed] = machine.program(_Kind(parsed))
+        try:
+            ids: list[int] = program.line_ids[: program.run_line(program.table, data, framed)].tolist()
+        except (NoRoom, NeedsPython) as pause:
+            count = _resumed(program, pause)
+            ids = machine.work.out_ids[:count].tolist()
+        self._for_ids.idle.append(machine)
+        return ids
 
-    def split(
-        self, rows: Segments, options: EncodeOptions, literal: Int64s = NO_LITERAL
-    ) -> tuple[MarkedSegments, Words]:
-        """Find the added tokens, and the words of the text between them."""
-        raw = normalized = None
-        if options.parse_special or self.has_plain_added_tokens:
-            raw, normalized = self._added_token_finders
-        moves_literal = bool(len(literal) and normalized and self.spec.normalizers)
-        count = len(rows.offsets) - 1
-        marked = MarkedSegments(
-            rows.traced() if options.spans or moves_literal or self._splitter.needs_origins else rows,
-            np.full(count, TEXT, np.int32),
-            np.empty((count, 2), np.int32),
-            np.arange(count + 1),
-        )
-        if raw:
-            marked = raw(marked, options.parse_special, literal)
-        marked = marked._replace(segments=self._normalizer(marked.segments))
-        if normalized:
-            literal = _in_normalized(literal, marked.segments) if moves_literal else literal
-            marked = normalized(marked, options.parse_special, literal)
-        skipped = marked.tokens != TEXT if len(marked.tokens) > count else None
-        segments, words = self._splitter(marked.segments, rows.offsets, skipped)
-        return marked._replace(segments=segments), words
+    def locate_line(self, data: bytes, parsed: Parsed) -> list[tuple[int, int]]:
+        """Likewise for `locate`: the span of each id, in characters."""
+        machine = self._for_spans.take()
+        try:
+            program = machine.line_programs[parsed]
+        except KeyError:
+            program = machine.line_programs[parsed] = machine.program(_Kind(parsed, "characters"))
+        starts: Any = program.line_starts
+        ends: Any = program.line_ends
+        try:
+            count = program.run_line(program.table, data, False)
+        except (NoRoom, NeedsPython) as pause:
+            count = _resumed(program, pause)
+            starts, ends = machine.work.out_starts.data, machine.work.out_ends.data
+        spans = list(zip(starts[:count], ends[:count], strict=True))
+        self._for_spans.idle.append(machine)
+        return spans
 
-    @cached_property
-    def _added_token_finders(self) -> list[AddedTokenFinder | None]:
-        """For the tokens that are looked for before normalizing, and for those after."""
-        finders = []
-        for normalized in (False, True):
-            tokens = [token for token in self.spec.added_tokens if token.normalized == normalized]
-            spellings = spellings_in_text(self.spec, tokens, normalized)
-            finders.append(AddedTokenFinder(tokens, spellings, build_trie(*spellings[:2])) if tokens else None)
-        return finders
-
-    def _sample(self, words: Words, options: EncodeOptions, first_row: int, row_starts: Int64s) -> WordIds:
-        keys = np.empty(len(words.begins), np.int64)
-        fill_keys(options.seed, first_row, row_starts, keys)
-        return options.sampler.encode(words, keys, self.words)
+    def split(self, rows: Segments) -> tuple[Segments, Int32s, Words]:
+        """Return the segments, the added token or TEXT that each is, and the words. No special token is parsed."""
+        with self._for_words.borrowed() as program:
+            program.run(rows)
+            (segments, words), tokens = words_in(program.work), program.work.tokens.copy()
+            program.release()
+        return segments, tokens, words
 
 
-def _in_normalized(literal: Int64s, segments: Segments) -> Int64s:
-    assert segments.origins is not None
-    begins, ends = np.maximum.accumulate(segments.origins).T
-    return np.column_stack([np.searchsorted(ends, literal[:, 0], "right"), np.searchsorted(begins, literal[:, 1])])
-
-
-def _spans(segments: Segments, words: Words, id_ends: Int32s, ends: Int32s) -> Int32s:
-    """Where in the original text each id stands."""
-    assert segments.origins is not None
-    word_begins = np.repeat(words.begins, np.diff(id_ends, prepend=0))
-    ends = word_begins + ends[: len(word_begins)]
-    before = np.append(0, ends[:-1])[: len(ends)]
-    # A token that covers nothing new shares the span of the token before it.
-    begins = np.maximum.accumulate(np.where(ends > before, np.maximum(before, word_begins), 0))
-    begins, ends = (np.minimum(bound, segments.size - 1) for bound in (begins, ends - 1))
-    return np.column_stack([segments.origins[begins, 0], segments.origins[ends, 1]])
-
-
-def _with_added_tokens(by_segment: IdRows, marked: MarkedSegments) -> IdRows:
-    is_token = marked.tokens != TEXT
-    places = np.arange(len(is_token) + 1)
-    begins = np.where(is_token, len(by_segment.ids) + places[:-1], by_segment.offsets[:-1])
-    lengths = np.where(is_token, 1, np.diff(by_segment.offsets))
-    joined = gather([by_segment, IdRows(marked.tokens, places, marked.spans)], begins, lengths)
-    return joined._replace(offsets=joined.offsets[marked.row_starts])
+def _resumed(program: Program, pause: Exception) -> int:
+    try:
+        count = program.resume(pause)
+    except UnknownWord as error:
+        raise _in_its_row(error, program.work) from None
+    program.release()
+    return count

@@ -18,6 +18,10 @@ class EncodeOptions(NamedTuple):
     spans: bool = False
 
 
+def for_second_text(options: EncodeOptions) -> EncodeOptions:
+    return options._replace(seed=~options.seed)
+
+
 def tokens_to_parse(added: Set[str], parse_special: object) -> Parsed:
     """Check `parse_special=`. A string is refused: it could be a token, or a word such as "false"."""
     if parse_special is None or (isinstance(parse_special, int | np.integer | np.bool_) and parse_special in (0, 1)):

@@ -1,5 +1,7 @@
 """One Python string at a time: its ids, and where its tokens stand."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -7,90 +9,105 @@ import numpy as np
 
 from .._arrow.buffers import pack, utf8
 from .._arrow.id_rows import IdRows
-from .._errors import RowError, TokenizerError
-from .._spec import MAX_DOCUMENT_BYTES, ByteLevel
-from .._text.added_tokens import TEXT
+from .._errors import RowError, TokenizerError, require_switch
+from .._kernels.driver import LINE_BYTES
+from .._kernels.workspace import TEXT
+from .._spec import MAX_DOCUMENT_BYTES
 from .._text.segments import Segments
 from .._text.splitter import first_words
-from .encoder import EncodeOptions, Encoder
+from .encoder import Encoder
+from .options import EncodeOptions, for_second_text
+
+_LINE_CHARS = LINE_BYTES // 4
 
 
-def as_row(text: Any) -> Segments:
+def _as_utf8(text: Any) -> bytes:
     if not isinstance(text, str):
         advice = "Decode bytes first, and give many texts to encode_batch."
         raise TokenizerError(f"Expected a string, not {type(text).__name__}. {advice}")
     if len(text) > MAX_DOCUMENT_BYTES or len(data := utf8(text)) > MAX_DOCUMENT_BYTES:
         raise TokenizerError("The text is over the limit of 1 GiB for a document. Cut it into several.")
-    return Segments(*pack([data]))
+    return data
 
 
-def encode_one(encoder: Encoder, text: Any, options: EncodeOptions) -> IdRows:
+def _without_row(error: RowError) -> TokenizerError:
+    return TokenizerError(error.problem[:1].upper() + error.problem[1:])
+
+
+@contextmanager
+def _only_row() -> Iterator[None]:
     try:
-        return encoder.encode_text(as_row(text), options, 0)
+        yield
     except RowError as error:
-        raise TokenizerError(error.problem[:1].upper() + error.problem[1:]) from None
+        raise _without_row(error) from None
+
+
+def encode_string(encoder: Encoder, text: Any, add_special_tokens: bool, parse_special: object) -> list[int]:
+    """The usual call, kept short: one text, and no sampler."""
+    parsed = parse_special if type(parse_special) is bool else encoder.parsed(parse_special)
+    if type(add_special_tokens) is bool and type(text) is str and len(text) <= _LINE_CHARS and encoder.pipeline.frame:
+        try:
+            return encoder.encode_line(utf8(text), parsed, add_special_tokens)
+        except RowError as error:
+            raise _without_row(error) from None
+    return encode_strings(encoder, [text], add_special_tokens, EncodeOptions(parsed))
+
+
+def encode_strings(encoder: Encoder, texts: list[Any], add_special_tokens: bool, options: EncodeOptions) -> list[int]:
+    """Encode a text, or a pair, into one row."""
+    both = [_ids_of(encoder, *each) for each in zip(texts, (options, for_second_text(options)), strict=False)]
+    ids: list[int] = []
+    for part in encoder.template(len(texts), require_switch("add_special_tokens", add_special_tokens)):
+        ids += both["AB".index(part.content)] if isinstance(part.content, str) else part.content
+    return ids
+
+
+def _ids_of(encoder: Encoder, text: Any, options: EncodeOptions) -> list[int]:
+    data = _as_utf8(text)
+    try:
+        if len(data) <= LINE_BYTES and not options.sampler:
+            return encoder.encode_line(data, options.parse_special, False)
+        return encoder.encode_text(Segments(*pack([data])), options).ids.tolist()
+    except RowError as error:
+        raise _without_row(error) from None
 
 
 def words_of(encoder: Encoder, text: Any) -> list[bytes | int]:
     """A short text's words, and between them the ids of its added tokens."""
-    marked, words = encoder.split(as_row(text), EncodeOptions())
+    segments, tokens, words = encoder.split(Segments(*pack([_as_utf8(text)])))
     spelled = [bytes(words.text[begin:end]) for begin, end in zip(words.begins, words.ends, strict=True)]
-    segments = zip(marked.tokens.tolist(), pairwise(first_words(marked.segments, words)), strict=True)
-    return [part for token, (low, high) in segments for part in (spelled[low:high] if token == TEXT else [token])]
+    by_segment = zip(tokens.tolist(), pairwise(first_words(segments, words)), strict=True)
+    return [part for token, (low, high) in by_segment for part in (spelled[low:high] if token == TEXT else [token])]
 
 
 def model_words(encoder: Encoder, text: Any) -> list[bytes]:
     return [word for word in words_of(encoder, text) if isinstance(word, bytes)]
 
 
-def in_characters(
-    encoder: Encoder, rows: Segments, ids: np.ndarray, offsets: np.ndarray, spans: np.ndarray
-) -> np.ndarray:
-    data, lengths = rows.text[: rows.size], np.diff(offsets)
-    char_starts = np.flatnonzero(data & 0xC0 != 0x80)
-    row_starts = np.repeat(rows.offsets[:-1], lengths)[:, None]
-    byte_spans = spans + row_starts
-    spans = np.searchsorted(char_starts, byte_spans) - np.searchsorted(char_starts, row_starts)
-    for step in encoder.spec.post_processors:
-        if isinstance(step, ByteLevel) and step.trim_offsets:
-            leading, trailing = _outer_spaces(encoder, ids, data, byte_spans)
-            _trim(spans, leading, trailing, step.add_prefix_space, offsets[:-1][lengths > 0])
-    return spans
-
-
-def char_offsets(encoder: Encoder, text: str, parse_special: object) -> list[tuple[int, int]]:
+def char_offsets(encoder: Encoder, text: Any, parse_special: object) -> list[tuple[int, int]]:
+    parsed = parse_special if type(parse_special) is bool else encoder.parsed(parse_special)
+    data = _as_utf8(text)
     try:
-        located = encoder.locate(as_row(text), encoder.options(parse_special), characters=True)
+        if len(data) <= LINE_BYTES:
+            spans = encoder.locate_line(data, parsed)
+        else:
+            located = encoder.locate(Segments(*pack([data])), EncodeOptions(parsed), characters=True)
+            spans = list(zip(located.starts.tolist(), located.ends.tolist(), strict=True))
     except RowError as error:
-        raise TokenizerError(error.problem[:1].upper() + error.problem[1:]) from None
-    spans = np.column_stack([located.starts, located.ends])
-    # Two surrogates in the string are one character in UTF-8.
+        raise _without_row(error) from None
+    has_surrogate_pairs = len(data) != len(text) and len(data.decode()) != len(text)
+    return _around_surrogate_pairs(text, spans) if has_surrogate_pairs and spans else spans
+
+
+def _around_surrogate_pairs(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Two surrogates in the string are one character in UTF-8."""
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
-    pairs = np.flatnonzero((codes[:-1] >> 10 == 0xD800 >> 10) & (codes[1:] >> 10 == 0xDC00 >> 10))
-    spans += np.searchsorted(pairs - np.arange(len(pairs)), spans)
-    return list(zip(*spans.T.tolist(), strict=True))
+    is_high, is_low = codes >> 10 == 0xD800 >> 10, codes >> 10 == 0xDC00 >> 10
+    pairs = np.flatnonzero(is_high[:-1] & is_low[1:])
+    pairs_before = np.searchsorted(pairs - np.arange(len(pairs)), spans)
+    return list(zip(*(spans + pairs_before).T.tolist(), strict=True))
 
 
-def _outer_spaces(encoder: Encoder, ids: np.ndarray, data: np.ndarray, byte_spans: np.ndarray) -> np.ndarray:
-    """How many spaces each token starts and ends with. An added token is spelled as it stands in the text."""
-
-    def spaces(token: str) -> tuple[int, int]:
-        token = token.replace("Ġ", " ")
-        return len(token) - len(token.lstrip()), len(token) - len(token.rstrip())
-
-    distinct, which = np.unique(ids, return_inverse=True)
-    counts = np.array([spaces(encoder.spec.spellings[number] or "") for number in distinct], int).reshape(-1, 2)[which]
-    stripping = [token.id for token in encoder.spec.added_tokens if token.lstrip or token.rstrip]
-    for place in np.flatnonzero(np.isin(ids, stripping)):
-        counts[place] = spaces(str(data[slice(*byte_spans[place])].data, "utf-8"))
-    return counts.T
-
-
-def _trim(
-    spans: np.ndarray, leading: np.ndarray, trailing: np.ndarray, keep_first_space: bool, firsts: np.ndarray
-) -> None:
-    begins, ends = spans.T
-    if keep_first_space:
-        leading[((begins == 0) | np.isin(np.arange(len(begins)), firsts)) & (leading == 1)] = 0
-    np.minimum(begins + leading, ends, out=begins)
-    np.maximum(ends - trailing, begins, out=ends, where=ends >= trailing)
+def encode_one(encoder: Encoder, text: Any, options: EncodeOptions) -> IdRows:
+    with _only_row():
+        return encoder.encode_text(Segments(*pack([_as_utf8(text)])), options)

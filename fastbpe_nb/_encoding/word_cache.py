@@ -1,68 +1,65 @@
 """Encode each distinct word once."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._kernels.encoding.word_cache import COPY_MARGIN, GATHER_MARGIN, gather_ids, store_ids
-from .._kernels.jit import Bytes, Int32s
-from .._kernels.text.word_table import NEW_BEGINS, NEW_ENDS
-from .._kernels.words import Words
-from .._text.word_table import WordTable, grown, in_portions
+from .._kernels.encoding.word_cache import Cache, Choice, gather, pick_new, store
+from .._kernels.text.word_table import ENTRY, look_up
+from .._kernels.workspace import NO_BYTES, NO_INT32S, Workspace
+from .._text.program import AGAIN, Step
+from .._text.word_table import NO_LIMIT, grown, is_crowded, new_table, reserve, resize
 
 MAX_SLOTS = 1 << 20
-MAX_OVERFLOW_BYTES = 32 << 20
+MAX_OVERFLOW_BYTES = 16 << 20
 """A cache starts again when its slots are full, or when long words and their ids take this much."""
-
-WordIds = tuple[Int32s, Int32s]
-"""Ids, and where each word's end. COPY_MARGIN more ids can be read past the last word's."""
-EncodeWords = Callable[[Words], WordIds]
 
 
 class WordCache:
     """One thread's cache. After an exception it may hold words without their ids, and must be thrown away."""
 
-    def __init__(self, encode: EncodeWords, encode_long: EncodeWords | None = None, long: int = 0) -> None:
-        """New words of more than `long` bytes go to `encode_long`, if there is one."""
-        self._encode, self._encode_long, self._long = encode, encode_long, long
-        self._ids_per_word = 2.0  # a guess at the room that the next call needs
-        self._table, self._spill, self._spilled = WordTable(), np.empty(0, np.int32), 0
+    def __init__(self, ids_per_byte: int, *, keeps_sizes: bool, share: int = 1) -> None:
+        """It may grow to the limits divided by `share`."""
+        self._table, self._most_slots = new_table(MAX_OVERFLOW_BYTES // share), MAX_SLOTS // share
+        self._cache = Cache(table=self._table, ids_per_byte=ids_per_byte, keeps_sizes=keeps_sizes)
 
-    def _make_room(self, words: int) -> None:
-        slots = len(self._table.arrays.slots)
-        overflow = self._table.arena_used + 4 * self._spilled
-        if overflow > MAX_OVERFLOW_BYTES or (slots >= MAX_SLOTS and not self._table.has_room(words)):
-            self._table.clear()
-            self._spilled = 0
-        if not self._table.has_room(words):
-            self._table.resize(min(8 * (self._table.used + words), MAX_SLOTS))
+    def steps(self, encode: Sequence[Step], encode_long: Sequence[Step] = (), long: int = NO_LIMIT) -> list[Step]:
+        """From words to their ids. New words go to `encode`, and those of over `long` bytes to `encode_long`."""
+        steps = [Step(look_up, self._table, self._make_room), *self._for_new_words(encode, 0, long)]
+        if encode_long:
+            steps += self._for_new_words(encode_long, long, NO_LIMIT)
+        self._cache.steps_back = len(steps)
+        return [*steps, Step(gather, self._cache)]
 
-    def __call__(self, words: Words) -> WordIds:
-        room = min(int(self._ids_per_word * len(words.begins)), len(words.text)) + 2 * GATHER_MARGIN
-        ids, id_ends = np.empty(room, np.int32), np.empty(len(words.begins), np.int32)
-        count = 0
-        for portion, some in in_portions(words):
-            self._make_room(len(some.begins))
-            numbers, new = self._table.find(some)
-            if self._encode_long and (long := new[NEW_ENDS] - new[NEW_BEGINS] > self._long).any():
-                self._store(words.text, new.compress(long, axis=1), self._encode_long)
-                new = new.compress(~long, axis=1)
-            self._store(words.text, new, self._encode)
-            ends, done = id_ends[portion], 0
-            while True:
-                done += gather_ids(self._table.arrays.entries, numbers[done:], self._spill, ids, count, ends[done:])
-                count = int(ends[done - 1]) if done else count
-                if done == len(numbers):
-                    break
-                ids = grown(ids, count, len(ids) + 1)
-        if self._table.arena_used + 4 * self._spilled > 2 * MAX_OVERFLOW_BYTES:  # Do not hold on to one huge word.
-            self._table, self._spill, self._spilled = WordTable(), np.empty(0, np.int32), 0
-        self._ids_per_word = min(1.5 * count / max(len(id_ends), 1), 64) + 1
-        return ids[: count + COPY_MARGIN], id_ends
+    def _for_new_words(self, encode: Sequence[Step], least: int, most: int) -> list[Step]:
+        choice = Choice(cache=self._cache, least=least, most=most, steps=len(encode) + 1)
+        return [Step(pick_new, choice), *encode, Step(store, self._cache, self._grow_spill)]
 
-    def _store(self, text: Bytes, new: Int32s, encode: EncodeWords) -> None:
-        begins, ends, numbers = new
-        if len(numbers):
-            ids, id_ends = encode(Words(text, begins, ends))
-            self._spill = grown(self._spill, self._spilled, self._spilled + len(ids))
-            self._spilled = store_ids(self._table.arrays.entries, numbers, ids, id_ends, self._spill, self._spilled)
+    def _make_room(self, work: Workspace) -> int:
+        table, cache = self._table, self._cache
+        overflows = table.arena_used + table.owner_bytes > table.most_bytes
+        if overflows or (len(table.slots) >= self._most_slots and is_crowded(table)):
+            table.slots.fill(0)
+            table.used = table.arena_used = table.owner_bytes = 0
+        if is_crowded(table):
+            resize(table, min(8 * (table.used + table.portion), self._most_slots))
+        reserve(table, work.culprit)
+        if cache.keeps_sizes and len(cache.size_entries) < len(table.entries):
+            used = min(ENTRY * (table.used + 1), len(cache.size_entries))
+            cache.size_entries = grown(cache.size_entries, used, len(table.entries), spare=1)
+        return AGAIN
+
+    def _grow_spill(self, work: Workspace) -> int:
+        cache, used = self._cache, self._table.owner_bytes // np.dtype(np.int32).itemsize
+        cache.spill = grown(cache.spill, used, work.culprit)
+        if cache.keeps_sizes:
+            cache.size_spill = grown(cache.size_spill, used, work.culprit)
+        return AGAIN
+
+    def release(self) -> None:
+        """Do not hold on to one huge word."""
+        table, cache = self._table, self._cache
+        if table.arena_used + table.owner_bytes > 2 * table.most_bytes:
+            table.slots.fill(0)
+            table.used = table.arena_used = table.owner_bytes = 0
+            table.arena, cache.spill, cache.size_spill = NO_BYTES, NO_INT32S, NO_INT32S

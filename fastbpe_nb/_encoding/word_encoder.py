@@ -1,23 +1,38 @@
 """From words to ids: the model, behind caches."""
 
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 
 from .._errors import TokenizerError, warn
+from .._kernels.dispatch import address_of
+from .._kernels.encoding.model_steps import Coverage, ModelCall, call_model, find_dropped, take_differences
 from .._kernels.encoding.word_cache import COPY_MARGIN
-from .._kernels.encoding.word_steps import JOIN_BITS, Joins, cut_words, join_slot
+from .._kernels.encoding.word_steps import Cutting, Joins, cut_words, join_pieces
 from .._kernels.jit import Int32s
+from .._kernels.models.by_tables import KERNELS
+from .._kernels.models.short_merges import BLOCK_WORK
 from .._kernels.text.word_table import SHORT
 from .._kernels.words import Words
+from .._kernels.workspace import NO_INT32S, NO_INT64S, NO_TEXT, Workspace
 from .._models.build import word_model
-from .._spec import BYTE_SPELLINGS, TokenizerSpec
-from .._text.code_point_ranges import CODE_POINTS
-from .word_cache import WordCache, WordIds
+from .._spec import BYTE_SPELLINGS, Metaspace, TokenizerSpec
+from .._text.program import AGAIN, Pool, Program, Step
+from .._text.splitter import Splitting
+from .joins import Neighbours, joins_of, neighbours_in, splitting_before_marks
+from .word_cache import WordCache
+
+WordIds = tuple[Int32s, Int32s]
+"""Ids, and where each word's end. COPY_MARGIN more ids can be read past the last word's."""
 
 
 def _shown(words: Words, word: int) -> str:
     return repr(str(words.text[words.begins[word] : words.ends[word]][:80].data, "utf-8", "ignore"))
+
+
+def current_words(work: Workspace) -> Words:
+    return Words(work.text, work.begins, work.ends)
 
 
 class UnknownWord(TokenizerError):
@@ -31,72 +46,97 @@ class UnknownWord(TokenizerError):
         )
 
 
+def _refuse_word(work: Workspace) -> NoReturn:
+    raise UnknownWord(current_words(work), work.culprit)
+
+
+class CachedSteps:
+    """One thread's steps from words to ids, and the caches in them."""
+
+    def __init__(self, encoder: "WordEncoder", *, keeps_sizes: bool) -> None:
+        encode = [*encoder.model_steps, Step(take_differences)] if keeps_sizes else encoder.model_steps
+        words = WordCache(encoder.model.ids_per_byte, keeps_sizes=keeps_sizes)
+        if not encoder.model.cuttable:
+            self.steps, self._caches = words.steps(encode), [words]
+            return
+        # A long word, such as a clause of Chinese, seldom comes again, but its pieces do.
+        pieces = WordCache(encoder.model.ids_per_byte, keeps_sizes=keeps_sizes, share=4)
+        cutting = Cutting(joins=encoder.joins)
+        by_pieces = [Step(cut_words, cutting), *pieces.steps(encode), Step(join_pieces, cutting)]
+        self.steps, self._caches = words.steps(encode, by_pieces, SHORT), [words, pieces]
+
+    def release(self) -> None:
+        for cache in self._caches:
+            cache.release()
+
+
 class WordEncoder:
-    """Safe across threads: a call borrows a cache that no other call holds."""
+    """Safe across threads."""
 
     def __init__(self, spec: TokenizerSpec) -> None:
         self._spec, self.model = spec, word_model(spec)
-        self._idle: list[WordCache] = []
         spells_all = spec.byte_level and all(map(spec.model.vocab.__contains__, BYTE_SPELLINGS))
         self._may_drop = spec.model.drops_unknown and spec.model.unk_token is None and not spells_all
+        self._programs = Pool(lambda: Program(CachedSteps(self, keeps_sizes=False).steps))
 
     def __call__(self, words: Words) -> WordIds:
-        try:
-            cache = self._idle.pop()
-        except IndexError:
-            cache = self._new_cache()
-        encoded = cache(words)
-        self._idle.append(cache)
-        return encoded
+        """The cached steps, for a caller in Python. The words are in the order of their text."""
+        with self._programs.borrowed() as program:
+            work = program.work
+            work.text, work.begins, work.ends = words.text, *map(np.ascontiguousarray, words[1:])
+            program.run_tile()
+            id_ends = work.id_ends.copy()
+            ids = work.ids[: (id_ends[-1] if len(id_ends) else 0) + COPY_MARGIN].copy()
+            work.text, work.begins, work.ends = NO_TEXT, NO_INT32S, NO_INT32S
+            program.release()
+        return ids, id_ends
 
     def uncached(self, words: Words) -> tuple[Int32s, Int32s, Int32s]:
         """Also return, for each id, how many bytes of its word are covered after it."""
         ids, ends, id_ends, failed = self.model.encode(words)
         if failed >= 0:
             raise UnknownWord(words, failed)
-        if self._may_drop:
-            sizes = words.ends - words.begins
-            self._warn_of_dropped(words, np.where(np.diff(id_ends, prepend=0), ends[id_ends - 1], 0) < sizes)
         return ids[: (id_ends[-1] if len(id_ends) else 0) + COPY_MARGIN], id_ends, ends
 
-    def _warn_of_dropped(self, words: Words, dropped: np.ndarray) -> None:
-        if dropped.any():
-            self._may_drop = False
-            warn(
-                f"The vocabulary cannot spell all of {_shown(words, int(dropped.argmax()))} and has no unknown token. "
-                "As in tokenizers, such characters get no id, so decoding will not bring them back."
-            )
-
-    def _new_cache(self) -> WordCache:
-        def encode(words: Words) -> WordIds:
-            return self.uncached(words)[:2]
-
-        if not self.model.cuttable:
-            return WordCache(encode)
-        # A long word, such as a clause of Chinese, seldom comes again, but its pieces do.
-        piece_cache, joins = WordCache(encode), self._joins
-
-        def encode_pieces(words: Words) -> WordIds:
-            pieces = np.empty((2, int((words.ends - words.begins).sum()) + 1), np.int32)
-            piece_ends = np.empty(len(words.begins), np.int32)
-            count = cut_words(joins, words, pieces, piece_ends)
-            ids, id_ends = piece_cache(Words(words.text, pieces[0, :count], pieces[1, :count]))
-            return ids, id_ends[piece_ends - 1]
-
-        return WordCache(encode, encode_pieces, SHORT)
+    @cached_property
+    def model_steps(self) -> list[Step]:
+        """From words to ids, without a cache."""
+        model = self.model
+        like = Words(NO_TEXT, NO_INT32S, NO_INT32S), NO_INT32S, NO_INT32S, NO_INT64S, NO_INT32S
+        call = ModelCall(
+            kernel=address_of(KERNELS[type(model.tables)], model.tables, *like),
+            tables=model.tables,
+            ids_per_byte=model.ids_per_byte,
+            least_work=BLOCK_WORK,
+            work_per_byte=model.work_per_byte,
+        )
+        steps = [Step(call_model, call, _refuse_word)]
+        if self._may_drop:
+            coverage = Coverage(checked=True)
+            steps.append(Step(find_dropped, coverage, lambda work: _warn_of_dropped(coverage, work)))
+        return steps
 
     @cached_property
-    def _joins(self) -> Joins:
-        tokens = [token for token, number in self._spec.model.vocab.items() if number not in self._spec.special_ids]
-        units = np.frombuffer("".join(tokens).encode("utf-32-le"), np.int32).astype(np.int64)
-        if self._spec.byte_level:
-            byte_of = np.full(CODE_POINTS, 256, np.int16)
-            byte_of[list(map(ord, BYTE_SPELLINGS))] = np.arange(256)
-            units = byte_of[units].astype(np.int64)
-        sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
-        lasts = np.cumsum(sizes[sizes > 0]) - 1
-        joins = Joins(np.zeros(1 << JOIN_BITS, np.uint8), np.zeros(CODE_POINTS, np.uint8), self._spec.byte_level)
-        joins.known[units[lasts[sizes[sizes > 0] == 1]]] = 1
-        slots = join_slot.py_func(units[:-1], units[1:])  # type: ignore[attr-defined]
-        joins.spanned[np.delete(slots, lasts[:-1])] = 1
-        return joins
+    def _neighbours(self) -> Neighbours:
+        return neighbours_in(self._spec)
+
+    @cached_property
+    def joins(self) -> Joins:
+        return joins_of(self._neighbours, self._spec.byte_level)
+
+    @cached_property
+    def free_splitting(self) -> Splitting | None:
+        """A last way to split the text, which changes no id and gives the cache words that come again."""
+        splits_already = any(isinstance(step, Metaspace) and step.split for step in self._spec.pre_tokenizers)
+        if splits_already or self._spec.byte_level or self._may_drop or not self.model.cuttable:
+            return None
+        return splitting_before_marks(self._neighbours)
+
+
+def _warn_of_dropped(coverage: Coverage, work: Workspace) -> int:
+    coverage.checked = False
+    warn(
+        f"The vocabulary cannot spell all of {_shown(current_words(work), work.culprit)} and has no unknown token. "
+        "As in tokenizers, such characters get no id, so decoding will not bring them back."
+    )
+    return AGAIN

@@ -1,31 +1,21 @@
-"""Set added tokens apart from the text around them."""
+"""The step that sets added tokens apart from the text around them."""
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
 from .._arrow.buffers import pack
-from .._kernels.jit import Bytes, Int32s, Int64s
-from .._kernels.models.trie import Trie
+from .._kernels.jit import Bytes, Int64s
 from .._kernels.text import added_tokens as kernels
 from .._spec import AddedToken, SentencePieceNormalizer, TokenizerSpec
 from .code_point_ranges import paint, union
 from .normalizer import Normalizer
+from .program import Step
 from .segments import Segments
 from .unicode import code_points
 
 NO_LITERAL = np.empty((0, 2), np.int64)
-TEXT = -1
-
-
-class MarkedSegments(NamedTuple):
-    """Segments, of which some are added tokens. These keep their text, so that nothing needs to be copied."""
-
-    segments: Segments
-    tokens: Int32s  # of each segment: an id, or TEXT
-    spans: Int32s  # of each segment that is a token: its place in the original text, if origins are kept
-    row_starts: Int64s  # each row's first segment, and then the number of segments
+_MOST_RANGES = 4  # Each costs a comparison for every byte of text.
 
 
 @cache
@@ -44,9 +34,26 @@ def spellings_in_text(spec: TokenizerSpec, tokens: list[AddedToken], normalized:
     return Normalizer(spec.normalizers)(contents)
 
 
+def backwards(spellings: Segments) -> tuple[Bytes, Int64s]:
+    """The bytes of each spelling, from its last to its first."""
+    data = spellings.text.tobytes()
+    bounds = zip(spellings.offsets[:-1].tolist(), spellings.offsets[1:].tolist(), strict=True)
+    return pack(data[begin:end][::-1] for begin, end in bounds)
+
+
+def _covering(values: Bytes) -> Int64s:
+    """A few ranges that hold all the bytes: the widest gaps between them are left out."""
+    ranges = union(np.column_stack([values, values]))
+    gaps = np.sort(np.argsort(ranges[:-1, 1] - ranges[1:, 0])[: _MOST_RANGES - 1])
+    return np.column_stack([np.append(ranges[:1, 0], ranges[gaps + 1, 0]), np.append(ranges[gaps, 1], ranges[-1:, 1])])
+
+
 class AddedTokenFinder:
-    def __init__(self, tokens: list[AddedToken], spellings: Segments, trie: Trie) -> None:
-        """`trie` holds the spellings, which are the tokens' contents as they stand in the text to be searched."""
+    def __init__(self, tokens: list[AddedToken], keys: Bytes, offsets: Int64s, trie: kernels.Trie) -> None:
+        """The keys are the tokens' spellings `backwards`, and the trie holds them."""
+        sizes = np.diff(offsets)
+        filled = np.flatnonzero(sizes)
+        seconds = offsets[filled] + 1 if sizes[filled].min(initial=2) > 1 else filled[:0]
         flags = [
             kernels.SPECIAL * token.special
             | kernels.SINGLE_WORD * token.single_word
@@ -54,39 +61,22 @@ class AddedTokenFinder:
             | kernels.RSTRIP * token.rstrip
             for token in tokens
         ]
-        heads = spellings.text[spellings.offsets[:-1][np.diff(spellings.offsets) > 0]]
-        firsts = union(np.column_stack([heads, heads]))
-        self._tables = kernels.AddedTokens(trie, firsts, np.array(flags, np.uint8), _char_kinds())
-        self._tokens = tokens
-        self._ids = np.array([token.id for token in tokens], np.int32)
+        self._tables = kernels.AddedTokens(
+            trie=trie,
+            failures=np.zeros(len(trie.cells), np.int32),
+            longest=np.full(len(trie.cells), -1, np.int32),
+            last_bytes=_covering(keys[offsets[filled]]),
+            bytes_before=_covering(keys[seconds]),
+            ids=np.array([token.id for token in tokens], np.int32),
+            flags=np.array(flags, np.uint8),
+            kinds=_char_kinds(),
+        )
+        paths = np.column_stack([filled, np.zeros_like(filled)]).astype(np.int32)
+        kernels.link_suffixes(self._tables, keys, offsets, paths)
 
-    def __call__(self, marked: MarkedSegments, parse_special: bool | frozenset[str], literal: Int64s) -> MarkedSegments:
-        tables = self._tables
-        if not isinstance(parse_special, bool):
-            barred = [token.special and token.content not in parse_special for token in self._tokens]
-            tables = tables._replace(flags=tables.flags | np.array(barred, np.uint8) * np.uint8(kernels.BARRED))
-        segments = marked.segments
-        searched = np.flatnonzero(marked.tokens == TEXT)
-        begins, ends = (segments.offsets[searched + side].astype(np.int32) for side in (0, 1))
-        count = segments.size // 16
-        while True:
-            found = np.empty((count, 4), np.int32)
-            count = kernels.find_added(tables, segments.text, begins, ends, bool(parse_special), literal, found)
-            if count <= len(found):
-                break
-        if not count:
-            return marked
-        begins, ends, tokens, pieces = found[:count].T
-        spans = found[:count, :2]
-        if segments.origins is not None:
-            spans = np.column_stack([segments.origins[begins, 0], segments.origins[ends - 1, 1]])
-        # A token may strip whitespace in which the next one starts.
-        ends = np.minimum(ends, np.append(begins[1:], segments.size))
-        # After the start of its segment, each match adds two segments: itself and the text after it.
-        places = np.repeat(searched[pieces] + 1, 2)
-        return MarkedSegments(
-            segments._replace(offsets=np.insert(segments.offsets, places, np.column_stack([begins, ends]).ravel())),
-            np.insert(marked.tokens, places, np.column_stack([self._ids[tokens], np.full(count, TEXT)]).ravel()),
-            np.insert(marked.spans, places, np.repeat(spans, 2, axis=0), axis=0),
-            marked.row_starts + np.searchsorted(places, marked.row_starts, "right"),
+    def step(self, sought: list[bool]) -> Step:
+        """A token that is not sought stays text, and no other token is found inside it."""
+        unparsed = np.where(sought, 0, kernels.UNPARSED).astype(np.uint8)
+        return Step(
+            kernels.find_added, kernels.AddedTokens(**self._tables.assigned | {"flags": self._tables.flags | unparsed})
         )

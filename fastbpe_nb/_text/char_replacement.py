@@ -1,17 +1,17 @@
 """Replace characters one by one, whatever their neighbours."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._arrow.buffers import padded
 from .._kernels.jit import Int64s
-from .._kernels.text.char_search import BLANKS, SIZE_BITS, UNSURE, change_ascii
-from .._kernels.utf8 import PADDING
-from .char_search import find_chars, sought_chars
-from .edits import Step, apply_edits, as_text
-from .segments import Segments
+from .._kernels.text.char_search import BLANKS, SIZE_BITS, UNSURE, AsciiChanges, change_ascii
+from .._kernels.workspace import Workspace
+from .char_search import char_search
+from .edits import SPLICE
+from .program import Step
 from .unicode import table
 
 MAX_IMAGE_BYTES = (1 << SIZE_BITS) - 1
@@ -77,53 +77,38 @@ class Images(NamedTuple):
         return through.beside(later.without(self.keys))
 
 
-class AsciiReplacement:
-    """A step for the commonest changes, which need no edit each: capitals are lowered, and blanks become spaces."""
-
-    def __init__(self, *, capitals: bool, blanks: bytes) -> None:
-        self.keys = [*blanks, *_CAPITALS * capitals]
-        self._rules = capitals, int.from_bytes(blanks.ljust(BLANKS, b"\xff"), "little")  # No text holds 0xFF.
-
-    def __call__(self, segments: Segments) -> Segments:
-        if self.keys:
-            size = segments.size
-            out = np.empty(size + PADDING, np.uint8)
-            if change_ascii(*self._rules, segments.text, size, out):
-                return Segments(as_text(out, size), segments.offsets, segments.origins)
-        return segments
+def ascii_replacement(*, capitals: bool, blanks: bytes) -> list[Step]:
+    """The step, if one is needed, that lowers ASCII capitals and turns these blanks into spaces."""
+    packed = int.from_bytes(blanks.ljust(BLANKS, b"\xff"), "little")  # No text holds 0xFF.
+    return [Step(change_ascii, AsciiChanges(capitals=capitals, blanks=packed))] if capitals or blanks else []
 
 
-class CharReplacement:
-    """A step of normalizing. A text with one of the characters `unsure` goes to `fallback` instead."""
+def char_replacement(
+    images: Mapping[str, str] | Images, *, unsure: Int64s = _NONE, fallback: Callable[[Workspace], None] | None = None
+) -> list[Step]:
+    """The steps that replace characters. A tile with one of the characters `unsure` goes to `fallback` instead."""
+    images = images if isinstance(images, Images) else Images.of(images)
+    # The pool starts with a spare byte, so that no entry is 0.
+    spelled = b"\0" + str(images.codes.astype("<i4").data, "utf-32-le").encode()
+    pool = padded(spelled)
+    starts = np.flatnonzero(pool & 0xC0 != 0x80)[1:][images.bounds]
+    entries = np.zeros(max(np.max(images.keys, initial=0x7F), np.max(unsure, initial=0)) + 1, np.int32)
+    entries[images.keys] = starts[:-1] << SIZE_BITS | np.diff(starts)
 
-    def __init__(
-        self, images: Mapping[str, str] | Images, *, unsure: Int64s = _NONE, fallback: Step | None = None
-    ) -> None:
-        images = images if isinstance(images, Images) else Images.of(images)
-        # The pool starts with a spare byte, so that no entry is 0.
-        pool = b"\0" + str(images.codes.astype("<i4").data, "utf-32-le").encode()
-        self._pool = padded(pool)
-        starts = np.flatnonzero(self._pool & 0xC0 != 0x80)[1:][images.bounds]
-        entries = np.zeros(max(np.max(images.keys, initial=0x7F), np.max(unsure, initial=0)) + 1, np.int32)
-        entries[images.keys] = starts[:-1] << SIZE_BITS | np.diff(starts)
+    def is_plain(byte: int, image: int) -> bool:
+        """Whether a last pass over the new text can make this change."""
+        size, source = entries[byte] & MAX_IMAGE_BYTES, entries[byte] >> SIZE_BITS
+        return size == 1 and spelled[source] == image and byte not in spelled
 
-        def is_plain(byte: int, image: int) -> bool:
-            """Whether a last pass over the new text can make this change."""
-            return (
-                entries[byte] & MAX_IMAGE_BYTES == 1 and pool[entries[byte] >> SIZE_BITS] == image and byte not in pool
-            )
+    capitals = all(is_plain(byte, byte + 32) for byte in _CAPITALS)
+    blanks = bytes(byte for byte in b"\t\n\r" if is_plain(byte, ord(" ")))
+    entries[[*blanks, *_CAPITALS * capitals]] = 0
+    entries[unsure] = UNSURE
 
-        self._ascii = AsciiReplacement(
-            capitals=all(is_plain(byte, byte + 32) for byte in _CAPITALS),
-            blanks=bytes(byte for byte in b"\t\n\r" if is_plain(byte, ord(" "))),
-        )
-        entries[self._ascii.keys] = 0
-        entries[unsure] = UNSURE
-        self._table, self._fallback = sought_chars(entries), fallback
+    def take_over(work: Workspace) -> int:
+        assert fallback
+        fallback(work)
+        return len(steps)
 
-    def __call__(self, segments: Segments) -> Segments:
-        edits, count = find_chars(self._table, segments)
-        if count == UNSURE:
-            assert self._fallback
-            return self._fallback(segments)
-        return self._ascii(apply_edits(segments, edits, count, self._pool))
+    steps = [char_search(entries, 1, pool, take_over), SPLICE, *ascii_replacement(capitals=capitals, blanks=blanks)]
+    return steps

@@ -11,6 +11,9 @@ from .._kernels.jit import Bytes, Int64s
 CODE_POINTS = 0x110000
 Ranges = NDArray[np.signedinteger[Any]]
 
+FIRST_CODES = np.r_[0x80, 0x80, 0x80:0x800:0x40, 0x800, 0x1000:0x10000:0x1000, 0x10000, 0x40000:0x110000:0x40000]
+"""The first code point of each first byte of UTF-8, from 0xC0 to 0xF4. 0xC0 and 0xC1 start none."""
+
 
 def of_ranges(ranges: Iterable[tuple[int, int]]) -> Ranges:
     return union(np.array(list(ranges), np.int64).reshape(-1, 2))

@@ -5,12 +5,13 @@ from itertools import islice, pairwise
 
 from .. import _spec as spec
 from .._arrow.buffers import pack
-from .known_patterns import KNOWN_PATTERNS
+from .._presets import PATTERNS
 from .segments import Segments
 from .splitter import first_words
 from .word_finder import WordFinder, word_finder
 
 _CONTEXT, _TRIES = 256, 32
+_BUILT_IN = frozenset(map(spec.Regex, PATTERNS.values()))
 # A space, LF or CRLF between visible characters. `re` skips ahead only if a pattern starts with a set.
 _LONE_WHITESPACE = re.compile(rb"[ \r\n](?<=[^\x00-\x20\x7f][ \r\n])(?:(?<=\r)\n|(?<!\r))(?=[^\x00-\x20\x7f])")
 
@@ -27,7 +28,7 @@ def safe_cut(
     whitespace is safe if it changes nothing in the text around it. That is tried, not reasoned out for each step.
     """
     patterns = [getattr(step, "pattern", "") for step in (*normalizers, *pre_tokenizers)]
-    if not all(len(each) < _CONTEXT // 8 if isinstance(each, str) else each in KNOWN_PATTERNS for each in patterns):
+    if not all(len(each) < _CONTEXT // 8 if isinstance(each, str) else each in _BUILT_IN for each in patterns):
         return None
     finder, view = word_finder(normalizers, pre_tokenizers), memoryview(data)
     for gap in islice(_LONE_WHITESPACE.finditer(view[: max(len(view) - _CONTEXT, 0)], max(near, _CONTEXT)), _TRIES):

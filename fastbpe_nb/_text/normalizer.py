@@ -1,19 +1,19 @@
-"""Run a tokenizer's normalizers."""
+"""The steps of a tokenizer's normalizers."""
 
-from functools import cache, cached_property, lru_cache, partial, reduce
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from .. import _spec as spec
 from .._arrow.buffers import padded
-from .._kernels.jit import Bytes
-from .._kernels.text import edits as kernels
-from .._kernels.text.edits import EDIT, LAST, NEXT
-from .._kernels.utf8 import PADDING
-from .char_replacement import MAX_IMAGE_BYTES, CharReplacement, Images, members
+from .._kernels.jit import read_only
+from .._kernels.text import edits
+from .._kernels.workspace import Workspace
+from .char_replacement import MAX_IMAGE_BYTES, Images, char_replacement, members
 from .code_point_ranges import paint
-from .edits import Step, apply_edits, check_expansion
+from .edits import SPLICE, refuse_size
+from .program import ONE_TILE, Pool, Program, Step, segments_of, tracing
 from .segments import Segments
 from .unicode import code_points, table
 
@@ -22,21 +22,32 @@ _NMT = dict.fromkeys(map(chr, [*range(0x01, 0x09), 0x0B, *range(0x0E, 0x20), 0x7
 )
 
 
+def normalizer_steps(normalizers: tuple[spec.Normalizer, ...]) -> list[Step]:
+    return [step for each in normalizers for step in _steps_of(each)]
+
+
+@lru_cache(maxsize=32)
+def _programs(normalizers: tuple[spec.Normalizer, ...], traced: bool) -> Pool[Program]:
+    first = [tracing()] if traced else []
+    return Pool(lambda: Program([*first, *normalizer_steps(normalizers)], tile_bytes=ONE_TILE))
+
+
 class Normalizer:
-    """A step made of a tokenizer's normalizers. It returns its input if that needs no change."""
+    """`normalizer_steps` for a caller in Python. It returns its input if that needs no change. Safe across threads."""
 
-    def __init__(self, steps: tuple[spec.Normalizer, ...]) -> None:
-        self._specs = steps
-
-    @cached_property
-    def _steps(self) -> list[Step]:
-        return [step for each in self._specs for step in _steps_of(each)]
+    def __init__(self, normalizers: tuple[spec.Normalizer, ...], *, traced: bool = False) -> None:
+        self._programs = _programs(normalizers, traced)
+        self._is_idle = not (normalizers or traced)
 
     def __call__(self, segments: Segments) -> Segments:
-        before = len(segments.text) + len(segments.offsets)
-        for step in self._steps:
-            segments = step(segments)
-            check_expansion(before, len(segments.text))
+        if self._is_idle:
+            return segments
+        with self._programs.borrowed() as program:
+            program.run(segments)
+            work = program.work
+            if len(work.origins) or not np.may_share_memory(work.text, segments.text):
+                segments = segments_of(work)
+            program.release()
         return segments
 
 
@@ -45,33 +56,37 @@ def _steps_of(step: spec.Normalizer) -> list[Step]:
     # A module is imported where it is needed: each costs start-up time.
     match step:
         case spec.UnicodeForm(form):
-            from .forms import FormStep
+            from .forms import form_steps
 
-            return [FormStep(form)]
+            return form_steps(form)
         case spec.Lowercase():
-            return [CharReplacement(Images.stored("lowercase"))]
+            return char_replacement(Images.stored("lowercase"))
         case spec.StripAccents():
-            return [CharReplacement(_dropping("accent"))]
+            return char_replacement(_dropping("accent"))
         case spec.Nmt():
-            return [CharReplacement(_NMT)]
+            return char_replacement(_NMT)
         case spec.BertNormalizer():
-            return [_bert(step)]
+            return _bert(step)
         case spec.Precompiled(charsmap):
-            from .sentencepiece import PrecompiledStep
+            from .sentencepiece import precompiled_steps
 
-            return [PrecompiledStep(charsmap)]
+            return precompiled_steps(charsmap)
         case spec.SentencePieceNormalizer():
-            from .sentencepiece import SentencePieceStep
+            from .sentencepiece import sentencepiece_steps
 
-            return [SentencePieceStep(step)]
+            return sentencepiece_steps(step)
         case spec.Replace(str(char), content) if len(char) == 1 and len(content.encode()) <= MAX_IMAGE_BYTES:
-            return [CharReplacement({char: content})]
+            return char_replacement({char: content})
         case spec.Replace(pattern, content):
-            return [partial(_replace, pattern, padded(content.encode()))]
+            from .pattern import replacement_steps
+
+            return replacement_steps(pattern, content)
         case spec.Prepend(prefix):
-            return [partial(_prepend, padded(prefix.encode()))] if prefix else []
+            finding = Step(edits.edit_starts, edits.Prefix(pool=padded(prefix.encode())))
+            return [finding, Step(edits.splice, edits.Splicing(from_next=True), refuse_size)] if prefix else []
         case spec.Strip(left, right):
-            return [partial(_strip, paint([(code_points("rust_space").astype(np.int64), 1)]), left, right)]
+            spaces = paint([(code_points("rust_space").astype(np.int64), 1)])
+            return [Step(edits.edit_margins, edits.Stripping(spaces=spaces, left=left, right=right)), SPLICE]
     raise AssertionError(step)
 
 
@@ -79,7 +94,7 @@ def _dropping(name: str) -> Images:
     return Images.dropping(members(code_points(name)))
 
 
-def _bert(step: spec.BertNormalizer) -> Step:
+def _bert(step: spec.BertNormalizer) -> list[Step]:
     """Fuse BERT's passes into one map."""
     early = late = Images.of({})
     if step.clean_text:
@@ -93,7 +108,7 @@ def _bert(step: spec.BertNormalizer) -> Step:
     if step.lowercase:
         late = Images.stored("lowercase")
     if not (step.lowercase if step.strip_accents is None else step.strip_accents):
-        return CharReplacement(early.beside(late))
+        return char_replacement(early.beside(late))
     late = _dropping("bert_accent").then(late)
     decomposed = Images.stored("NFD").then(late)
     # NFD also sorts marks. That shows only in the few marks that are not stripped, and those take the long way.
@@ -101,60 +116,27 @@ def _bert(step: spec.BertNormalizer) -> Step:
     in_image = np.repeat(decomposed.keys, decomposed.sizes)[np.isin(decomposed.codes, marks, kind="table")]
     unsure = np.append(in_image, Images.dropping(marks).without(decomposed.keys).keys)
 
-    @cache
     def passes() -> list[Step]:
-        return [CharReplacement(early), *_steps_of(spec.UnicodeForm("NFD")), CharReplacement(late)]
+        return [*char_replacement(early), *_steps_of(spec.UnicodeForm("NFD")), *char_replacement(late)]
 
-    def unfused(segments: Segments) -> Segments:
-        return reduce(lambda text, each: each(text), passes(), segments)
-
-    return CharReplacement(early.then(decomposed), unsure=unsure, fallback=unfused)
+    return char_replacement(early.then(decomposed), unsure=unsure, fallback=_on_demand(passes))
 
 
-def _prepend(prefix: Bytes, segments: Segments) -> Segments:
-    edits = np.empty(EDIT * len(segments.offsets), np.int32)
-    count = kernels.find_starts(segments.offsets, len(prefix) - PADDING, edits)
-    check_expansion(len(segments.text), count * (len(prefix) - PADDING))
-    return apply_edits(segments, edits, count, prefix, NEXT)
+def _on_demand(make_steps: Callable[[], Sequence[Step]]) -> Callable[[Workspace], None]:
+    """Normalize a tile by steps that are seldom needed, and so are neither built nor compiled before that."""
+    programs = Pool(lambda: Program(make_steps()))
 
-
-def _strip(spaces: Bytes, left: bool, right: bool, segments: Segments) -> Segments:
-    edits = np.empty(2 * EDIT * len(segments.offsets), np.int32)
-    count = kernels.find_margins(spaces, left, right, segments.text, segments.offsets, edits)
-    return apply_edits(segments, edits, count, segments.text)
-
-
-def _replace(pattern: spec.Pattern, content: Bytes, segments: Segments) -> Segments:
-    from .pattern import find_matches
-
-    begins, ends = find_matches(pattern, segments)
-    if not len(begins):
-        return segments
-    check_expansion(len(segments.text), len(begins) * (len(content) - PADDING))
-    empty = begins[begins == ends]
-    if len(segments.offsets) > 2 and len(empty) and np.isin(empty, segments.offsets).any():
-        # An empty match at a bound does not tell which of its two segments it is in.
-        return _each_alone(partial(_replace, pattern, content), segments)
-    edits = np.zeros((len(begins), EDIT), np.int32)
-    edits[:, 0], edits[:, 1], edits[:, 3] = begins, ends, len(content) - PADDING
-    replaced = apply_edits(segments, edits.ravel(), len(edits), content, LAST)
-    if replaced.origins is not None and ends[0] == 0:
-        replaced.origins[: len(content) - PADDING, 1] = replaced.origins[:1, 0]  # It comes from no text.
-    return replaced
-
-
-def _each_alone(step: Step, segments: Segments) -> Segments:
-    text, offsets, origins = segments
-    parts = [
-        step(
-            Segments(
-                text[begin : end + PADDING], np.array([0, end - begin]), None if origins is None else origins[begin:end]
+    def normalize(work: Workspace) -> None:
+        with programs.borrowed() as program:
+            inner = program.work
+            inner.text, inner.offsets, inner.origins = work.text, work.offsets, work.origins
+            inner.size_limit = work.size_limit
+            program.run_tile()
+            work.text, work.offsets, work.origins = (
+                read_only(inner.text.copy()),
+                inner.offsets.copy(),
+                inner.origins.copy(),
             )
-        )
-        for begin, end in pairwise(offsets.tolist())
-    ]
-    return Segments(
-        padded(np.concatenate([part.text[: part.size] for part in parts])),
-        np.cumsum([0, *(part.size for part in parts)]),
-        None if origins is None else np.concatenate([part.origins for part in parts]),
-    )
+            program.release()
+
+    return normalize

@@ -1,16 +1,21 @@
 """Find the matches of a pattern: in a kernel where an automaton can, and with the `regex` module otherwise."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import NoReturn
 
 import numpy as np
 
+from .._arrow.buffers import padded
 from .._errors import TokenizerError, warn
-from .._kernels.jit import Bytes, Int32s
-from .._kernels.text.automaton import Automaton, match_pieces
+from .._kernels.jit import Bytes, Int32s, Int64s
+from .._kernels.text import automaton as kernels
+from .._kernels.text.automaton import MATCH
+from .._kernels.workspace import NEXT, Workspace
 from .._spec import Pattern, Regex
 from . import pattern_syntax as syntax
-from .pattern_automaton import NeedsBacktracking, build_automaton
-from .segments import Segments
+from .edits import refuse_size
+from .pattern_automaton import Dfa, NeedsBacktracking, automaton_of, build_dfa
+from .program import Step, in_python
 
 FREE_SECONDS, SECONDS_PER_MB = 5.0, 2.0
 """How long `regex` may search one piece of text."""
@@ -18,12 +23,14 @@ _MAX_UNROLLED = 1_000_000
 
 
 class Matcher:
-    def __init__(self, pattern: Pattern) -> None:
-        self.source = pattern.source if isinstance(pattern, Regex) else pattern
-        self.tree = syntax.parse(self.source) if isinstance(pattern, Regex) else syntax.literal(self.source)
-        self.automaton: Automaton | None = None
+    def __init__(self, pattern: Pattern | syntax.Node) -> None:
+        if isinstance(pattern, Regex):
+            self.source, self.tree = pattern.source, syntax.parse(pattern.source)
+        else:
+            self.source, self.tree = (pattern, syntax.literal(pattern)) if isinstance(pattern, str) else ("", pattern)
+        self.dfa: Dfa | None = None
         try:
-            self.automaton = build_automaton(self.tree)
+            self.dfa = build_dfa(self.tree)
         except NeedsBacktracking:
             import regex
 
@@ -38,20 +45,26 @@ class Matcher:
                 "built-in patterns. Without backreferences and long look-arounds it would run in a kernel."
             )
 
-    def find(self, text: Bytes, begins: Int32s, ends: Int32s) -> tuple[Int32s, Int32s]:
-        """Return where the matches in these pieces of the text begin and end. Empty matches count."""
+    @cached_property
+    def automaton(self) -> kernels.Automaton | None:
+        return self.dfa and automaton_of(self.dfa)
+
+    def find(self, text: Bytes, begins: Int32s | Int64s, ends: Int32s | Int64s) -> Int32s:
+        """Return a row (begin, end, piece) for each match in these pieces of the text. Empty matches count."""
+        begins, ends = begins.astype(np.int64), ends.astype(np.int64)
         if self.automaton is None:
             return self._find_with_regex(text, begins, ends)
-        found, count = np.empty((2, 0), np.int32), int((ends - begins).sum()) // 3 + 2 * len(begins) + 1
-        while count > found.shape[1]:
-            found = np.empty((2, count), np.int32)
-            if (count := match_pieces(self.automaton, text, begins, ends, found)) < 0:
-                raise self._too_slow()
-        return found[0, :count], found[1, :count]
+        found, count = np.empty((0, MATCH), np.int32), int((ends - begins).sum()) // 3 + 2 * len(begins) + 1
+        while count > len(found):
+            found = np.empty((count, MATCH), np.int32)
+            if (count := kernels.match_pieces(self.automaton, text, begins, ends, found.ravel())) < 0:
+                self.refuse_as_slow()
+        return found[:count]
 
-    def _find_with_regex(self, text: Bytes, begins: Int32s, ends: Int32s) -> tuple[Int32s, Int32s]:
-        found = [np.empty((0, 2), np.int64)]
-        for begin, end in zip(begins[begins < ends].tolist(), ends[begins < ends].tolist(), strict=True):
+    def _find_with_regex(self, text: Bytes, begins: Int64s, ends: Int64s) -> Int32s:
+        found = [np.empty((0, MATCH), np.int64)]
+        for number in np.flatnonzero(begins < ends).tolist():
+            begin, end = begins[number], ends[number]
             piece = text[begin:end]
             matches = self._regex.finditer(
                 str(piece.data, "utf-8"), timeout=FREE_SECONDS + SECONDS_PER_MB * len(piece) / 1e6
@@ -59,18 +72,18 @@ class Matcher:
             try:
                 spans = np.array([match.span() for match in matches], np.int64).reshape(-1, 2)
             except (TimeoutError, MemoryError):
-                raise self._too_slow() from None
+                self.refuse_as_slow()
             # Oniguruma takes no empty match that touches the match before it.
             spans = spans[spans[:, 1] != np.append(-1, spans[:-1, 1])]
-            found.append(begin + np.append(np.flatnonzero(piece & 0xC0 != 0x80), len(piece))[spans])
-        match_begins, match_ends = np.ascontiguousarray(np.concatenate(found).T, np.int32)
-        return match_begins, match_ends
+            char_starts = np.append(np.flatnonzero(piece & 0xC0 != 0x80), len(piece))
+            found.append(np.column_stack([begin + char_starts[spans], np.full(len(spans), number)]))
+        return np.concatenate(found).astype(np.int32)
 
-    def _too_slow(self) -> TokenizerError:
-        return TokenizerError(
+    def refuse_as_slow(self, _: Workspace | None = None) -> NoReturn:
+        raise TokenizerError(
             f"The pattern {self.source[:200]!r} is past the limit on matching time: it reads the same text over and "
             "over. Rewrite it so that a long attempt cannot fail, or cut the text into shorter documents."
-        )
+        ) from None
 
 
 def _written(node: syntax.Node, copies: int) -> str:
@@ -95,6 +108,16 @@ def _written(node: syntax.Node, copies: int) -> str:
 matcher = lru_cache(maxsize=64)(Matcher)
 
 
-def find_matches(pattern: Pattern, segments: Segments) -> tuple[Int32s, Int32s]:
-    bounds = segments.offsets.astype(np.int32)
-    return matcher(pattern).find(segments.text, bounds[:-1], bounds[1:])
+def replacement_steps(pattern: Pattern, content: str) -> list[Step]:
+    sought = matcher(pattern)
+
+    def find_with_regex(work: Workspace) -> int:
+        work.edits = sought.find(work.text, work.offsets[:-1], work.offsets[1:]).ravel()
+        return NEXT
+
+    if sought.automaton is None:
+        finding = in_python(find_with_regex)
+    else:
+        finding = Step(kernels.find_matches, sought.automaton, sought.refuse_as_slow)
+    replacement = kernels.Replacement(content=padded(content.encode()))
+    return [finding, Step(kernels.replace_matches, replacement, refuse_size)]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.jit import Int32s, Int64s
 from .._kernels.text.automaton import Automaton
 from .code_point_ranges import CODE_POINTS, Ranges, contains, first_bytes, union
 from .pattern_syntax import Chars, Choice, Group, Node, Repeat, Sequence
@@ -85,9 +86,19 @@ class _Graph:
         return then
 
 
-def build_automaton(tree: Node) -> Automaton:
+class Dfa(NamedTuple):
+    lows: Int64s  # Each range of code points, from one of these to the next, is of one class.
+    classes: Int64s  # of each range. Class 0 is the edge of the text.
+    moves: Int32s  # as in `Automaton`, with a row for each state
+    looks_behind: bool
+
+    def classes_of(self, codes: Int64s) -> Int64s:
+        return self.classes[np.searchsorted(self.lows, codes, "right") - 1]
+
+
+def build_dfa(tree: Node) -> Dfa:
     graph = _Graph(tree)
-    # Characters that are in the same sets form a class. Each range of code points from `lows` is of one class.
+    # Characters that are in the same sets form a class.
     sets = [chars for _, chars in graph.sets.values()]
     lows = np.unique(np.concatenate([[0], *((chars + np.array([0, 1])).ravel() for chars in sets)]))
     lows = lows[lows < CODE_POINTS]
@@ -97,11 +108,23 @@ def build_automaton(tree: Node) -> Automaton:
         raise NeedsBacktracking
     members = [[False] * len(sets), *in_sets[examples, 1:].tolist()]
     looks_behind = any(place.kind.startswith("?<") for place in graph.places)
-    moves = _moves(graph, members, looks_behind)
-    sizes = np.diff(lows, append=CODE_POINTS)
-    ranges = np.column_stack([lows, lows + sizes - 1])
-    table = np.repeat((classes + 1).astype(np.uint8), sizes)
-    return Automaton(table, moves.ravel(), looks_behind, *_openings(moves, ranges, classes + 1))
+    return Dfa(lows, classes + 1, _moves(graph, members, looks_behind), looks_behind)
+
+
+def automaton_of(dfa: Dfa) -> Automaton:
+    """Lay a DFA out for the kernel that lists matches."""
+    sizes = np.diff(dfa.lows, append=CODE_POINTS)
+    ascii_range, lead_range, second_range = _openings(
+        dfa.moves, np.column_stack([dfa.lows, dfa.lows + sizes - 1]), dfa.classes
+    )
+    return Automaton(
+        classes=np.repeat(dfa.classes.astype(np.uint8), sizes),
+        moves=dfa.moves.ravel(),
+        looks_behind=dfa.looks_behind,
+        ascii_range=ascii_range,
+        lead_range=lead_range,
+        second_range=second_range,
+    )
 
 
 def _moves(graph: _Graph, members: list[list[bool]], looks_behind: bool) -> np.ndarray:

@@ -1,8 +1,6 @@
-"""The batch of text that flows through normalizing and splitting."""
+"""Rows of text, as Python hands them to a program and gets them back."""
 
 from typing import NamedTuple
-
-import numpy as np
 
 from .._kernels.jit import Bytes, Int32s, Int64s
 
@@ -15,15 +13,9 @@ class Segments(NamedTuple):
 
     text: Bytes
     offsets: Int64s
-    # Kept only for `Tokenizer.offsets`: byte i came from the original bytes origins[i, 0] up to origins[i, 1].
+    # Only from a program that traces: byte i came from the original bytes origins[i, 0] up to origins[i, 1].
     origins: Int32s | None = None
 
     @property
     def size(self) -> int:
         return int(self.offsets[-1])
-
-    def traced(self) -> "Segments":
-        """Start keeping origins: each byte comes from the whole of its own character."""
-        starts = np.flatnonzero(self.text[: self.size] & 0xC0 != 0x80).astype(np.int32)
-        spans = np.column_stack([starts, np.append(starts[1:], np.int32(self.size))[: len(starts)]])
-        return self._replace(origins=np.repeat(spans, spans[:, 1] - spans[:, 0], axis=0))

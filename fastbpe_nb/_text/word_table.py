@@ -1,76 +1,57 @@
 """Own the arrays of a word table, and keep room in them."""
 
-import math
 import os
 import struct
 from typing import Any
 
 import numpy as np
 
-from .._kernels.jit import Int32s
-from .._kernels.text.word_table import BATCH, ENTRY, NEW_ROWS, Table, find_words, index_entries
-from .._kernels.words import Words
+from .._kernels.text.word_table import BATCH, ENTRY, Table, index_entries
+from .program import aligned
 
-WORDS_AT_ONCE = 1 << 18
-"""A table keeps room for this many new words, so callers hand it no more at a time."""
-_CACHE_LINE = 64
+WORDS_AT_ONCE = 1 << 15
+"""The most words in a portion. A table keeps room for that many new ones."""
+NO_LIMIT = 1 << 62
 
 
-def grown(array: Any, used: int, needed: int) -> Any:
-    """Return the array if it is large enough, and else one that starts alike and has room to spare.
-
-    Room that is never written costs no memory. The array starts a cache line, so that no entry straddles two.
-    """
+def grown(array: Any, used: int, needed: int, spare: int = 3) -> Any:
+    """Return the array if it is large enough, and else one that starts alike and has `spare` times the need."""
     if needed <= len(array):
         return array
-    larger = np.empty(3 * needed + _CACHE_LINE, array.dtype)
-    bytes_to_line = -larger.ctypes.data % _CACHE_LINE
-    larger = larger[bytes_to_line // larger.itemsize :]
+    larger = aligned(spare * needed, array.dtype)
     larger[:used] = array[:used]
     return larger
 
 
-def in_portions(words: Words) -> list[tuple[slice, Words]]:
-    """Cut a list of words into equal portions of at most WORDS_AT_ONCE."""
-    count = len(words.begins)
-    size = math.ceil(count / (count // WORDS_AT_ONCE + 1)) or 1
-    portions = [slice(low, low + size) for low in range(0, count, size)]
-    return [(portion, Words(words.text, words.begins[portion], words.ends[portion])) for portion in portions]
+def new_table(most_bytes: int = NO_LIMIT) -> Table:
+    return Table(
+        slots=np.zeros(1, np.uint32),
+        entries=np.full(ENTRY, -1),
+        seeds=struct.unpack("qq", os.urandom(16)),
+        most_bytes=most_bytes,
+        batch=np.empty(4 * BATCH, np.int64),
+        numbers=np.empty(WORDS_AT_ONCE, np.int32),
+        new=np.empty(WORDS_AT_ONCE + 1, np.int32),
+    )
 
 
-class WordTable:
-    def __init__(self) -> None:
-        seeds, arena = struct.unpack("qq", os.urandom(16)), np.empty(0, np.uint8)
-        slots, scratch = np.zeros(1, np.uint32), np.empty(4 * BATCH, np.int64)
-        self.arrays = Table(slots, np.full(ENTRY, -1), seeds, arena, np.zeros(2, np.int64), scratch)
-        self.used = self.arena_used = 0
+def is_crowded(table: Table) -> bool:
+    """Whether `look_up` finds too few free slots for its portion."""
+    slots = len(table.slots)
+    return 8 * table.used > 5 * slots or 8 * (table.used + table.portion) >= 7 * slots
 
-    def has_room(self, words: int) -> bool:
-        """Not much over half full, and never quite full even if all the words are new."""
-        slots = len(self.arrays.slots)
-        return 8 * self.used <= 5 * slots and 8 * (self.used + words) < 7 * slots
 
-    def resize(self, slots: int) -> None:
-        """Index the entries anew, in at least this many slots."""
-        self.arrays = self.arrays._replace(slots=np.zeros(1 << (slots - 1).bit_length(), np.uint32))
-        index_entries(self.arrays)
+def resize(table: Table, slots: int) -> None:
+    """Index the entries anew, in at least this many slots."""
+    table.slots = np.zeros(1 << max(slots - 1, 1).bit_length(), np.uint32)
+    index_entries(table)
 
-    def reserve(self, words: int, size: int) -> None:
-        """Have entries for this many more words, and an arena for long words of this many more bytes."""
-        entries = grown(self.arrays.entries, ENTRY * (self.used + 1), ENTRY * (self.used + 1 + words))
-        arena = grown(self.arrays.arena, self.arena_used, self.arena_used + size * 3 // 2 + 32)
-        if entries is not self.arrays.entries or arena is not self.arrays.arena:
-            self.arrays = self.arrays._replace(entries=entries, arena=arena)
 
-    def clear(self) -> None:
-        self.arrays.slots[:] = self.arrays.used[:] = self.used = self.arena_used = 0
-
-    def find(self, words: Words, *, tally: bool = False) -> tuple[Int32s, Int32s]:
-        """Return the number of each word's entry, and a column for each new word. The words are in order and fit."""
-        count, extent = len(words.begins), int(words.ends[-1] - words.begins[0])
-        assert self.has_room(count), "a full table would be probed for ever"
-        self.reserve(count, extent)
-        numbers, new = np.empty(count, np.int32), np.empty((NEW_ROWS, count), np.int32)
-        added = find_words(self.arrays, words, numbers, new, tally)
-        self.used, self.arena_used = self.arrays.used.tolist()
-        return numbers, new[:, :added]
+def reserve(table: Table, extent: int) -> None:
+    """Have entries for all the words that the slots can take, and an arena for a portion of `extent` bytes."""
+    entries_used = ENTRY * (table.used + 1)
+    if len(table.entries) < ENTRY * len(table.slots):
+        entries = aligned(ENTRY * len(table.slots), np.int64)
+        entries[:entries_used] = table.entries[:entries_used]
+        table.entries = entries
+    table.arena = grown(table.arena, table.arena_used, table.arena_used + 2 * extent + 32)

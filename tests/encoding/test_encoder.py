@@ -15,10 +15,11 @@ from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers
 
 from fastbpe_nb import Tokenizer, TokenizerError
 from fastbpe_nb._arrow import buffers
-from fastbpe_nb._encoding import batch, sentences, word_cache
+from fastbpe_nb._encoding import batch, word_cache
 from fastbpe_nb._encoding.encoder import EncodeOptions
 from fastbpe_nb._formats.tokenizer_json.document import from_document
-from fastbpe_nb._text import word_table
+from fastbpe_nb._kernels.driver import LINE_BYTES
+from fastbpe_nb._text import program, word_table
 from fastbpe_nb._text.segments import Segments
 
 pytestmark = pytest.mark.kernel
@@ -49,7 +50,8 @@ def trained(kind):
 @pytest.mark.parametrize("kind", ["bytes", "unsplit"])
 @pytest.mark.parametrize("threads", [1, 3])
 def test_tiny_caches_and_chunks_change_nothing(kind, threads, monkeypatch):
-    monkeypatch.setattr(word_cache, "MAX_SLOTS", 1 << 10)
+    monkeypatch.setattr(word_cache, "MAX_SLOTS", 1 << 12)
+    monkeypatch.setattr(program, "TILE_BYTES", 500)
     monkeypatch.setattr(word_cache, "MAX_OVERFLOW_BYTES", 4_000)
     monkeypatch.setattr(word_table, "WORDS_AT_ONCE", 300)
     for module in (buffers, batch):
@@ -65,9 +67,10 @@ def test_tiny_caches_and_chunks_change_nothing(kind, threads, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["bytes", "unsplit"])
 def test_sentences_one_by_one_through_a_cache_that_fills(kind, monkeypatch):
-    monkeypatch.setattr(sentences, "_SLOTS", 1 << 12)
-    monkeypatch.setattr(sentences, "_OVERFLOW", 10_000)
-    longest = [unit * (sentences.SENTENCE_CHARS // len(unit)) for unit in ("🦊", "a1", "𝒜🦊")]
+    monkeypatch.setattr(word_cache, "MAX_SLOTS", 1 << 12)
+    monkeypatch.setattr(word_cache, "MAX_OVERFLOW_BYTES", 10_000)
+    monkeypatch.setattr(word_table, "WORDS_AT_ONCE", 300)
+    longest = [unit * (LINE_BYTES // 4 // len(unit)) for unit in ("🦊", "a1", "𝒜🦊")]
     rows, oracle = [*"\n".join(documents()).splitlines(), *longest, ""], trained(kind)
     assert list(map(ours(oracle).encode, rows)) == [each.ids for each in oracle.encode_batch(rows)]
 
@@ -163,7 +166,8 @@ def test_no_special_token_overlaps_literal_text(normalized):
     oracle.normalizer = normalizers.NFD()
     tokenizer = ours(oracle).add_tokens("<s>", special=True, normalized=normalized)
     rows, literal = Segments(*buffers.text_buffers(pa.array(["éé<s><s>", "<s><s>"]))), np.array([[0, 4], [9, 11]])
-    ids, _, spans, _ = tokenizer._encoder.encode_text(rows, EncodeOptions(parse_special=True, spans=True), 0, literal)
+    ids, _, starts, ends, _ = tokenizer._encoder.locate(rows, EncodeOptions(parse_special=True), 0, literal)
+    spans = np.column_stack([starts, ends])
     assert spans[ids == tokenizer.vocab["<s>"]].tolist() == [[4, 7], [3, 6]]
 
 
@@ -184,10 +188,3 @@ def test_one_hot():
     assert np.linalg.norm(rows[0] - rows[1]) == pytest.approx(2**0.5)
     with pytest.raises(TokenizerError, match="3"):
         tokenizer.one_hot([3])
-
-
-def test_one_long_word_does_not_inflate_the_room_for_later_ones():
-    tokenizer, text = ours(trained("bytes")), " a" * 100_000
-    tokenizer.encode_batch(["qz" * 1_000])
-    words = tokenizer._encoder.find_words(Segments(*buffers.pack([text.encode()])))[1]
-    assert tokenizer._encoder.words(words)[0].base.size < 4 * len(text)

@@ -20,8 +20,8 @@ OLD_CODES = "e s\nes t\nest </w>\nl o\nlo w\na a\ne s\nlow </w>\n"
 
 def segmented(tokenizer, lines):
     array = pa.array(lines, pa.string())
-    encoded = tokenizer._encoder.encode_text(Segments(*text_buffers(array)), EncodeOptions(spans=True), 0)
-    return marked_text(array, encoded.offsets, encoded.spans).to_pylist()
+    encoded = tokenizer._encoder.locate(Segments(*text_buffers(array)), EncodeOptions())
+    return marked_text(array, encoded.offsets, encoded.starts).to_pylist()
 
 
 def peer_segmented(path, lines):

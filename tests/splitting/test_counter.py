@@ -85,8 +85,8 @@ def test_no_cut_is_offered_where_none_is_sure(options):
     assert safe_cut(*steps_of(Preset(**options)), b'"' + b"some words " * 200 + b'"', 500) is None
 
 
-def test_a_pattern_of_ones_own_says_once_that_it_is_slower():
+def test_a_pattern_that_fits_no_table_says_once_that_it_is_slower():
     with pytest.warns(UserWarning, match="slower") as said:
-        counters = [WordCounter(*steps_of(Preset(pattern=r"[a-y]+|z"))) for _ in range(2)]
+        counters = [WordCounter(*steps_of(Preset(pattern=r"[a-y]{1,300}|z"))) for _ in range(2)]
     counters[0].add(pa.array(["abzzab"]))
     assert (len(said), taken(counters[0])) == (1, {"ab": 2, "z": 2})

@@ -11,7 +11,8 @@ from fastbpe_nb import TokenizerError
 from fastbpe_nb import _spec as spec
 from fastbpe_nb._arrow.buffers import pack
 from fastbpe_nb._text import pattern as pattern_module
-from fastbpe_nb._text.pattern import Matcher, find_matches
+from fastbpe_nb._text.normalizer import Normalizer
+from fastbpe_nb._text.pattern import Matcher
 from fastbpe_nb._text.segments import Segments
 
 pytestmark = [pytest.mark.kernel, pytest.mark.filterwarnings("ignore:The pattern")]
@@ -20,10 +21,8 @@ ROWS = ["".join(RANDOM.choices("aabAé中 \n1", k=RANDOM.randint(1, 9))) for _ i
 
 
 def replaced(source, row):
-    data, out, done = row.encode(), b"", 0
-    for begin, end in zip(*find_matches(spec.Regex(source), Segments(*pack([data]))), strict=True):
-        out, done = out + data[done:begin] + b"<>", end
-    return (out + data[done:]).decode()
+    result = Normalizer((spec.Replace(spec.Regex(source), "<>"),))(Segments(*pack([row.encode()])))
+    return bytes(result.text[: result.size]).decode()
 
 
 def assert_matches_alike(source, rows):

@@ -38,7 +38,7 @@ def normalize(steps, texts):
 def aligned(steps, texts):
     """For each text, its normalized characters with the original characters' range that each came from."""
     source = segments_of(texts)
-    result = Normalizer(steps)(source.traced())
+    result = Normalizer(steps, traced=True)(source)
     rows = []
     for text, base, at in zip(strings_of(result), source.offsets, result.offsets, strict=False):
         rows.append([])

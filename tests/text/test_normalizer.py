@@ -9,8 +9,8 @@ from text.normalizing import EVERY_CHAR, aligned, normalize, peer, peer_aligned,
 from fastbpe_nb import _spec as spec
 from fastbpe_nb._errors import TokenizerError
 from fastbpe_nb._kernels.utf8 import PADDING
-from fastbpe_nb._text import edits
-from fastbpe_nb._text.char_replacement import CharReplacement, Images
+from fastbpe_nb._text import program
+from fastbpe_nb._text.char_replacement import Images, char_replacement
 from fastbpe_nb._text.normalizer import Normalizer
 
 pytestmark = pytest.mark.kernel
@@ -35,6 +35,12 @@ STEPS = [
 MARKED = "aAeuİ  \t\x00\x85\u0301\u0308\u0323\u0328\u0334\u0345\u0344\u034féǖậΣω\u212b\ufb01\ufdfa\u1e9b中\uf900"
 MARKED += "\u1100\u1161\u11a8가각\u0915\u093c\u094d\u0958\u09c7\u09be\u0dd9\u0dcf\u0dca\u0f71\u0f73ｶﾞ\u3099"
 MARKED += "\U0001d165\U0001d16d\U0001d15e\u302e\u08d4"
+
+
+def run_steps(steps, texts):
+    whole = program.Program(steps, tile_bytes=program.ONE_TILE)
+    whole.run(segments_of(texts))
+    return program.segments_of(whole.work)
 
 
 def name_of(step):
@@ -90,7 +96,7 @@ MAPS = st.dictionaries(CHARS, st.text(CHARS, max_size=6), max_size=12)
 
 @given(images=MAPS, texts=st.lists(st.text(CHARS, max_size=90), max_size=4))
 def test_char_replacement_matches_translate(images, texts):
-    assert strings_of(CharReplacement(images)(segments_of(texts))) == [
+    assert strings_of(run_steps(char_replacement(images), texts)) == [
         text.translate(str.maketrans(images)) for text in texts
     ]
 
@@ -98,9 +104,9 @@ def test_char_replacement_matches_translate(images, texts):
 @settings(max_examples=50)
 @given(first=MAPS, second=MAPS, text=st.text(CHARS))
 def test_fused_maps_do_the_work_of_both(first, second, text):
-    fused = CharReplacement(Images.of(first).then(Images.of(second)))
+    fused = char_replacement(Images.of(first).then(Images.of(second)))
     expected = text.translate(str.maketrans(first)).translate(str.maketrans(second))
-    assert strings_of(fused(segments_of([text]))) == [expected]
+    assert strings_of(run_steps(fused, [text])) == [expected]
 
 
 @pytest.mark.parametrize("step", [*BY_CHARACTER, spec.Strip(), spec.Replace("q", "k")], ids=name_of)
@@ -119,7 +125,7 @@ def test_more_edits_than_the_first_guess():
 
 
 def test_text_that_grows_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(edits, "MAX_TEXT_BYTES", 10_000)
+    monkeypatch.setattr(program, "MAX_TEXT_BYTES", 10_000)
     with pytest.raises(TokenizerError, match="Cut it into several rows"):
         normalize((spec.Replace("a", "b" * 100),), ["a" * 200])
 

@@ -1,7 +1,7 @@
 """Tokenize a corpus into a folder of shards."""
 
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Unpack
 
@@ -86,7 +86,7 @@ def tokenize_dataset(
     sampling: Sampling | None = None,
     seed: int | None = None,
     texts: Texts | None = None,
-    parse_special: bool = False,
+    parse_special: bool | Collection[str] = False,
     variables: Mapping[str, object] | None = None,
     dtype: str | type[np.integer] | np.dtype[np.integer] | None = None,
     counts_only: bool = False,
@@ -134,6 +134,7 @@ def tokenize_dataset(
         Python strings to tokenize, in place of a source.
     parse_special
         Read a special token's spelling in the text as that token. Leave it off for text that you do not trust.
+        A collection of special tokens parses just those.
     variables
         Variables for the chat template, such as {"enable_thinking": False}.
     dtype

@@ -1,7 +1,7 @@
 """What a token dataset holds: the options of `tokenize_dataset`, checked against each other and the tokenizer."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -26,7 +26,7 @@ class Layout:
     conversations: bool
     variables: dict[str, Any]  # for the chat template
     add_special_tokens: bool
-    parse_special: bool
+    parse_special: bool | list[str]
     template_tokens: int  # what the post-processor adds to any text
     eos: int | None  # the id to append
     sampling: Any
@@ -78,7 +78,7 @@ def plan_layout(
     conversations: bool,
     variables: Any,
     add_special_tokens: bool,
-    parse_special: bool,
+    parse_special: bool | Collection[str],
     append_eos: bool | None,
     sampling: Any,
     seed: int | None,
@@ -94,14 +94,14 @@ def plan_layout(
             raise TokenizerError(f'{name} needs format="parquet" or "arrow": a {format} file holds ids alone.')
     if pack and counts_only:
         raise TokenizerError("Packed rows all have the same count. Give pack or counts_only, not both.")
-    if conversations and parse_special:
+    parsed = encoder_of(tokenizer).options(parse_special, sampling, seed).parse_special
+    if conversations and parsed:
         raise TokenizerError("In conversations only the template makes special tokens. Leave parse_special out.")
     if conversations and (prepend_bos or fim_rate):
         raise TokenizerError("prepend_bos and fim_rate are for text. The chat template lays out a conversation.")
     fim = plan_fim(tokenizer, fim_rate, fim_tokens)
     if sampling is None:  # Unlike sampling, fill in the middle is the same each time unless a seed says otherwise.
         seed = None if fim is None else require_int("seed", 0 if seed is None else seed)
-    encoder_of(tokenizer).options(parse_special, sampling, seed)
     parts = spec_of(tokenizer).template.single if add_special_tokens and not conversations else ()
     if append_eos is None:
         documents_touch = binary or bool(pack)
@@ -120,7 +120,7 @@ def plan_layout(
         conversations=conversations,
         variables=_checked_variables(variables, conversations),
         add_special_tokens=bool(add_special_tokens),
-        parse_special=bool(parse_special),
+        parse_special=parsed if isinstance(parsed, bool) else sorted(parsed),
         template_tokens=sum(len(part.content) for part in parts if isinstance(part.content, tuple)),
         eos=eos,
         sampling=sampling,

@@ -1,12 +1,13 @@
 """What words need on their way to a model: random keys for sampling, and cuts in the long ones."""
 
-from typing import NamedTuple
+import numpy as np
 
 from ..intrinsics import shift_right
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from ..models.draws import split_mix
+from ..records import Record
 from ..utf8 import read_char
-from ..words import Words
+from ..workspace import NEXT, NO_INT32S, Workspace, take
 
 JOIN_BITS, _JOIN_FACTOR = 20, 0x2545F4914F6CDD1D
 _CODE_BITS, _SLOT_MASK = 21, (1 << JOIN_BITS) - 1
@@ -27,12 +28,20 @@ def fill_keys(seed: int, first_row: int, row_starts: Int64s, keys: Int64s) -> No
             keys[w] = _scramble(row_key ^ w - row_starts[row])
 
 
-class Joins(NamedTuple):
+class Joins(Record):
     """Which neighbouring units some token spans. A pair that shares its hash with such a pair only loses a cut."""
 
     spanned: Bytes  # by `join_slot`
     known: Bytes  # 1 for each unit that is a token
     byte_level: bool
+
+
+class Cutting(Record):
+    joins: Joins
+    # The words that were cut, and how many pieces there are up to the end of each.
+    begins: Int32s = NO_INT32S
+    ends: Int32s = NO_INT32S
+    piece_ends: Int32s = NO_INT32S
 
 
 @inline
@@ -44,24 +53,37 @@ def join_slot(left: int, right: int) -> int:
 
 
 @kernel
-def cut_words(joins: Joins, words: Words, pieces: Int32s, piece_ends: Int32s) -> int:
-    """Cut each word between characters that no token spans. Write begins to pieces[0], and ends to pieces[1].
-
-    Return the number of pieces. Word w's are those before piece_ends[w].
-    """
-    count, text = 0, words.text
-    for w in range(len(words.begins)):
-        at, end = i64(words.begins[w]), i64(words.ends[w])
-        pieces[0, count] = at
-        code, at = read_char(text, at)
+def cut_words(cutting: Cutting, work: Workspace) -> int:
+    """Cut each word between characters that no token spans. The pieces take the words' place, until `join_pieces`."""
+    text, spanned, known, byte_level = work.text, cutting.joins.spanned, cutting.joins.known, cutting.joins.byte_level
+    room, count = 1, 0
+    for w in range(len(work.begins)):
+        room += work.ends[w] - work.begins[w]
+    begins, ends = take(work, room, np.int32), take(work, room, np.int32)
+    piece_ends = take(work, len(work.begins), np.int32)
+    for w in range(len(piece_ends)):
+        begins[count], end = work.begins[w], i64(work.ends[w])
+        code, at = read_char(text, i64(begins[count]))
         while at < end:
-            left = i64(text[at - 1]) if joins.byte_level else code
+            left = i64(text[at - 1]) if byte_level else code
             code, after = read_char(text, at)
-            right = i64(text[at]) if joins.byte_level else code
-            pieces[1, count] = pieces[0, count + 1] = at
-            both_known = i64(joins.known[left] & joins.known[right])
-            count += both_known & ~i64(joins.spanned[join_slot(left, right)])
+            right = i64(text[at]) if byte_level else code
+            ends[count] = begins[count + 1] = at
+            both_known = i64(known[left] & known[right])
+            count += both_known & ~i64(spanned[join_slot(left, right)])
             at = after
-        pieces[1, count] = end
+        ends[count] = end
         piece_ends[w] = count = count + 1
-    return count
+    cutting.begins, cutting.ends, cutting.piece_ends = work.begins, work.ends, piece_ends
+    work.begins, work.ends = begins[:count], ends[:count]
+    return NEXT
+
+
+@kernel
+def join_pieces(cutting: Cutting, work: Workspace) -> int:
+    """Give each word the ids of its pieces."""
+    id_ends, piece_ends = work.id_ends, cutting.piece_ends
+    for w in range(len(piece_ends)):
+        id_ends[w] = id_ends[piece_ends[w] - 1]
+    work.begins, work.ends, work.id_ends = cutting.begins, cutting.ends, id_ends[: len(piece_ends)]
+    return NEXT

@@ -1,30 +1,40 @@
 """Find the characters of a table. Text is searched 64 bytes at a time for the bytes that they start with."""
 
-from typing import NamedTuple
-
+import numpy as np
 from numpy import uint8
 
 from ..intrinsics import bytes_between, clear_lowest_bit, shift_right, trailing_zeros
 from ..jit import Bytes, Int32s, i64, inline, kernel
-from ..utf8 import read_char
-from .edits import EDIT, FULL, add_edit
+from ..records import Record
+from ..utf8 import PADDING, read_char
+from ..workspace import NEXT, NeedsPython, Workspace, take
+from .edits import EDIT, FULL, GROWTH, add_edit
+from .tiles import text_size
 
 QUIET_RANGES = 5
 SIZE_BITS = 8
 UNSURE = -2
 MIN_ENTRIES = 0x10000
 BLANKS = 3
+_FIRST_ROOM = 1 << 17  # edits
 
 _SIZE = (1 << SIZE_BITS) - 1
 _TWO_BYTE_MARKS, _THREE_BYTE_MARKS = (0xC0 << 6) + 0x80, (0xE0 << 12) + (0x80 << 6) + 0x80
 
 
-class SoughtChars(NamedTuple):
+class SoughtChars(Record):
     # Of MIN_ENTRIES or more code points: 0 to pass one over, UNSURE, or source << SIZE_BITS | size.
     entries: Int32s
     # QUIET_RANGES bytes each. No character with an entry starts with a byte from the k-th low to the k-th high.
     lows: int
     highs: int
+    pool: Bytes  # that the sources point into
+    skipped: int = 0  # the steps that have nothing to do if no character is found
+
+
+class AsciiChanges(Record):
+    capitals: bool  # are lowered
+    blanks: int  # BLANKS bytes, which become spaces
 
 
 @inline
@@ -56,9 +66,9 @@ def _candidates(entries: Int32s, lows: int, highs: int, text: Bytes, block: int,
     return starts
 
 
-@kernel
-def find_chars(entries: Int32s, lows: int, highs: int, text: Bytes, size: int, edits: Int32s) -> int:
-    """List an edit for each character with an entry in a SoughtChars. Return their number, FULL or UNSURE."""
+@inline
+def _list_chars(entries: Int32s, lows: int, highs: int, text: Bytes, size: int, edits: Int32s) -> int:
+    """List an edit for each character with an entry. Return their number, FULL or UNSURE."""
     count = 0
     for block in range(0, size, 64):
         starts = _candidates(entries, lows, highs, text, block, size)
@@ -77,8 +87,25 @@ def find_chars(entries: Int32s, lows: int, highs: int, text: Bytes, size: int, e
 
 
 @kernel
-def change_ascii(capitals: bool, blanks: int, text: Bytes, size: int, out: Bytes) -> bool:
-    """Lower the ASCII `capitals`, and turn the BLANKS bytes of `blanks` into spaces. Without any, write nothing."""
+def find_chars(sought: SoughtChars, work: Workspace) -> int:
+    """List the edits that the entries ask for. The step's helper takes over a text with an UNSURE character."""
+    size = text_size(work)
+    room = min(size, max(size // 16, _FIRST_ROOM))
+    while True:
+        edits = take(work, EDIT * room, np.int32)
+        count = _list_chars(sought.entries, sought.lows, sought.highs, work.text, size, edits)
+        if count == UNSURE:
+            raise NeedsPython
+        if count != FULL:
+            work.edits, work.pool = edits[: EDIT * count], sought.pool
+            return NEXT if count else NEXT + sought.skipped
+        room = min(size, room * GROWTH)
+
+
+@kernel
+def change_ascii(changes: AsciiChanges, work: Workspace) -> int:
+    """Make the commonest changes in one pass, which needs no edit for each."""
+    text, size, capitals, blanks = work.text, text_size(work), changes.capitals, changes.blanks
     found = block = 0
     while block < size and not found:
         found = bytes_between(text, block, 0x41, 0x5A) if capitals else 0
@@ -87,11 +114,13 @@ def change_ascii(capitals: bool, blanks: int, text: Bytes, size: int, out: Bytes
         found &= _inside(block, size)
         block += 64
     if not found:
-        return False
+        return NEXT
+    out = take(work, size + PADDING, np.uint8)
     # LLVM vectorizes this loop, as long as it sees only bytes.
     case, one, two, three = uint8(32 * capitals), uint8(blanks), uint8(blanks >> 8), uint8(blanks >> 16)
     for at in range(size):
         byte = text[at]
         lowered = uint8(byte | case) if uint8(byte - 0x41) < uint8(26) else byte
         out[at] = uint8(0x20) if (byte == one) | (byte == two) | (byte == three) else lowered
-    return True
+    work.text = out
+    return NEXT

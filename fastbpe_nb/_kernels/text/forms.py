@@ -5,11 +5,13 @@ of its decomposition, each with the number of original characters that it stands
 dealing the original characters out in order by those numbers, so we make one edit of each part.
 """
 
-from typing import NamedTuple
+import numpy as np
 
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from ..records import Record
 from ..utf8 import PADDING, char_size, read_char, write_char
-from .edits import EDIT, FULL, add_edit, char_before
+from ..workspace import Workspace, take
+from .edits import EDIT, FULL, GROWTH, add_edit, char_before, hand_over
 
 # A character's traits: its combining rank (0 for a starter), these flags, and where its decomposition is.
 RANK = 0x3F
@@ -25,7 +27,7 @@ _RANK_SHIFT, _WEIGHT_SHIFT = CODE_BITS, 32  # A part is weight << 32 | rank << 2
 _MAX_PARTS = 31  # of one character
 
 
-class NormalFormTables(NamedTuple):
+class NormalFormTables(Record):
     traits: Int32s  # of every code point
     decompositions: Int32s
     pairs: Int64s  # sorted (first << CODE_BITS | second) << CODE_BITS | composite; empty for NFD and NFKD
@@ -123,21 +125,13 @@ def _stays(traits: int, before: int) -> bool:
     return not (before & (FIRST_OF_PAIR | RANK) or before >> LENGTH_SHIFT)
 
 
-@kernel
-def edit_clusters(
-    form: NormalFormTables,
-    text: Bytes,
-    offsets: Int64s,
-    found: Int32s,
-    found_count: int,
-    parts: Int64s,
-    edits: Int32s,
-    pool: Bytes,
-) -> int:
-    """`found` lists the characters that change or join. Return the number of edits, whose text goes to `pool`."""
+@inline
+def _list_edits(form: NormalFormTables, work: Workspace, parts: Int64s, edits: Int32s, pool: Bytes) -> int:
+    """Return the number of edits, whose text goes to `pool`, or FULL."""
+    text, offsets, found = work.text, work.offsets, work.edits
     count = filled = done = segment = 0
-    for k in range(found_count):
-        begin = i64(found[EDIT * k])
+    for k in range(0, len(found), EDIT):
+        begin = i64(found[k])
         if begin < done:
             continue
         while offsets[segment + 1] <= begin:
@@ -164,3 +158,16 @@ def edit_clusters(
                 count = add_edit(edits, count, begin, end, source, filled - source)
             begin = end
     return count
+
+
+@kernel
+def edit_clusters(form: NormalFormTables, work: Workspace) -> int:
+    """The step before has listed the characters that change or join."""
+    room = 3 * len(work.edits) // EDIT + PADDING
+    while True:
+        parts, edits = take(work, room, np.int64), take(work, EDIT * room, np.int32)
+        pool = take(work, 3 * room + PADDING, np.uint8)
+        count = _list_edits(form, work, parts, edits, pool)
+        if count != FULL:
+            return hand_over(work, edits, count, pool)
+        room *= GROWTH

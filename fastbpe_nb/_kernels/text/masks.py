@@ -1,7 +1,21 @@
 """Masks over text: bit i & 63 of mask[i >> 6] speaks of byte i. A block is 64 bytes, and one int64 of a mask."""
 
-from ..intrinsics import clear_lowest_bit, count_bits, leading_zeros, shift_right, trailing_zeros
-from ..jit import Int32s, Int64s, inline, kernel
+from ..intrinsics import clear_lowest_bit, count_bits, shift_right, trailing_zeros
+from ..jit import Int32s, Int64s, inline
+
+LIST_MARGIN = 20
+
+
+@inline
+def mask_length(size: int) -> int:
+    """The end of the text has a bit too."""
+    return (size >> 6) + 1
+
+
+@inline
+def clear(mask: Int64s) -> None:
+    for block in range(len(mask)):
+        mask[block] = 0
 
 
 @inline
@@ -11,11 +25,8 @@ def previous(bits: int, earlier: int) -> int:
 
 
 @inline
-def spread(bits: int, earlier: int, continuing: int) -> int:
-    """Extend the bits of characters' first bytes over their other bytes. `earlier` has been spread already."""
-    for _ in range(3):
-        bits |= previous(bits, earlier) & continuing
-    return bits
+def bit_at(mask: Int64s, at: int) -> int:
+    return mask[at >> 6] >> (at & 63) & 1
 
 
 @inline
@@ -24,12 +35,10 @@ def set_bit(mask: Int64s, at: int) -> None:
 
 
 @inline
-def fill_bits(mask: Int64s, begin: int, end: int, fill: int) -> None:
-    """Set (`fill` is -1) or clear (0) the bits of a range."""
+def fill_bits(mask: Int64s, begin: int, end: int) -> None:
     while begin < end:
         stop = min(end, (begin | 63) + 1)
-        bits = shift_right(-1, 64 - (stop - begin)) << (begin & 63)
-        mask[begin >> 6] = mask[begin >> 6] & ~bits | fill & bits
+        mask[begin >> 6] |= shift_right(-1, 64 - (stop - begin)) << (begin & 63)
         begin = stop
 
 
@@ -45,30 +54,14 @@ def next_bit(mask: Int64s, at: int) -> int:
 
 
 @inline
-def last_bit(mask: Int64s, at: int) -> int:
-    """The last set bit at or before a position. There must be one."""
-    block = at >> 6
-    bits = mask[block] & shift_right(-1, 63 - (at & 63))
-    while bits == 0:
-        block -= 1
-        bits = mask[block]
-    return block * 64 + 63 - leading_zeros(bits)
+def count_set(mask: Int64s) -> int:
+    count = 0
+    for block in range(len(mask)):
+        count += count_bits(mask[block])
+    return count
 
 
-@kernel
-def mark_ranges(begins: Int32s, ends: Int32s, edges: Int64s, inside: Int64s) -> None:
-    """Mark both ends of each range in `edges`, and its bytes in `inside` unless that is empty."""
-    for k in range(len(begins)):
-        set_bit(edges, begins[k])
-        set_bit(edges, ends[k])
-        if len(inside):
-            fill_bits(inside, begins[k], ends[k], -1)
-
-
-LIST_MARGIN = 20
-
-
-@kernel
+@inline
 def list_bits(mask: Int64s, positions: Int32s) -> int:
     """Write the positions of the set bits and return their number. Up to LIST_MARGIN more entries are overwritten."""
     count = 0

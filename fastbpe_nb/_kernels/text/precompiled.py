@@ -4,9 +4,13 @@ A grapheme of at most SHORT bytes that starts with a key is replaced, all of it,
 In any other grapheme each character is looked up alone.
 """
 
+import numpy as np
+
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from ..records import Record
 from ..utf8 import char_size, read_char
-from .edits import EDIT, add_edit, char_before
+from ..workspace import Workspace, take
+from .edits import EDIT, add_edit, char_before, hand_over
 from .sentencepiece_charsmap import KEY, SECOND, Charsmap, match_key, replacement_end
 
 SHORT = 5
@@ -20,6 +24,11 @@ _CONTROL, _FOLLOWING, _PREPEND, _PICTOGRAPH, _EXTEND, _CONSONANT, _LINKER, _CONJ
     1 << bit for bit in range(len(CLASSES))
 )
 _JOINER = 0x200D
+
+
+class Graphemes(Record):
+    charsmap: Charsmap
+    kinds: Int32s  # of each code point
 
 
 @inline
@@ -73,13 +82,35 @@ def _take_added_char(pool: Bytes, edits: Int32s, edit: int) -> tuple[int, int]:
     return last, end
 
 
+@inline
+def _lag_origins(text: Bytes, offsets: Int64s, edits: Int32s, origins: Int64s) -> None:
+    """tokenizers overlooks the characters removed from the start of a segment, so its origins lag by their number.
+
+    Ids depend on this too: Metaspace tells the first word of a text by its origin.
+    """
+    k = 0
+    for segment in range(len(offsets) - 1):
+        low, high = offsets[segment], offsets[segment + 1]
+        while k < len(edits) and edits[k] < low:
+            k += EDIT
+        kept, source = low, high
+        while kept < high and k < len(edits) and edits[k] == kept and edits[k + 3] == 0 and edits[k + 1] > kept:
+            kept, source, k = i64(edits[k + 1]), char_before(text, source), k + EDIT
+        end = high
+        while low < kept < end:
+            begin, source = char_before(text, end), char_before(text, source)
+            for at in range(begin, end):
+                origins[at] = origins[source]
+            end = begin
+
+
 @kernel
-def edit_graphemes(
-    charsmap: Charsmap, kinds: Int32s, text: Bytes, offsets: Int64s, found: Int32s, found_count: int, edits: Int32s
-) -> int:
-    """Return the number of edits: at most three for each character found, as a short grapheme has no more."""
+def edit_graphemes(graphemes: Graphemes, work: Workspace) -> int:
+    """The step before has listed characters. Each needs at most three edits, as a short grapheme has no more."""
+    charsmap, kinds, text, offsets, found = graphemes.charsmap, graphemes.kinds, work.text, work.offsets, work.edits
+    edits = take(work, 3 * len(found), np.int32)
     count = done = segment = 0
-    for k in range(0, EDIT * found_count, EDIT):
+    for k in range(0, len(found), EDIT):
         at, after, reasons = i64(found[k]), i64(found[k + 1]), found[k + 3]
         if at < done:
             continue
@@ -109,4 +140,6 @@ def edit_graphemes(
                 size = min(size, char_size(charsmap.replacements[source]))
             count = add_edit(edits, count, begin, after, source, size)
             begin, source = after, source + size
-    return count
+    if len(work.origins):
+        _lag_origins(text, offsets, edits[: EDIT * count], work.origins)
+    return hand_over(work, edits, count, charsmap.replacements)

@@ -3,19 +3,22 @@
 The text is read in chunks: the longest protected piece, or else the longest key of the map, or else one character.
 """
 
-from typing import NamedTuple
+import numpy as np
 
 from ..intrinsics import copy16, load64, select, store64
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from ..records import Record
 from ..utf8 import PADDING, char_size, copy_bytes
-from .edits import EDIT, FULL, char_before
+from ..workspace import NEXT, Workspace, take
+from .edits import EDIT, FULL, GROWTH, char_before, require_size
 from .sentencepiece_charsmap import SECOND, Charsmap, match_key, replacement_end
+from .tiles import span, span_begin, span_end, text_size
 
 PLAIN_SPACE = 8  # `find_chars` lists it only because it is a space.
 _MOST_KEYS, _MOST_PIECES = 32, 64  # sentencepiece sees no more matches at one place.
 
 
-class NormalizerRules(NamedTuple):
+class NormalizerRules(Record):
     charsmap: Charsmap
     pieces: Bytes  # the protected ones: sorted, distinct and not empty
     piece_offsets: Int64s
@@ -76,21 +79,15 @@ def _add_space(rules: NormalizerRules, out: Bytes, write: int, sources: Int32s, 
     return write + rules.space_size
 
 
-@kernel
-def normalize_chunks(
-    rules: NormalizerRules,
-    text: Bytes,
-    offsets: Int64s,
-    found: Int32s,
-    count: int,
-    out: Bytes,
-    ends: Int64s,
-    sources: Int32s,
+@inline
+def _normalize(
+    rules: NormalizerRules, work: Workspace, out: Bytes, ends: Int64s, source_ends: Int64s, sources: Int32s
 ) -> int:
-    """Return the size of the new text. ends[0] gets each segment's new end, and ends[1] the old place of that end.
+    """Return the size of the new text, or FULL. Write each segment's new end, and the old place of that end.
 
     Unless `sources` is empty, it gets for each new byte where its chunk began.
     """
+    text, offsets, found, count = work.text, work.offsets, work.edits, len(work.edits) // EDIT
     k = write = 0
     limit = len(out) - PADDING
     for segment in range(len(offsets) - 1):
@@ -156,5 +153,46 @@ def normalize_chunks(
             read = i64(sources[write]) if len(sources) else read
         if rules.suffix and not is_blank:
             write = _add_space(rules, out, write, sources, read)
-        ends[0, segment + 1], ends[1, segment + 1] = write, read
+        ends[segment + 1], source_ends[segment + 1] = write, read
     return write if write <= limit else FULL
+
+
+@inline
+def _original_place(origins: Int64s, at: int) -> int:
+    return span_begin(origins[at]) if at < len(origins) else span_end(origins[at - 1])
+
+
+@inline
+def _trace(origins: Int64s, text: Bytes, ends: Int64s, source_ends: Int64s, sources: Int32s, out: Int64s) -> None:
+    """As in sentencepiece, a character reaches from where its chunk began to where the next character's did."""
+    for segment in range(1, len(ends)):
+        at = ends[segment - 1]
+        while at < ends[segment]:
+            after = at + char_size(text[at])
+            reached = i64(sources[after]) if after < ends[segment] else source_ends[segment]
+            origin = span(_original_place(origins, i64(sources[at])), _original_place(origins, reached))
+            while at < after:
+                out[at] = origin
+                at += 1
+
+
+@kernel
+def normalize_chunks(rules: NormalizerRules, work: Workspace) -> int:
+    """The step before has listed the spaces, and the characters at which a key or a protected piece may stand."""
+    bounds, traced = len(work.offsets), len(work.origins) > 0
+    ends, source_ends = take(work, bounds, np.int64), take(work, bounds, np.int64)
+    ends[0] = 0
+    room = text_size(work) + 3 * (len(work.edits) // EDIT + bounds) + PADDING
+    while True:
+        out, sources = take(work, room + PADDING, np.uint8), take(work, room + PADDING if traced else 0, np.int32)
+        size = _normalize(rules, work, out, ends, source_ends, sources)
+        require_size(work, room if size == FULL else size)
+        if size != FULL:
+            break
+        room *= GROWTH
+    if traced:
+        origins = take(work, size, np.int64)
+        _trace(work.origins, out, ends, source_ends, sources, origins)
+        work.origins = origins
+    work.text, work.offsets = out[: size + PADDING], ends
+    return NEXT

@@ -1,0 +1,127 @@
+"""A tokenizer's whole way from text to ids, as a list of steps. Read `Pipeline.steps` first."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Literal
+
+import numpy as np
+
+from .._kernels.encoding import results
+from .._kernels.text.pieces import note_words
+from .._kernels.workspace import Workspace
+from .._models.trie import build_trie
+from .._spec import ByteLevel, TokenizerSpec
+from .._text.added_tokens import AddedTokenFinder, backwards, spellings_in_text
+from .._text.normalizer import normalizer_steps
+from .._text.program import AGAIN, Step, tracing
+from .._text.splitter import Splitting, needs_origins, splitter_steps
+from .._text.word_table import grown
+from .options import Parsed
+from .word_encoder import WordEncoder
+
+Spans = Literal["bytes", "characters"] | None
+"""What spans count, if they are wanted. Those in characters are also trimmed, if a post-processor says so."""
+
+
+class Pipeline:
+    """Holds the tables that threads share."""
+
+    def __init__(self, spec: TokenizerSpec, words: WordEncoder) -> None:
+        self._spec, self._words, self._finders = spec, words, dict[bool, AddedTokenFinder]()
+        self.frame = _frame_of(spec)
+        """The template's ids before and after a single text; None if the template does not hold the text just once."""
+
+    def steps(
+        self, parsed: Parsed, to_ids: Sequence[Step], *, spans: Spans, sampler: Step | None, has_literal: bool
+    ) -> list[Step]:
+        """`to_ids` are a thread's cached steps."""
+        splitting = None if sampler else self._words.free_splitting  # A sample depends on what the words are.
+        more_splitting: list[Step | Splitting] = [
+            *([Step(note_words)] if spans else []),
+            *([splitting] if splitting else []),
+        ]
+        return [
+            *self._tracing(spans, has_literal),
+            *self._finding_added(parsed, normalized=False),
+            *normalizer_steps(self._spec.normalizers),
+            *self._finding_added(parsed, normalized=True),
+            *splitter_steps(self._spec.pre_tokenizers, *more_splitting),
+            Step(results.find_first_words),
+            *to_ids,
+            *([sampler] if sampler else []),
+            Step(results.write_ids, self.frame or _NO_FRAME, _grow_result if spans else _grow_ids),
+            *([Step(results.write_spans)] if spans else []),
+            *(self._trimming if spans == "characters" else []),
+        ]
+
+    def steps_to_words(self) -> list[Step]:
+        """The start of `steps`, without special tokens."""
+        return [
+            *self._tracing(None, has_literal=False),
+            *self._finding_added(False, normalized=False),
+            *normalizer_steps(self._spec.normalizers),
+            *self._finding_added(False, normalized=True),
+            *splitter_steps(self._spec.pre_tokenizers),
+        ]
+
+    def _tracing(self, spans: Spans, has_literal: bool) -> list[Step]:
+        spec = self._spec
+        moves_literal = has_literal and spec.normalizers and any(token.normalized for token in spec.added_tokens)
+        if spans or moves_literal or needs_origins(spec.normalizers, spec.pre_tokenizers):
+            return [tracing(characters=spans == "characters")]
+        return []
+
+    def _finding_added(self, parsed: Parsed, *, normalized: bool) -> list[Step]:
+        """Some added tokens are looked for before normalizing, and the others after it."""
+        tokens = [token for token in self._spec.added_tokens if token.normalized == normalized]
+        sought = [
+            not token.special or (parsed if isinstance(parsed, bool) else token.content in parsed) for token in tokens
+        ]
+        if not any(sought):
+            return []
+        if normalized not in self._finders:
+            keys = backwards(spellings_in_text(self._spec, tokens, normalized))
+            self._finders[normalized] = AddedTokenFinder(tokens, *keys, build_trie(*keys))
+        return [self._finders[normalized].step(sought)]
+
+    @cached_property
+    def _trimming(self) -> list[Step]:
+        trimmers = [step for step in self._spec.post_processors if isinstance(step, ByteLevel) and step.trim_offsets]
+        if not trimmers:
+            return []
+        spelled = [(token or "").replace("Ġ", " ") for token in self._spec.spellings]
+        sizes, after_leading, before_trailing = (
+            np.fromiter(map(len, tokens), np.int64, len(spelled))
+            for tokens in (spelled, map(str.lstrip, spelled), map(str.rstrip, spelled))
+        )
+        margins = (sizes - after_leading) | (sizes - before_trailing) << 32
+        return [
+            Step(results.trim_spans, results.Trimming(margins=margins, keeps_first_space=step.add_prefix_space))
+            for step in trimmers
+        ]
+
+
+_NO_FRAME = results.Frame(before=np.zeros(0, np.int32), after=np.zeros(0, np.int32))
+
+
+def _frame_of(spec: TokenizerSpec) -> results.Frame | None:
+    contents = [part.content for part in spec.template.single]
+    if contents.count("A") != 1 or "B" in contents:
+        return None
+    place = contents.index("A")
+    before, after = (np.fromiter(chain(*side), np.int32) for side in (contents[:place], contents[place + 1 :]))
+    return results.Frame(before=before, after=after)
+
+
+def _grow_ids(work: Workspace) -> int:
+    work.out_ids = grown(work.out_ids, work.out_count, work.culprit, spare=2)
+    return AGAIN
+
+
+def _grow_result(work: Workspace) -> int:
+    columns = work.out_starts, work.out_ends, work.out_words
+    work.out_starts, work.out_ends, work.out_words = (
+        grown(column, work.out_count, work.culprit, spare=2) for column in columns
+    )
+    return _grow_ids(work)

@@ -1,0 +1,49 @@
+"""More machine operations in portable LLVM, for the steps of encoding. `intrinsics` has the common ones."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .intrinsics import _BLOCK, _I32, _I64, _Memory, _operation, _spread
+from .records import array_at
+
+
+@_operation(types.int64)
+def flag_bits(builder: Any, array: _Memory, position: Any, flag: Any) -> Any:
+    """Bit i says whether the low byte of array[position + i] has the flag, for 64 numbers of 16 bits."""
+    numbers = builder.load(array.pointer(position, ir.VectorType(ir.IntType(16), 64), 128), align=2)
+    flagged = builder.and_(builder.trunc(numbers, _BLOCK), _spread(builder, flag))
+    return builder.bitcast(builder.icmp_unsigned("!=", flagged, _BLOCK(None)), _I64)
+
+
+@intrinsic
+def viewed(_context: Any, array: Any, dtype: Any) -> Any:
+    """`array.view(dtype)` for a flat array, without the checks that take Numba long to compile."""
+    kind = array.copy(dtype=dtype.instance_type)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old = context.make_array(array)(context, builder, values[0])
+        length = builder.udiv(builder.mul(old.nitems, _I64(array.dtype.bitwidth)), _I64(kind.dtype.bitwidth))
+        return array_at(context, builder, kind, builder.ptrtoint(old.data, _I64), [length])
+
+    return kind(array, dtype), emit
+
+
+@intrinsic
+def check_signals(_context: Any) -> Any:
+    """Let Python handle Ctrl-C, for a kernel that may run for long. It takes the GIL, so call it seldom."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        python = context.get_python_api(builder)
+        check = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_I32, []), "PyErr_CheckSignals")
+        held = python.gil_ensure()
+        raised = builder.call(check, [])
+        python.gil_release(held)
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, raised)):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return types.void(), emit
