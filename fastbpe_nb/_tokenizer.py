@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, NoReturn, SupportsIndex
+from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
@@ -14,12 +14,13 @@ from . import _spec as spec
 from ._decoding.decoder import Decoder, decode_batch
 from ._decoding.ids import one_hot
 from ._decoding.stream import DecodeStream
-from ._encoding.batch import encode_texts, for_second_text, id_array
+from ._encoding.batch import for_second_text, id_array
 from ._encoding.encoder import Encoder
 from ._encoding.model_inputs import checked_shape, model_inputs
 from ._encoding.sentences import SentenceEncoder
 from ._encoding.strings import char_offsets, encode_one, words_of
-from ._errors import RowError, TokenizerError, optional_switch, require_int, require_switch
+from ._encoding.table import checked_windows, encode_table
+from ._errors import TokenizerError, import_extra, optional_switch, require_int, require_switch
 from ._formats.loading import load_spec
 from ._formats.saving import save_spec
 from ._models.added import with_added_tokens
@@ -27,7 +28,24 @@ from ._models.sampling import Sampling
 from ._presets import Preset
 from ._roles import changed_roles, role_id, with_roles
 from ._threads import thread_count
-from ._types import IdBatch, Ids, Padding, PresetName, Side, StrPath, Texts, TokenizerFormat, Truncation
+from ._types import (
+    IdBatch,
+    Ids,
+    Padding,
+    PresetName,
+    Side,
+    SplitTexts,
+    StrPath,
+    Texts,
+    TokenizerFormat,
+    Truncation,
+    TruncationStrategy,
+)
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerFast
+else:  # for whoever resolves the annotations at run time
+    PreTrainedTokenizerFast = object
 
 
 class Tokenizer:
@@ -342,6 +360,8 @@ class Tokenizer:
         padding: Padding = False,
         truncation: Truncation = False,
         padding_side: Side | None = None,
+        truncation_side: Side | None = None,
+        pad_to_multiple_of: int | None = None,
         add_special_tokens: bool = True,
         parse_special: bool = False,
         sampling: Sampling | None = None,
@@ -349,7 +369,8 @@ class Tokenizer:
     ) -> dict[str, NDArray[np.int64]]:
         """Return a model's inputs as int64 arrays, a row for each text: `input_ids` and `attention_mask`.
 
-        `token_type_ids` come too for pairs, and from a tokenizer whose template gives a second text its own type.
+        `token_type_ids` come too if the tokenizer's files list them among the model's inputs. Where the files list
+        none, they come for pairs, and from a template of BERT's kind.
         Rows of different lengths that are not padded come as an array of arrays.
 
         Parameters
@@ -364,8 +385,11 @@ class Tokenizer:
             True or "longest" pads to the longest row, and "max_length" to that length.
         truncation
             True or "longest_first" cuts rows to `max_length`, and the longer text of a pair first.
-        padding_side
+            "only_first" and "only_second" cut just that text.
+        padding_side, truncation_side
             "right" or "left". By default what the tokenizer's files say, or else right.
+        pad_to_multiple_of
+            Rounds the padded length up to a multiple of this, such as 8 for a GPU's tensor cores.
         add_special_tokens
             Whether to add the tokens of the tokenizer's template, such as BERT's `[CLS]` and `[SEP]`.
         parse_special
@@ -383,16 +407,110 @@ class Tokenizer:
         >>> inputs["attention_mask"].tolist()
         [[1, 1, 1, 1], [1, 1, 1, 0]]
         """
-        shape = checked_shape(self._spec, max_length, padding, truncation, padding_side)
+        cutting, padding_rule = checked_shape(
+            self._spec,
+            max_length=max_length,
+            padding=padding,
+            truncation=truncation,
+            padding_side=padding_side,
+            truncation_side=truncation_side,
+            pad_to_multiple_of=pad_to_multiple_of,
+            has_pair=pair is not None,
+        )
         options = self._encoder.options(parse_special, sampling, seed)
-        texts, pair = ([each] if isinstance(each, str) else each for each in (texts, pair))
-        encoded, valid = encode_texts(self._encoder, texts, pair, options, 0, thread_count(None))
-        if valid is not None:
-            raise RowError(int(valid.argmin()), "the text is null. Replace it with an empty string, or remove it.")
-        template = self._spec.template
-        typed = template.single != spec.Template().single and any(part.type_id for part in template.pair)
-        parts = self._encoder.template(len(encoded), add_special_tokens)
-        return model_inputs(parts, encoded, shape, type_ids=pair is not None or typed)
+        return model_inputs(self._encoder, texts, pair, options, add_special_tokens, cutting, padding_rule)
+
+    def encode_table(
+        self,
+        texts: Texts | SplitTexts,
+        *,
+        pair: Texts | SplitTexts | None = None,
+        pretokenized: bool = False,
+        max_length: int | None = None,
+        stride: int = 0,
+        truncation: TruncationStrategy = "longest_first",
+        truncation_side: Side | None = None,
+        overflow: bool = True,
+        add_special_tokens: bool = True,
+        parse_special: bool = False,
+        threads: int | None = None,
+    ) -> pa.Table:
+        """Encode many texts to an Arrow table of ids, character spans and words, with a row for each window.
+
+        The columns are `row` (the text's number) and five lists: `input_ids`; the `starts` and `ends` of each token in
+        its text; `word_ids`; and `sequence_ids`, which is 1 in the second text of a pair. At the template's tokens the
+        span is (0, 0) and the last two are null. A null text gives one row of null lists.
+
+        Parameters
+        ----------
+        texts
+            Python strings, or a column of Arrow, Polars or pandas.
+        pair
+            A second text for each of `texts`.
+        pretokenized
+            Whether each text is a list of words. `word_ids` are then places in that list, and spans count in the word.
+        max_length
+            The most tokens in a window, special tokens included. Without it, each text is one window.
+        stride
+            The number of tokens that a window repeats from the one before.
+        truncation
+            Which text of a pair is cut: "longest_first", "only_first" or "only_second".
+        truncation_side
+            "right" starts the windows at the text's start, and "left" at its end. By default what the files say.
+        overflow
+            Whether what does not fit goes into further windows. Otherwise it is dropped.
+        add_special_tokens
+            Whether each window gets the tokens of the tokenizer's template, such as BERT's `[CLS]` and `[SEP]`.
+        parse_special
+            Whether the spelling of a special token in the text becomes that token, as in `encode`.
+        threads
+            By default, one for each core that the process may use. The result does not depend on it.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5}, preset="bert", merges=2)
+        >>> table = tokenizer.encode_table(["low low low"], max_length=4, stride=1)
+        >>> table["starts"].to_pylist()
+        [[0, 0, 4, 0], [0, 4, 8, 0]]
+        >>> table["word_ids"].to_pylist()
+        [[None, 0, 1, None], [None, 1, 2, None]]
+        """
+        cutting = checked_windows(
+            self._spec, max_length, stride, truncation, truncation_side, overflow, pair is not None
+        )
+        return encode_table(
+            self._encoder,
+            [texts] if pair is None else [texts, pair],
+            self._encoder.options(parse_special),
+            cutting,
+            pretokenized=require_switch("pretokenized", pretokenized),
+            add_special_tokens=require_switch("add_special_tokens", add_special_tokens),
+            threads=thread_count(threads),
+        )
+
+    def to_transformers(self, *, add_prefix_space: bool | None = None) -> "PreTrainedTokenizerFast":
+        """Return a fast tokenizer of transformers that encodes and decodes with our kernels.
+
+        Pipelines, collators, `Trainer` and TRL take it in place of `AutoTokenizer`'s, and get the same results. As
+        there, special tokens in the text are parsed. It needs the extra `transformers`.
+
+        Parameters
+        ----------
+        add_prefix_space
+            Whether each text gets a space in front, as GPT-2 and RoBERTa need for words that are already split.
+            By default what the tokenizer's files say.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train({"low": 5}, preset="bert", merges=2).to_transformers()
+        >>> inputs = tokenizer("low owl", return_offsets_mapping=True)
+        >>> inputs.word_ids(), inputs["offset_mapping"]
+        ([None, 0, 1, 1, 1, None], [(0, 0), (0, 3), (4, 5), (5, 6), (6, 7), (0, 0)])
+        """
+        import_extra("transformers", "transformers")
+        from ._transformers.config import to_transformers
+
+        return to_transformers(self, optional_switch("add_prefix_space", add_prefix_space))
 
     def decode(self, ids: Ids, *, skip_special_tokens: bool = False, errors: str = "replace") -> str:
         """Return the text of one row of ids.
@@ -671,13 +789,18 @@ class Tokenizer:
 
 
 def spec_of(tokenizer: Tokenizer) -> spec.TokenizerSpec:
-    """The description behind a tokenizer. With `encoder_of`, it is the package's only way into one."""
+    """The description behind a tokenizer. With `encoder_of` and `decoder_of`, it is the package's only way into one."""
     return tokenizer._spec
 
 
 def encoder_of(tokenizer: Tokenizer) -> Encoder:
     """The encoder behind a tokenizer, with the caches that its earlier calls have filled."""
     return tokenizer._encoder
+
+
+def decoder_of(tokenizer: Tokenizer) -> Decoder:
+    """The decoder behind a tokenizer, with its tables."""
+    return tokenizer._decoder
 
 
 def load(

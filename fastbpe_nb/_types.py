@@ -5,7 +5,7 @@ so one of its classes in a union would let a type checker accept anything.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias, TypedDict
 
 
@@ -53,6 +53,8 @@ OneSource: TypeAlias = StrPath | ArrowData | HuggingFaceDataset | LazyFrame | Ma
 Sources: TypeAlias = OneSource | Iterable[OneSource]
 Texts: TypeAlias = Iterable[str | None] | ArrowData
 """Python strings, or one column of text."""
+SplitTexts: TypeAlias = Iterable[Sequence[str] | None] | ArrowData
+"""A list of words for each text."""
 Ids: TypeAlias = Iterable[SupportsIndex] | ArrayLike
 """One row of token ids."""
 IdBatch: TypeAlias = Iterable[Ids | None] | ArrayLike | ArrowData
@@ -81,7 +83,8 @@ DatasetFormat: TypeAlias = Literal["parquet", "arrow", "megatron", "nanogpt", "l
 ParityUnit: TypeAlias = Literal["document", "byte", "character", "word"]
 Side: TypeAlias = Literal["right", "left"]
 Padding: TypeAlias = bool | Literal["longest", "max_length"]
-Truncation: TypeAlias = bool | Literal["longest_first"]
+TruncationStrategy: TypeAlias = Literal["longest_first", "only_first", "only_second"]
+Truncation: TypeAlias = bool | TruncationStrategy
 
 
 class ReadingOptions(TypedDict, total=False):

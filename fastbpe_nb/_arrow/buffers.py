@@ -133,9 +133,9 @@ def string_array(data: Bytes, offsets: Int64s, valid: Any = None) -> pa.LargeStr
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
-def id_lists(values: Any, offsets: Int64s, valid: Any = None) -> pa.LargeListArray:
+def id_lists(values: Any, offsets: Int64s, valid: Any = None, valid_values: Any = None) -> pa.LargeListArray:
     """Hand lists of ids, or of other numbers, to Arrow without a copy."""
-    inner = number_array(values)
+    inner = number_array(values, valid_values)
     buffers = [_validity(valid), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(pa.large_list(inner.type), len(offsets) - 1, buffers, children=[inner])
 

@@ -148,13 +148,18 @@ class Decoder:
         return out
 
     def _by_the_book(self, ids: list[Any] | Int32s, skip_special_tokens: bool, errors: str) -> str:
+        skipped = self.spec.special_ids if skip_special_tokens else ()
+        tokens = [self._spellings[id] or "" for id in checked_ids(self.spec, ids).tolist() if id not in skipped]
+        return self.decode_tokens(tokens, errors)
+
+    def decode_tokens(self, tokens: list[str], errors: str = "replace") -> str:
+        """Run the steps in Python, on any strings."""
+
         def read(data: bytes, step: spec.Decoder) -> list[str]:
             if isinstance(step, spec.ByteLevel):
                 return [read_bytes(data, errors)]
             return read_fallback(data, errors, whole_run=not self._is_sentencepiece)
 
-        skipped = self.spec.special_ids if skip_special_tokens else ()
-        tokens = [self._spellings[id] or "" for id in checked_ids(self.spec, ids).tolist() if id not in skipped]
         return run_steps(self._steps, tokens, read)
 
     def decode_rows(

@@ -1,87 +1,116 @@
-"""Truncate and pad encoded rows into the arrays that a model takes."""
+"""Check how a caller wants rows cut and padded, and make the arrays that a model takes."""
 
-from typing import Any, NamedTuple
+from typing import Any, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .._arrow.id_rows import IdRows
 from .._errors import RowError, TokenizerError, require_choice, require_int, warn
-from .._kernels.jit import Int64s
-from .._spec import MAX_DOCUMENT_BYTES, TemplatePart, TokenizerSpec
-from .assembly import fill_template, part_lengths
+from .._settings import settings_of
+from .._spec import MAX_DOCUMENT_BYTES, TokenizerSpec, roberta_template
+from .._threads import thread_count
+from .._types import Side, TruncationStrategy
+from .batch import encode_texts
+from .encoder import EncodeOptions, Encoder
+from .layout import Layout, PaddingRule
+from .windows import Cutting
 
 
-class Shape(NamedTuple):
-    cut_to: int | None
-    pad_id: int | None  # None for no padding
-    pad_to: int | None  # None for the longest row
-    pad_left: bool
+def checked_length(name: str, value: Any, minimum: int = 0) -> int:
+    length = require_int(name, value, minimum)
+    if length > MAX_DOCUMENT_BYTES:
+        raise TokenizerError(f"{name} must be at most {MAX_DOCUMENT_BYTES:,}, not {length:,}.")
+    return length
 
 
-def checked_shape(spec: TokenizerSpec, max_length: Any, padding: Any, truncation: Any, padding_side: Any) -> Shape:
+def checked_cutting(spec: TokenizerSpec, max_length: int, truncation: Any, side: Any, *, has_pair: bool) -> Cutting:
+    strategy: Any = "longest_first" if truncation is True else truncation
+    require_choice("truncation", strategy, get_args(TruncationStrategy))
+    if strategy == "only_second" and not has_pair:
+        raise TokenizerError("truncation='only_second' cuts the second text of a pair. Give pair=, or leave it out.")
+    side = require_choice("truncation_side", side or settings_of(spec).truncation_side, get_args(Side))
+    return Cutting(max_length, strategy, side)
+
+
+def checked_shape(
+    spec: TokenizerSpec,
+    *,
+    max_length: Any,
+    padding: Any,
+    truncation: Any,
+    padding_side: Any,
+    truncation_side: Any,
+    pad_to_multiple_of: Any,
+    has_pair: bool,
+) -> tuple[Cutting | None, PaddingRule | None]:
+    """What is not given comes from the tokenizer's saved settings."""
+    settings = settings_of(spec)
     if padding not in (False, True):
         require_choice("padding, unless True or False,", padding, ("longest", "max_length"))
     if truncation not in (False, True):
-        require_choice("truncation, unless True or False,", truncation, ("longest_first",))
-    side = require_choice("padding_side", padding_side or spec.carried.get("padding_side", "right"), ("right", "left"))
+        require_choice("truncation, unless True or False,", truncation, get_args(TruncationStrategy))
+    padding_side = require_choice("padding_side", padding_side or settings.padding_side, get_args(Side))
     needs_length = truncation or padding == "max_length"
     if max_length is not None:
-        max_length = require_int("max_length", max_length)
-        if max_length > MAX_DOCUMENT_BYTES:
-            raise TokenizerError(f"max_length must be at most {MAX_DOCUMENT_BYTES:,}, not {max_length:,}.")
+        max_length = checked_length("max_length", max_length)
         if not needs_length:
             warn("max_length does nothing without truncation=True or padding='max_length'.")
-    elif needs_length:
-        max_length = spec.carried.get("model_max_length")
-        if type(max_length) is not int or not 0 < max_length <= MAX_DOCUMENT_BYTES:
-            raise TokenizerError("Give max_length=: this tokenizer does not say how many tokens its model takes.")
-    if padding and "pad_token" not in spec.roles:
+    elif needs_length and (max_length := settings.max_length) is None:
+        raise TokenizerError("Give max_length=: this tokenizer does not say how many tokens its model takes.")
+    cutting = None
+    if truncation:
+        strategy = truncation if isinstance(truncation, str) else True
+        cutting = checked_cutting(spec, max_length, strategy, truncation_side, has_pair=has_pair)
+    if pad_to_multiple_of is not None:
+        pad_to_multiple_of = checked_length("pad_to_multiple_of", pad_to_multiple_of, 1)
+        if not padding:
+            warn("pad_to_multiple_of does nothing without padding=True or padding='max_length'.")
+        elif truncation and max_length % pad_to_multiple_of:
+            raise TokenizerError(
+                f"max_length must be a multiple of pad_to_multiple_of, or padding would pass it: {max_length} is no "
+                f"multiple of {pad_to_multiple_of}."
+            )
+    if not padding:
+        return cutting, None
+    if "pad_token" not in spec.roles:
         raise TokenizerError(
             "Padding needs a pad token, and this tokenizer has none. Give pad_token= to load or train."
         )
-    pad_id = spec.vocab[spec.roles["pad_token"]] if padding else None
-    return Shape(
-        max_length if truncation else None, pad_id, max_length if padding == "max_length" else None, side == "left"
-    )
+    pad_to = max_length if padding == "max_length" else None
+    return cutting, PaddingRule(spec.vocab[spec.roles["pad_token"]], pad_to, pad_to_multiple_of, padding_side)
 
 
-def _truncated(lengths: list[Int64s], room: int) -> list[Int64s]:
-    """Cut the longer text first. If both must go, the longer keeps the odd token, or the second of equals."""
-    if len(lengths) == 1:
-        return [np.minimum(lengths[0], room)]
-    first, second = lengths
-    half, odd_token = divmod(room, 2)
-    first_half = half + odd_token * (first > second)
-    first = np.minimum(first, np.maximum(first_half, room - second))
-    return [first, np.minimum(second, room - first)]
+def _has_robertas_template(spec: TokenizerSpec) -> bool:
+    first, last = spec.template.single[0].content, spec.template.single[-1].content
+    return isinstance(first, tuple) and isinstance(last, tuple) and spec.template == roberta_template(first, last)
 
 
-def model_inputs(parts: tuple[TemplatePart, ...], texts: list[IdRows], shape: Shape, type_ids: bool) -> dict[str, Any]:
-    text_lengths = [np.diff(text.offsets) for text in texts]
-    if shape.cut_to is not None:
-        added = sum(len(part.content) for part in parts if not isinstance(part.content, str))
-        if shape.cut_to < added:
-            raise TokenizerError(f"max_length must be at least {added}, to hold the special tokens.")
-        text_lengths = _truncated(text_lengths, shape.cut_to - added)
-    lengths = part_lengths(parts, text_lengths)
-    ids, offsets, *_ = fill_template(parts, texts, lengths)
-    columns = {"input_ids": (ids, shape.pad_id or 0), "attention_mask": (np.ones_like(ids), 0)}
-    if type_ids:
-        types = np.tile([part.type_id for part in parts], len(lengths))
-        columns["token_type_ids"] = (np.repeat(types, lengths.ravel()), 0)
-    return {name: _as_rows(values, offsets, shape, filler) for name, (values, filler) in columns.items()}
-
-
-def _as_rows(values: np.ndarray, offsets: Int64s, shape: Shape, filler: int) -> np.ndarray:
-    """A matrix or, if the rows differ in length and are not padded, an array of arrays."""
-    sizes = np.diff(offsets)
-    width = sizes.max(initial=0) if shape.pad_to is None else shape.pad_to
-    if (sizes > width).any():
-        row = int((sizes > width).argmax())
-        raise RowError(row, f"it has {sizes[row]} tokens, more than max_length. Raise that, or give truncation=True.")
-    if shape.pad_id is None and (sizes != width).any():
-        return np.fromiter(np.split(values.astype(np.int64), offsets[1:-1]), object, len(sizes))
-    matrix = np.full((len(sizes), width), filler, np.int64)
-    places = np.arange(width)[::-1] if shape.pad_left else np.arange(width)
-    matrix[places < sizes[:, None]] = values
-    return matrix
+def model_inputs(
+    encoder: Encoder,
+    texts: Any,
+    pair: Any,
+    options: EncodeOptions,
+    add_special_tokens: bool,
+    cutting: Cutting | None,
+    padding: PaddingRule | None,
+) -> dict[str, NDArray[np.int64]]:
+    texts, pair = ([each] if isinstance(each, str) else each for each in (texts, pair))
+    encoded, valid = encode_texts(encoder, texts, pair, options, 0, thread_count(None))
+    if valid is not None:
+        raise RowError(int(valid.argmin()), "the text is null. Replace it with an empty string, or remove it.")
+    template = encoder.template(len(encoded), add_special_tokens)
+    layout = Layout(template, [text.offsets for text in encoded], cutting, padding)
+    if padding and padding.length is not None and (too_long := layout.unpadded_sizes > padding.length).any():
+        row = int(too_long.argmax())
+        size = layout.unpadded_sizes[row]
+        raise RowError(row, f"it has {size} tokens, more than max_length. Raise that, or give truncation=True.")
+    columns = {
+        "input_ids": lambda: layout.ids([text.ids for text in encoded], np.int64),
+        "attention_mask": lambda: layout.attention_mask(np.int64),
+        "token_type_ids": lambda: layout.type_ids(np.int64),
+    }
+    names = settings_of(encoder.spec).input_names(pair is not None)
+    if pair is not None and _has_robertas_template(encoder.spec):
+        # Its models do not list the types but take them, all 0, and released programs read them.
+        names = (*names, "token_type_ids")
+    return {name: layout.as_rows(columns[name]()) for name in names}

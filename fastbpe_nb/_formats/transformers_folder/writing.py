@@ -20,7 +20,7 @@ from .config import CHAT_TEMPLATE, CONFIG, EXTRA_TOKENS, LISTED_TOKENS, MODEL_CO
 
 def beside_tokenizer_json(tokenizer: spec.TokenizerSpec, folder: Path) -> dict[str, bytes]:
     config = _carried_config(tokenizer)
-    if not _keeps_class(tokenizer):
+    if not keeps_class(tokenizer):
         config["tokenizer_class"] = classes.GENERIC
         config.pop("auto_map", None)
     if tokenizer.origin and tokenizer.origin.added_tokens == tokenizer.added_tokens:
@@ -93,7 +93,7 @@ def _restore_listed_flags(config: Json, listed: tuple[spec.AddedToken, ...]) -> 
         )
 
 
-def _keeps_class(tokenizer: spec.TokenizerSpec) -> bool:
+def keeps_class(tokenizer: spec.TokenizerSpec) -> bool:
     """A class has methods and options of its own, so it stays for as long as it has the model that it was made for."""
     origin, name = tokenizer.origin, tokenizer.carried.get("tokenizer_class")
     if name is None or origin is None or "auto_map" in tokenizer.carried:  # The folder's own code is not saved.

@@ -1,0 +1,1 @@
+"""A tokenizer for transformers that runs on our kernels. Nothing else in the package imports transformers."""

@@ -1,0 +1,87 @@
+"""Most of transformers' tokenizer classes take only the vocabulary from tokenizer.json, and build the steps anew.
+
+They do not always build the file's: `GPT2Tokenizer` leaves out SmolLM2's splitting of digits. To give the stock
+tokenizer's results, we have the class build its steps around its own tiny default vocabulary, and read them.
+"""
+
+import json
+from dataclasses import fields, replace
+from typing import Any
+
+from transformers import PreTrainedTokenizerFast
+from transformers.models.auto.tokenization_auto import tokenizer_class_from_name
+
+from .. import _spec as spec
+from .._errors import TokenizerError, warn
+from .._formats.tokenizer_json.steps import DECODER, NORMALIZER, PRE_TOKENIZER, read_steps
+from .._formats.transformers_folder.classes import is_generic
+from .._formats.transformers_folder.writing import keeps_class
+from .._formats.validation import validate
+
+_MODEL_FLAGS = ("byte_fallback", "fuse_unk", "ignore_merges")
+_TOKENIZING_METHODS = ("__call__", "_encode_plus", "_decode", "decode")
+
+
+def as_in_transformers(tokenizer: spec.TokenizerSpec, config: dict[str, Any]) -> spec.TokenizerSpec:
+    """What `AutoTokenizer` runs for the tokenizer's folder. If that is what we run, the same object is returned."""
+    built = tokenizer
+    if keeps_class(tokenizer) and not is_generic(name := tokenizer.carried["tokenizer_class"]):
+        try:
+            built = _built_by(tokenizer_class_from_name(name.removesuffix("Fast")), tokenizer, config)
+        except _CannotFollow as reason:
+            warn(
+                f"transformers' {name} {reason}. This tokenizer runs tokenizer.json as it is, as "
+                "PreTrainedTokenizerFast does, so its results can differ from AutoTokenizer's."
+            )
+    origin = tokenizer.origin
+    if origin and origin.added_tokens == tokenizer.added_tokens:  # The config's flags win over the file's.
+        listed = {token.id: token for token in origin.listed_otherwise}
+        built = replace(built, added_tokens=tuple(listed.get(token.id, token) for token in built.added_tokens))
+    return tokenizer if built == tokenizer else built
+
+
+def with_byte_level(steps: tuple[Any, ...], **flags: bool) -> tuple[Any, ...]:
+    return tuple(replace(step, **flags) if isinstance(step, spec.ByteLevel) else step for step in steps)
+
+
+class _CannotFollow(Exception):
+    """Its text completes a sentence about the class."""
+
+
+def _built_by(kind: Any, tokenizer: spec.TokenizerSpec, config: dict[str, Any]) -> spec.TokenizerSpec:
+    if kind is None:  # AutoTokenizer takes the generic class for a name that it does not know.
+        return tokenizer
+    if hasattr(kind, "_switch_to_target_mode"):
+        raise TokenizerError(
+            f"transformers' {kind.__name__} changes the special tokens with the language, which we cannot do. "
+            "Use AutoTokenizer for this model."
+        )
+    if any(getattr(kind, name) is not getattr(PreTrainedTokenizerFast, name) for name in _TOKENIZING_METHODS):
+        raise _CannotFollow("encodes or decodes with code of its own")
+    if "__init__" not in vars(kind):
+        return tokenizer
+    charsmaps = [step.charsmap for step in tokenizer.normalizers if isinstance(step, spec.Precompiled)]
+    from_file = {"_spm_precompiled_charsmap": charsmaps[0]} if charsmaps else {}
+    try:
+        document = json.loads(kind(**config, **from_file).backend_tokenizer.to_str())
+        model = document["model"]
+        if model["type"].lower() != type(tokenizer.model).__name__.lower():
+            raise TokenizerError(f"it makes a {model['type']} model")
+        flags = {each.name: model[each.name] for each in fields(tokenizer.model) if each.name in _MODEL_FLAGS}
+        has_flags = all(getattr(tokenizer.model, name) == value for name, value in flags.items())
+        built = replace(
+            tokenizer,
+            model=tokenizer.model if has_flags else replace(tokenizer.model, **flags),
+            normalizers=read_steps(NORMALIZER, document["normalizer"]),
+            pre_tokenizers=read_steps(PRE_TOKENIZER, document["pre_tokenizer"]),
+            decoders=None if document["decoder"] is None else read_steps(DECODER, document["decoder"]),
+        )
+        processor = document["post_processor"] or {}
+        if processor.get("type") == "RobertaProcessing":  # Its ids are those of the default vocabulary.
+            trimming = {flag: processor[flag] for flag in ("add_prefix_space", "trim_offsets")}
+            built = replace(built, post_processors=with_byte_level(built.post_processors, **trimming))
+        if built != tokenizer:
+            validate(built, warns=False)
+    except Exception as error:  # A class that needs its real vocabulary may raise anything.
+        raise _CannotFollow(f"builds a pipeline that we cannot read ({str(error).rstrip('.')})") from error
+    return built
