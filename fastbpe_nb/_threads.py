@@ -8,12 +8,14 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from ._errors import callers_line, require_int, work_for
+from ._errors import TokenizerError, callers_line, require_int, work_for
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_ALWAYS_ALLOWED = 32  # threads
 
 
 class Stopped(Exception):
@@ -22,14 +24,24 @@ class Stopped(Exception):
 
 def thread_count(threads: int | None) -> int:
     """Check `threads=`. The default is the number of cores that this process may use."""
-    if threads is not None:
-        return require_int("threads", threads, 1)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each thread holds memory, and beyond a few for each core none adds speed, even on slow storage.
+    return cores if threads is None else min(require_int("threads", threads, 1), max(4 * cores, _ALWAYS_ALLOWED))
+
+
+class _Pool(ThreadPoolExecutor):
+    def submit(self, function: Callable[..., Result], /, *arguments: Any, **keywords: Any) -> Future[Result]:
+        try:
+            return super().submit(function, *arguments, **keywords)
+        except RuntimeError as error:
+            if "start new thread" not in str(error):
+                raise
+            raise TokenizerError("The system has no room for another thread. Ask for fewer with threads=.") from None
 
 
 def worker_pool(threads: int) -> ThreadPoolExecutor:
     """Warnings from its threads point at the user's line, as those from the calling thread do."""
-    return ThreadPoolExecutor(threads, initializer=work_for, initargs=(callers_line(),))
+    return _Pool(threads, initializer=work_for, initargs=(callers_line(),))
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:

@@ -57,6 +57,7 @@ class Rows:
     names: Sequence[str] = ()  # of each row's file, if they come from several
     bad: list[BadRow] = field(default_factory=list)
     refused: list[int] = field(default_factory=list)  # bad rows and blank lines, which stand in `text` as nulls
+    goes_on: bool = False  # The first row is a further piece of a document that an earlier chunk began.
 
     def attempt(self, function: Callable[["Rows"], Result], reading: Reading) -> Result:
         """Call a function on the rows. One that it refuses stops the job, or becomes a null and is listed.

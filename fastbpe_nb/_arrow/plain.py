@@ -131,7 +131,7 @@ class DocumentPart(TextFilePart):
         blocks = read_blocks(self.file, reading, reading.chunk_bytes)
         if (cut := reading.cut) is not None:
             pieces = cut_blocks(self.file, blocks, lambda data: cut(data, max(len(data) - 4096, 1)) or cut(data, 1))
-            yield from (self._chunk([piece], reading) for piece in pieces)
+            yield from (self._chunk([piece], reading, goes_on=number > 0) for number, piece in enumerate(pieces))
             return
         whole, size = [], 0
         for block in blocks:
@@ -141,11 +141,13 @@ class DocumentPart(TextFilePart):
                 raise too_long(self.file)
         yield self._chunk(whole, reading)
 
-    def _chunk(self, blocks: list[bytes], reading: Reading) -> Chunk:
+    def _chunk(self, blocks: list[bytes], reading: Reading, goes_on: bool = False) -> Chunk:
         data = b"".join([*blocks, bytes(PADDING)])
         blocks.clear()
         size = len(data) - PADDING
-        return self.chunk_of(_batch(data, np.array([0, size], np.int64), reading), reading, lambda _: 0, size)
+        rows = self.select(_batch(data, np.array([0, size], np.int64), reading), reading, lambda _: 0)
+        rows.goes_on = goes_on
+        return Chunk(lambda: rows, 1, size + 1, size)
 
 
 @dataclass(frozen=True, kw_only=True)

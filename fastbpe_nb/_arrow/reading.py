@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from .._errors import TokenizerError, require_choice
+from .._errors import TokenizerError, require_choice, require_switch
 from .._storage.locations import FORMATS
 from .columns import missing_column
 
@@ -68,6 +68,8 @@ class Reading:
     def __post_init__(self) -> None:
         if not isinstance(self.column, str):
             raise TokenizerError(f"column must be a column's name, not {self.column!r}.")
+        require_switch("lines", self.lines)
+        require_switch("quoting", self.quoting)
         require_choice("on_error", self.on_error, ("stop", "skip"))
         if self.input_format is not None:
             require_choice("input_format", self.input_format, tuple(FORMATS))

@@ -9,6 +9,7 @@ import atexit
 import difflib
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -33,7 +34,15 @@ COMMANDS = {
     "score": "score text that is already tokenized",
     "warmup": "compile the kernels ahead of the first job",
 }
-BAD_INPUT, BAD_USAGE, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+BAD_INPUT, BAD_USAGE, INTERRUPTED, BROKEN_PIPE, TERMINATED = 1, 2, 130, 141, 143
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which ends a command as Ctrl-C does."""
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
 
 
 class _Parser(argparse.ArgumentParser):
@@ -95,9 +104,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         except BrokenPipeError:
             _drop_output()
             return BROKEN_PIPE
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as interrupt:
             say("Interrupted.")
-            return INTERRUPTED
+            return TERMINATED if isinstance(interrupt, _Terminated) else INTERRUPTED
         except (TokenizerError, OSError, MemoryError) as error:
             notices.error(error)
             try:
@@ -113,6 +122,7 @@ def _own_process() -> list[str]:
     # Much of a short run would go to collecting garbage among Numba's modules.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    signal.signal(signal.SIGTERM, _terminate)
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     return sys.argv[1:]

@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import re
+import sys
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -84,7 +85,35 @@ class File(Location):
 
     def stream(self) -> pa.NativeFile:
         """Open the file to read it from its start, decompressed."""
+        if self.codec == "zstd" and self._has_long_window():
+            return _long_zstd_stream(self)
         return self.filesystem.open_input_stream(self.path, compression=self.codec)
+
+    def _has_long_window(self) -> bool:
+        """Arrow refuses a window of over 128 MiB, as from `zstd --long=31`, and has no option for it."""
+        try:
+            with self.filesystem.open_input_stream(self.path, compression="zstd") as stream:
+                stream.read(1)
+        except OSError as error:
+            return "too much memory" in str(error)
+        return False
+
+
+def _long_zstd_stream(file: File) -> pa.NativeFile:
+    try:
+        zstd = import_extra("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd", "zstd")
+    except TokenizerError as error:
+        raise TokenizerError(f"{file.name} is compressed with a long window. {error}") from None
+
+    class Stream(zstd.ZstdFile):  # type: ignore[name-defined]
+        def read(self, size: int = -1) -> bytes:
+            try:
+                return super().read(size)
+            except (zstd.ZstdError, EOFError) as error:
+                raise OSError(str(error)) from None  # as Arrow reports damage
+
+    longest = {zstd.DecompressionParameter.window_log_max: 31}
+    return pa.PythonFile(Stream(file.filesystem.open_input_stream(file.path, compression=None), options=longest), "r")
 
 
 def locate(path: str | os.PathLike[str] | Location) -> Location:

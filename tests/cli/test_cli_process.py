@@ -49,12 +49,13 @@ def test_encode_imports_only_what_it_needs(saved):
     assert not imported & {"pandas", "pyarrow.compute", "pyarrow.dataset", "huggingface_hub", "jinja2", "tqdm", "regex"}
 
 
-def test_an_open_pipe_is_answered_at_once_and_ctrl_c_ends_it(saved, tokenizer):
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_an_open_pipe_is_answered_at_once_and_a_signal_ends_it(stop, status, saved, tokenizer):
     with started("encode", "-t", saved, "--quiet") as process:
         for given, line in [(b"one\ntw", "one"), (b"o\n", "two")]:
             assert list(map(int, answer(process, given).split())) == tokenizer.encode(line)
-        process.send_signal(signal.SIGINT)
-        assert (process.wait(60), process.stderr.read()) == (130, b"Interrupted.\n")
+        process.send_signal(stop)
+        assert (process.wait(60), process.stderr.read()) == (status, b"Interrupted.\n")
 
 
 def test_a_reader_that_leaves_ends_it_quietly(saved):

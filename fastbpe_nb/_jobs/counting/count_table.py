@@ -116,7 +116,7 @@ def write_counts(batches: Iterable[pa.RecordBatch], schema: pa.Schema, target: F
     """Write Parquet, or an Arrow file if the name says so."""
     import pyarrow.parquet as pq
 
-    with draft(parent(target)) as path:
+    with draft(parent(target), target.name) as path:
         if target.format == "arrow":
             writer = (pa.ipc.new_stream if target.suffix == ".arrows" else pa.ipc.new_file)(str(path), schema)
         else:

@@ -16,9 +16,10 @@ from ..._types import Cluster
 from ..runner.fingerprints import describe_inputs, fingerprint
 from ..runner.folder import Receipt, claimed, commit, is_intact, scratch_of
 from ..runner.running import reduce_source
+from ..runner.signals import unwinding_on_sigterm
 from ..runner.tasks import Task, TaskMonitor
 from .sample import Sampled
-from .sorted_counts import SUFFIX, SortedCounts, added, batches_of, joined, spill, write_batches
+from .sorted_counts import SUFFIX, SortedCounts, StoredCounts, added, batches_of, joined, spill, write_batches
 from .tally import Counting, Tally, total
 
 _KIND = "fastbpe_nb word counts"
@@ -50,7 +51,9 @@ class _CountTask:
             if self.scratch:
                 return tally
             # What has spilled is about to go with the temporary folder.
-            in_memory = {group: [joined(tally.added_up(group, scratch))] for group in list(tally.counts)}
+            in_memory: dict[str, list[SortedCounts]] = {
+                group: [joined(tally.added_up(group, scratch))] for group in list(tally.counts)
+            }
             return replace(tally, counts=in_memory)
 
 
@@ -75,7 +78,9 @@ def _record(folder: Location, task: Task, tally: Tally, scratch: Location, monit
 
 def _recorded(folder: Location, receipt: Receipt) -> Tally:
     files = zip(sorted(receipt["sizes"]), receipt["files"], strict=True)
-    counts: dict[str, list[SortedCounts]] = {group: [folder / file["name"]] for group, file in files}
+    counts: dict[str, list[SortedCounts]] = {
+        group: [StoredCounts(folder / file["name"], file)] for group, file in files
+    }
     bad_rows = [BadRow(*bad) for bad in receipt["bad_rows"]]
     return Tally(counts, dict(receipt["sizes"]), receipt["rows"], receipt["text_bytes"], bad_rows)
 
@@ -99,7 +104,7 @@ def tallied(
     progress: bool | None,
 ) -> Iterator[tuple[Tally, Location]]:
     """Yield the tally, and where to spill while it is added up."""
-    with ExitStack() as stack:
+    with unwinding_on_sigterm(), ExitStack() as stack:
         if work_dir:
             folder = stack.enter_context(claimed(work_dir, _KIND))
             folder.begin(_KIND, {"inputs": describe_inputs(source), "options": _describe(counting, source)})

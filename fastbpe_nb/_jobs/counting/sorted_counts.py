@@ -1,8 +1,11 @@
 """Word counts sorted by the words' bytes, in memory or on disk, added up a batch at a time."""
 
+import io
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +18,17 @@ from ..._kernels.utf8 import PADDING
 from ..._storage.locations import Location
 from ..._storage.store import draft, publish, remove
 from ..._text.counter import sort_words
+from ..runner.manifest import file_entry
 
-SortedCounts = Counts | Location
-"""In memory, or in a file of Arrow batches."""
+
+class StoredCounts(NamedTuple):
+    """A file of Arrow batches, and its size and checksum as `file_entry` gives them."""
+
+    place: Location
+    entry: dict[str, Any]
+
+
+SortedCounts = Counts | StoredCounts
 Batches = Iterator[Counts]
 
 SCHEMA = pa.schema([("word", pa.large_string()), ("count", pa.int64())])
@@ -82,10 +93,32 @@ def batches_of(counts: SortedCounts) -> Batches:
     if isinstance(counts, Counts):
         yield from (sliced(counts, at, at + _BATCH_WORDS) for at in range(0, len(counts.counts), _BATCH_WORDS))
         return
-    with counts.filesystem.open_input_stream(counts.path) as stream:
-        for batch in pa.ipc.open_stream(stream):
-            batch.validate(full=True)
-            yield from_arrow(batch["word"], np.frombuffer(batch["count"].buffers()[1], np.int64, len(batch)))
+    try:
+        with counts.place.filesystem.open_input_stream(counts.place.path) as stream:
+            checked = _CheckedStream(stream, counts.entry["bytes"])
+            reader = pa.ipc.open_stream(checked)
+            for batch in reader if reader.schema == SCHEMA else ():
+                batch.validate(full=True)
+                yield from_arrow(batch["word"], np.frombuffer(batch["count"].buffers()[1], np.int64, len(batch)))
+        intact = not checked.left and f"{checked.checksum:08x}" == counts.entry["crc32"]
+    except (pa.ArrowException, OSError):
+        intact = False
+    if not intact:
+        raise TokenizerError(
+            f"{counts.place.name} cannot be read, or has changed since the job wrote it. Run the job again."
+        )
+
+
+class _CheckedStream(io.RawIOBase):
+    """Sums up what is read. Arrow would take a file that is cut between two batches for whole."""
+
+    def __init__(self, stream: pa.NativeFile, size: int) -> None:
+        self._stream, self.left, self.checksum = stream, size, 0
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._stream.read(max(min(size, self.left), 0))
+        self.left, self.checksum = self.left - len(data), zlib.crc32(data, self.checksum)
+        return data
 
 
 def write_batches(batches: Iterable[Counts], path: Path) -> None:
@@ -94,12 +127,13 @@ def write_batches(batches: Iterable[Counts], path: Path) -> None:
             writer.write(to_arrow(batch))
 
 
-def spill(batches: Iterable[Counts], scratch: Location) -> Location:
+def spill(batches: Iterable[Counts], scratch: Location) -> StoredCounts:
     target = scratch / f"{uuid.uuid4().hex}{SUFFIX}"
-    with draft(scratch) as path:
+    with draft(scratch, target.name) as path:
         write_batches(batches, path)
+        entry = file_entry(path.open("rb"), target.name)
         publish(path, target, durable=False)
-    return target
+    return StoredCounts(target, entry)
 
 
 def added(streams: list[Batches]) -> Batches:
@@ -130,11 +164,11 @@ def _merged(left: Batches, right: Batches) -> Batches:
 
 def added_in_passes(streams: list[Batches], scratch: Location) -> Batches:
     """Add any number of streams, with few of them open at once."""
-    made: list[Location] = []
+    made: list[StoredCounts] = []
     while len(streams) > _FAN_IN:
         earlier = made
         made = [spill(added(streams[at : at + _FAN_IN]), scratch) for at in range(0, len(streams), _FAN_IN)]
         streams = list(map(batches_of, made))
         for file in earlier:
-            remove(file)
+            remove(file.place)
     return added(streams)

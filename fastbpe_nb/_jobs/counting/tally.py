@@ -115,7 +115,7 @@ class Counting:
         if self.sample and len(rows.text):
             rows.attempt(lambda some: text_buffers(some.text), self.reading)
             self.sample.offer(rows.text, self.weights.split(part, rows))
-        tally.rows += len(rows.text) - len(rows.refused)
+        tally.rows += len(rows.text) - len(rows.refused) - rows.goes_on
         tally.text_bytes += text_bytes(rows.text)
         tally.bad_rows += rows.bad
         while sum(counter.nbytes for counter in counters.values()) * _SORTING_OVERHEAD > self.memory:

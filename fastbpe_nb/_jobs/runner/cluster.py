@@ -14,6 +14,7 @@ from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin, get_wo
 from ..._errors import TokenizerError
 from ..._progress import Advance
 from .tasks import Combine, Result, Task, TaskMonitor, Work, perform
+from .versions import code_version_function
 
 _RETRIES = 2
 _FAN_IN = 8
@@ -23,18 +24,31 @@ _STOP_SECONDS = 30
 class _Job(WorkerPlugin):
     """Carries a job, its tokenizer included, to each worker once: also to those that join or restart later."""
 
-    def __init__(self, work: Work[Any]) -> None:
-        self._pickled = pickle.dumps(work)
+    def __init__(self, work: Work[Any], version: str) -> None:
+        self._pickled, self._version = pickle.dumps(work), version
 
     def setup(self, worker: Any) -> None:
-        self.work, self.monitor = pickle.loads(self._pickled), TaskMonitor()
+        self.monitor = TaskMonitor()
+        self.refusal = _refusal(worker.address, code_version_function()(), self._version)
+        self.work = None if self.refusal else pickle.loads(self._pickled)
 
     def teardown(self, worker: Any) -> None:
         self.monitor.stop.set()
 
 
+def _refusal(worker: str, its_version: str, our_version: str) -> TokenizerError | None:
+    if its_version == our_version:
+        return None
+    return TokenizerError(
+        f"The worker at {worker} has version {its_version} of fastbpe-nb, but this process has {our_version}. "
+        "Install the same on all machines, and restart the workers."
+    )
+
+
 def run_task(job: str, task: Task) -> Any:
     plugin = get_worker().plugins[job]
+    if plugin.refusal:  # This worker has joined since the job began.
+        raise plugin.refusal
     return perform(plugin.work, task, 1, plugin.monitor)
 
 
@@ -62,6 +76,11 @@ def connected(cluster: Any, threads: int) -> Iterator["Workers"]:
 class Workers:
     def __init__(self, client: Client) -> None:
         self._client = client
+        code_version = code_version_function()
+        self._version = code_version()
+        for worker, version in client.run(code_version).items():
+            if refusal := _refusal(worker, version, self._version):
+                raise refusal
 
     def map(self, work: Work[Result], tasks: Iterable[Task], advance: Advance) -> list[Result]:
         with self._running(work, tasks, advance) as finished:
@@ -115,7 +134,7 @@ class Workers:
         if not client.nthreads():
             logging.getLogger("fastbpe_nb").warning("The cluster has no workers yet. Start some with `dask worker`.")
         try:
-            client.register_plugin(_Job(work), name=job)
+            client.register_plugin(_Job(work, self._version), name=job)
             yield finished()
         except KilledWorker as error:
             raise TokenizerError(
