@@ -23,7 +23,7 @@ from ._encoding.table import checked_windows, encode_table
 from ._errors import TokenizerError, import_extra, optional_switch, require_int, require_switch
 from ._formats.loading import load_spec
 from ._formats.saving import save_spec
-from ._models.added import with_added_tokens
+from ._models.added import with_added_tokens, with_renamed_tokens
 from ._models.sampling import Sampling
 from ._presets import Preset
 from ._roles import changed_roles, role_id, with_roles
@@ -705,6 +705,24 @@ class Tokenizer:
         ('<pad>', 260)
         """
         return Tokenizer(changed_roles(self._spec, roles), history=self.history)
+
+    def rename_tokens(self, names: Mapping[str, str]) -> "Tokenizer":
+        """Return a tokenizer in which some special tokens are spelled anew. No id moves, and roles follow their tokens.
+
+        Use it to put a reserved slot to use without resizing a model. BERT's `[unused0]` and so on become special.
+
+        Parameters
+        ----------
+        names
+            Each old spelling with its new one, which the vocabulary must not have yet.
+
+        Examples
+        --------
+        >>> tokenizer = fastbpe_nb.train(texts=["low"], merges=1, reserved_tokens=2)
+        >>> dict(tokenizer.rename_tokens({"<|reserved_0|>": "<|tool|>"}).special_tokens)
+        {'<|endoftext|>': 0, '<|tool|>': 1, '<|reserved_1|>': 2}
+        """
+        return Tokenizer(with_renamed_tokens(self._spec, names))
 
     def shrink(self, vocab_size: int) -> "Tokenizer":
         """Return a smaller tokenizer. Ids close up, and `embedding_map` relates them to the old ones.

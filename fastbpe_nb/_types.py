@@ -73,6 +73,7 @@ NormalForm: TypeAlias = Literal["NFC", "NFD", "NFKC", "NFKD"]
 ModelName: TypeAlias = Literal["bpe", "wordpiece", "unigram", "shortest"]
 Ties: TypeAlias = Literal["ids", "lexical", "first", "greatest"]
 Criterion: TypeAlias = Literal["frequency", "likelihood", "pmi"]
+SpecialTokensAt: TypeAlias = Literal["start", "end"]
 Search: TypeAlias = Literal["greedy", "beam", "exact"]
 TokenizerFormat: TypeAlias = Literal[
     "json", "transformers", "merges", "tiktoken", "sentencepiece", "bert", "subword-nmt"

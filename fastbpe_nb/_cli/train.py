@@ -28,12 +28,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     keyword(group, "vocab_size", "the number of ids, special tokens and the alphabet included", type=whole_number)
     keyword(group, "merges", "a number of merges, instead of --vocab-size", type=whole_number)
     keyword(group, "model", "bpe (default), wordpiece, unigram or shortest")
-    keyword(group, "base", "extend this BPE tokenizer, and keep its ids", metavar="PATH")
+    keyword(group, "base", "extend this tokenizer, and keep its ids", metavar="PATH")
+    scripts = "with --base, add tokens only for these Unicode scripts, such as Cyrillic"
+    keyword(group, "scripts", scripts, nargs="+", action="extend", metavar="SCRIPT")
     keyword(group, "special_tokens", "instead of the preset's own", nargs="*", action="extend", metavar="TOKEN")
     keyword(group, "max_token_length", "in the preset's units, bytes or characters", type=whole_number)
     keyword(group, "byte_fallback", "spell unknown characters as bytes (default: the preset's way)", action=ON_OR_OFF)
     keyword(group, "character_coverage", "the share of the text that the alphabet covers (default: 1)", type=float)
+
+    group = parser.add_argument_group("for the language model")
     flags.add_roles(group, "job")
+    keyword(group, "reserved_tokens", "spare special tokens, to rename later", type=whole_number)
+    keyword(group, "special_tokens_at", "the start (default) or the end of the ids", metavar="WHERE")
+    keyword(group, "fill_in_the_middle", "add its three markers", action=ON)
+    keyword(group, "add_bos_token", "make encoding put BOS before each text", action=ON)
+    keyword(group, "add_eos_token", "make encoding put EOS after each text", action=ON)
+    keyword(group, "model_max_length", "the most tokens that the model takes", type=whole_number)
 
     group = parser.add_argument_group("choosing merges")
     keyword(group, "min_frequency", "stop when the best pair is rarer (default: 1)", type=whole_number)

@@ -10,7 +10,10 @@ from .._tokenizer import Tokenizer, spec_of
 from .._train.extend import counting_steps, extend, prepare_base
 from .._train.fresh import check_before_reading, train_fresh
 from .._train.options import DEFAULT_PRESETS, TrainOptions
-from .._types import Cluster, Criterion, ModelName, PresetName, Search, Sources, Texts, Ties
+from .._train.recipe import Recipe
+from .._train.scripts import checked_scripts
+from .._train.specials import choose_specials
+from .._types import Cluster, Criterion, ModelName, PresetName, Search, Sources, SpecialTokensAt, Texts, Ties
 from .counting.options import CountingOptions
 from .training_corpus import read_corpus
 
@@ -40,10 +43,17 @@ def train(
     parity: Sources | Mapping[Any, float] | None = None,
     global_merges: int | None = None,
     base: Tokenizer | None = None,
+    scripts: Sequence[str] | None = None,
     bos_token: str | None = None,
     eos_token: str | None = None,
     pad_token: str | None = None,
     chat_template: str | None = None,
+    reserved_tokens: int = 0,
+    special_tokens_at: SpecialTokensAt = "start",
+    fill_in_the_middle: bool = False,
+    add_bos_token: bool = False,
+    add_eos_token: bool = False,
+    model_max_length: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
     cluster: Cluster | None = None,
@@ -105,11 +115,25 @@ def train(
     global_merges
         With `parity`, the number of ordinary merges that come first. By default, half of them.
     base
-        A BPE tokenizer to extend. Its ids stay as they are.
+        A BPE, WordPiece or Unigram tokenizer to extend. Its ids stay as they are. `vocab_size` counts its tokens
+        too, and `merges` only the new ones.
+    scripts
+        With `base`, Unicode scripts such as ["Cyrillic"]. Each new token holds a character of these and none of
+        another, so text without them keeps its ids.
     bos_token, eos_token, pad_token
         The tokens that have these roles. They are added, unless `special_tokens` is given and must list them.
     chat_template
         Jinja source, or the name of a built-in template, whose special tokens are added.
+    reserved_tokens
+        The number of spare special tokens, `<|reserved_0|>` and so on, which `rename_tokens` can put to use later.
+    special_tokens_at
+        Whether the special tokens take the ids at the "start" of the vocabulary, or at its "end". Those of `base` stay.
+    fill_in_the_middle
+        Add the special tokens `<|fim_prefix|>`, `<|fim_middle|>` and `<|fim_suffix|>`.
+    add_bos_token, add_eos_token
+        Put that token into the template, so that encoding adds it before, or after, each text.
+    model_max_length
+        The most tokens that the model takes. A saved folder keeps it, and truncation cuts to it by default.
     threads
         By default, as many as there are cores. The result does not depend on it.
     progress
@@ -154,6 +178,10 @@ def train(
         superword_pattern=superword_pattern,
         parity=parity,
         global_merges=global_merges,
+        scripts=None if scripts is None else checked_scripts(scripts),
+        recipe=Recipe(
+            reserved_tokens, special_tokens_at, fill_in_the_middle, add_bos_token, add_eos_token, model_max_length
+        ),
         roles={role: token for role, token in roles.items() if token is not None},
         chat_template=chat_template,
         threads=thread_count(threads),
@@ -167,8 +195,12 @@ def train(
             raise TokenizerError("The base decides how text is split. Leave out preset, or train without base.")
         start = prepare_base(spec_of(base), options)
         options.check_base(start)
+    elif scripts is not None:
+        raise TokenizerError("scripts only goes with base=, whose other text it protects. Give one, or leave it out.")
     elif chosen is not None or superwords:  # Otherwise a count table may bring its own preset.
         check_before_reading(chosen or Preset(DEFAULT_PRESETS[model]), options)
+    elif add_bos_token or add_eos_token:
+        choose_specials(Preset(DEFAULT_PRESETS[model]), options)  # A missing role must not cost a pass over the corpus.
     chosen, counted = read_corpus(
         source,
         texts,
@@ -182,4 +214,5 @@ def train(
         **counting,
     )
     spec, history = train_fresh(chosen, counted, options) if base is None else extend(start, counted, options)
-    return Tokenizer(spec, history=history)
+    first_new_id = 0 if base is None else base.vocab_size
+    return Tokenizer(options.recipe.apply(spec, first_new_id), history=history)

@@ -17,6 +17,7 @@ from .._errors import (
 from .._presets import Preset, is_byte_level, pre_tokenizers, traits_of
 from .._spec import MAX_VOCAB_SIZE, ByteLevel, PreTokenizer, TokenizerSpec
 from .._types import PresetName, Ties
+from .recipe import Recipe
 
 DEFAULT_PRESETS: dict[str, PresetName] = {
     "bpe": "bytes",
@@ -49,6 +50,8 @@ class TrainOptions:
     superword_pattern: str = "words"
     parity: Any = None
     global_merges: int | None = None
+    scripts: tuple[str, ...] | None = None
+    recipe: Recipe = field(default_factory=Recipe)
     roles: dict[str, Any] = field(default_factory=dict)
     chat_template: str | None = None
     threads: int = 1

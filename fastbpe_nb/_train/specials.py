@@ -31,15 +31,16 @@ def choose_specials(preset: Preset, options: TrainOptions) -> Specials:
     elif given is not None:
         defaults = {"eos_token": given[0]} if len(given) == 1 else {}
     template, more = template_tokens(options)
-    special = list(dict.fromkeys([*special, *more]))
+    special += more
+    special = list(dict.fromkeys([*special, *options.recipe.special_tokens(taken=set(special))]))
     for role, token in options.roles.items():
         if token not in special:
             raise TokenizerError(f"{role}={token!r} is not among special_tokens. Add it to them.")
     _refuse_units(preset, options, special)
     added = tuple(AddedToken(n, token) for n, token in enumerate(special))
-    return Specials(
-        added, {role: token for role, token in defaults.items() if token in special} | options.roles, template
-    )
+    roles = {role: token for role, token in defaults.items() if token in special} | options.roles
+    options.recipe.require_roles(roles)
+    return Specials(added, roles, template)
 
 
 def template_tokens(options: TrainOptions) -> tuple[str | None, tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""`prune` and `embedding-map`."""
+"""`prune`, `embedding-map`, and the changes that `convert` makes."""
 
 import pyarrow.parquet as pq
 from samples import documents
@@ -21,3 +21,11 @@ def test_prune_and_map_give_what_the_library_does(run, tmp_path):
     expected = [{"id": number, "token": token, "old_ids": [whole.vocab[token]]} for number, token in enumerate(tokens)]
     assert pq.read_table("map.parquet").to_pylist() == expected
     assert "ends in .parquet" in run("embedding-map", "-t", "pruned", "--old", "whole", "-o", "map.csv").error
+
+
+def test_convert_adds_or_renames_a_token_and_gives_it_a_role(run):
+    fastbpe_nb.train(texts=["ab"], merges=1, reserved_tokens=1).save("old")
+    changes = ["--add-special", "<pad>", "--pad-token", "<pad>", "--rename", "<|reserved_0|>=<s>", "--bos-token", "<s>"]
+    assert run("convert", "old", "new", *changes).status == 0
+    new = fastbpe_nb.load("new")
+    assert (new.eos_token_id, new.bos_token_id, new.pad_token_id) == (0, 1, 259)

@@ -110,7 +110,7 @@ def test_options_that_do_not_go_with_a_base():
         ({"model": "wordpiece"}, "extends BPE"),
         ({"byte_fallback": True}, "base decides"),
         ({"special_tokens": ["ed"]}, "ordinary token"),
-        ({"base": base.max_match()}, "Only a BPE"),
+        ({"base": base.max_match()}, "Only BPE, WordPiece and Unigram"),
     ]:
         with pytest.raises(TokenizerError, match=message):
             train(texts=never_read(), **{"merges": 5, "base": base, **options})
