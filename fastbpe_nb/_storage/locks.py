@@ -104,7 +104,10 @@ class _Lease:
         for name, info in listing(self._folder).items():
             if not is_lease(name) or name == self._name:
                 continue
-            lease = read_json(self._folder / name)
+            try:
+                lease = read_json(self._folder / name)
+            except OSError:  # It has gone or changed between two requests.
+                lease = None
             if not (isinstance(lease, dict) and isinstance(lease.get("until"), int | float)):  # It is being written.
                 written = info.mtime_ns / 1e9 if info.mtime_ns else time.time()
                 lease = {"until": written + LEASE_SECONDS, "asking": True}

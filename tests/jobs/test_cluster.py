@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from jobs.job_helpers import contents, lines_of_text, with_bad_utf8, write_rows
 
-from fastbpe_nb import Dropout, TokenizerError, count_words, tokenize_dataset
+from fastbpe_nb import Dropout, TokenizerError, __version__, count_words, tokenize_dataset
 
 ROWS = lines_of_text(1500)
 OPTIONS = {"shard_size": "4kB", "sampling": Dropout(0.2), "seed": 7}
@@ -96,6 +96,37 @@ def test_tasks_that_the_cluster_drops_give_one_error(client, monkeypatch):
     monkeypatch.setattr(client, "submit", cancelled)
     with pytest.raises(TokenizerError, match="dropped the job"):
         count_words(texts=["a"], cluster=client)
+
+
+def test_a_worker_with_another_version_is_refused(client):
+    def set_version(version):
+        import fastbpe_nb
+
+        fastbpe_nb.__version__ = version
+
+    client.wait_for_workers(2, 60)
+    worker = min(client.nthreads())
+    client.run(set_version, "0.0.1", workers=[worker])
+    try:
+        with pytest.raises(TokenizerError, match=rf"{worker} has version 0\.0\.1 .*Install the same"):
+            count_words(texts=["a"], cluster=client)
+    finally:
+        client.run(set_version, __version__, workers=[worker])
+
+
+def test_workers_that_see_another_folder_are_found_out(client, tmp_path, gpt2, monkeypatch):
+    """Each process has its own /proc/self/cwd, as each machine has its own disk."""
+    for name in ("here", "there"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    before = client.run(os.getcwd)
+    client.run(os.chdir, tmp_path / "there")
+    try:
+        with pytest.raises(TokenizerError, match="all machines must see the same folder"):
+            tokenize_dataset(pa.array(ROWS), "/proc/self/cwd/out", gpt2, cluster=client)
+    finally:
+        client.run(os.chdir, min(before.values()))
+    assert not contents(tmp_path / "here")
 
 
 def test_a_local_cluster_is_started_on_request():

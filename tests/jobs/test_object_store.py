@@ -1,16 +1,20 @@
 """S3, served by moto on loopback. Every address names its endpoint, region and keys, so no client looks further."""
 
 import json
+import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from jobs.job_helpers import as_dict, lines_of_text, naive_counts, write_rows
 from pyarrow import fs
 
-from fastbpe_nb import TokenizerError, count_words, tokenize_dataset
+from fastbpe_nb import TokenizerError, count_words, tokenize_dataset, train
 from fastbpe_nb._jobs.counting.count import count_to_file
+from fastbpe_nb._jobs.runner.tasks import TaskMonitor
 
 ROWS = lines_of_text(200)
 SECRET = "not-a-real-secret"
@@ -83,3 +87,59 @@ def test_tokenizing_from_and_to_a_bucket_resumes(bucket, gpt2):
     bucket.write("out/.lease", json.dumps({"holder": "another host", "until": time.time() - 1}).encode())
     assert job().resumed == len(files) - 1 > 0
     assert bucket.contents("out") == whole
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    return train(texts=ROWS, merges=30)
+
+
+@pytest.mark.parametrize("key", ["my data/é [1]", "100% #1?", "a%20b"])
+def test_keys_are_taken_as_they_are_typed(key, bucket, tmp_path, tokenizer):
+    bucket.write(f"{key}/a b.parquet", (tmp_path / "a.parquet").read_bytes())
+    for source in (key, f"{key}/a b.parquet", f"{key}/a?b.*"):
+        assert as_dict(count_words(bucket.uri(source), preset="words")) == naive_counts(ROWS[:100])
+    tokenize_dataset(bucket.uri(key), bucket.uri("out é?"), tokenizer)
+    assert set(bucket.contents("out é?")) == {"_manifest.json", "part-000000.parquet"}
+
+
+def test_an_object_that_is_replaced_in_the_same_second_by_one_of_its_size_is_noticed(bucket, monkeypatch):
+    bucket.write("a.txt", b"one")
+    monkeypatch.setattr(TaskMonitor, "did", lambda *_: bucket.write("a.txt", b"two"))
+    with pytest.raises(TokenizerError, match=r"a\.txt was changed"):
+        count_words(bucket.uri("a.txt"))
+
+
+def test_a_manifest_that_a_kill_has_emptied_is_restored(bucket, tokenizer, monkeypatch):
+    def job():
+        return tokenize_dataset(pa.array(ROWS), bucket.uri("out"), tokenizer)
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("fastbpe_nb._jobs.runner.folder.JobFolder.tidy", lambda _: 1 / 0)
+        job()
+    bucket.write("out/_manifest.json", b"")
+    assert job().resumed == 1
+    assert json.loads(bucket.contents("out")["_manifest.json"])["complete"]
+
+
+def test_of_jobs_that_start_together_at_most_one_succeeds(bucket, tokenizer):
+    def job(out, rows, start):
+        start.wait()
+        try:
+            tokenize_dataset(pa.array(rows), bucket.uri(out), tokenizer, threads=1)
+        except TokenizerError:
+            return None
+        return rows
+
+    won = 0
+    with ThreadPoolExecutor(2) as pool:
+        for number in range(30):
+            out, start = f"race-{number}", threading.Barrier(2)
+            started = [pool.submit(job, out, rows, start) for rows in (ROWS[:5], ROWS[5:9])]
+            winners = [rows for each in started if (rows := each.result())]
+            assert len(winners) <= 1
+            for rows in winners:
+                table = pq.read_table(f"{bucket.name}/{out}/part-000000.parquet", filesystem=bucket.filesystem)
+                assert table["input_ids"].to_pylist() == tokenizer.encode_batch(rows).to_pylist()
+                won += 1
+    assert won > 15

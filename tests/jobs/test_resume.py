@@ -116,8 +116,8 @@ def test_a_disk_that_fills_up_loses_nothing(format, room, tmp_path, gpt2):
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))  # A write past it fails as on a full disk.
         try:
             tokenize_dataset(sources, tmp_path / "out", gpt2, **options)
-        except OSError:
-            os._exit(28)
+        except OSError as error:
+            os._exit(28 if Path(error.filename).name.startswith(("part-", "_manifest")) else 1)
 
     tokenize_dataset(sources, tmp_path / "unbroken", gpt2, **options)
     assert exit_code(in_child(job_with_little_room)) == 28
@@ -148,6 +148,21 @@ def test_a_killed_count_resumes(tmp_path, small_chunks, monkeypatch):
     assert exit_code(in_child(lambda: job("work", kill_at=2))) == -signal.SIGKILL
     assert job("work") == expected
     assert counted == all_tasks[2:] != []
+
+
+def test_sigterm_leaves_no_spilled_counts_and_still_ends_the_process(tmp_path, small_chunks, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+
+    def texts():
+        yield from ROWS
+        if list(tmp_path.glob("*/*.run")):
+            os.kill(os.getpid(), signal.SIGTERM)
+        yield from ROWS
+
+    assert exit_code(in_child(lambda: count_words(texts=texts(), memory="1kB", threads=2))) == -signal.SIGTERM
+    assert not list(tmp_path.iterdir())
+    count_words(texts=ROWS)
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
 def test_only_damaged_and_missing_shards_are_redone(tmp_path, gpt2):

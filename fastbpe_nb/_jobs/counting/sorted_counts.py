@@ -115,6 +115,9 @@ class _CheckedStream(io.RawIOBase):
     def __init__(self, stream: pa.NativeFile, size: int) -> None:
         self._stream, self.left, self.checksum = stream, size, 0
 
+    def readable(self) -> bool:
+        return True
+
     def read(self, size: int = -1) -> bytes:
         data = self._stream.read(max(min(size, self.left), 0))
         self.left, self.checksum = self.left - len(data), zlib.crc32(data, self.checksum)
