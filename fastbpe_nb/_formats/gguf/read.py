@@ -222,8 +222,9 @@ def _read_unigram(stored: Stored) -> spec.TokenizerSpec:
     adds_space = stored.option("add_space_prefix", bool, False)
     tidies = stored.option("remove_extra_whitespaces", bool, False)
     normalizer = spec.SentencePieceNormalizer(bytes(byte & 0xFF for byte in listed), adds_space, tidies)
+    (unk_id,) = stored.ids_of("unk_token") or (None,)
     return spec.TokenizerSpec(
-        sentencepiece.unigram(stored.kinds, stored.scores(), stored.roles.get("unk_token"), byte_fallback=False),
+        spec.Unigram(tuple(stored.kinds), tuple(stored.scores()), unk_id),  # llama.cpp sums scores as tokenizers does.
         normalizers=(normalizer,),
         post_processors=stored.template(adds_bos=False, adds_eos=True),
         decoders=(spec.Metaspace(SPACE, "always" if adds_space else "never"),),
