@@ -48,10 +48,16 @@ class Unknown:
     def _undecided(self, *_: Any, **__: Any) -> NoReturn:
         raise Undecided
 
-    __str__ = __repr__ = __format__ = __hash__ = __len__ = __iter__ = __getitem__ = __getattr__ = _undecided
-    __int__ = __float__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = _undecided
+    __str__ = __repr__ = __format__ = __hash__ = __iter__ = __getitem__ = __getattr__ = _undecided
+    __int__ = __float__ = __lt__ = __le__ = __gt__ = __ge__ = _undecided
     # Jinja looks for these on whatever it is given.
     jinja_pass_arg = None
+
+    def __len__(self) -> int:
+        raise Undecided
+
+    def __eq__(self, other: object) -> bool:
+        raise Undecided
 
     def __bool__(self) -> bool:
         """No text, list or dict that fills a blank is empty, but a number may be 0."""

@@ -74,7 +74,7 @@ def _ways_to_reason() -> list[Message]:
 def _reasoning_markers(prober: Prober, turn: TurnStyle) -> ReasoningMarkers | None:
     template = prober.template
     for message in _ways_to_reason():
-        more = _THINKING_ON | ({"tools": TOOLS} if "tool_calls" in message else {})
+        more: dict[str, Any] = _THINKING_ON | ({"tools": TOOLS} if "tool_calls" in message else {})
         try:
             closed = prober.after(0, [QUESTION], **more)
             opening = prober.after(0, [QUESTION, message], **more)

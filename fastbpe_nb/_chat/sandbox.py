@@ -89,7 +89,7 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-def _by_example(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
+def _by_example(test: Any) -> Callable[[Any], bool]:
     return lambda value: test(value.example if isinstance(value, Unknown) else value)
 
 

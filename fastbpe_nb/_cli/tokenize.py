@@ -17,6 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the dataset")
     keyword(group, "format", "parquet (default), arrow, megatron, nanogpt or llmc")
     keyword(group, "keep", "the columns to carry over (default: all but the text)", nargs="*", action="extend")
+    keyword(group, "prompt", "a column that comes first, and is not trained on")
+    keyword(group, "rejected", "with --prompt, write preference data: --column is chosen, and this column rejected")
+    keyword(group, "max_length", "the most tokens that a row may have", type=whole_number)
+    keyword(group, "too_long", "for a longer row: error (default), truncate or skip", metavar="ACTION")
     keyword(group, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=ON_OR_OFF)
     keyword(group, "append_eos", "end each document with EOS (default: when packing or binary)", action=ON_OR_OFF)
     keyword(group, "prepend_bos", "begin each document with BOS", action=ON)
@@ -37,15 +41,19 @@ def run(args: argparse.Namespace) -> None:
     from .._jobs.tokenizing.dataset import tokenize_dataset
 
     sampling, tokenizer = flags.sampling_from(args), flags.load_tokenizer(args)
+    options = flags.keywords(args)
+    if "rejected" in options:
+        options["column"] = [options.get("column", "chosen"), options.pop("rejected")]
     started = time.perf_counter()
-    result = tokenize_dataset(args.source, args.output, tokenizer, sampling=sampling, **flags.keywords(args))
+    result = tokenize_dataset(args.source, args.output, tokenizer, sampling=sampling, **options)
     speed, in_words = throughput(result.text_bytes, started)
     if result.resumed:  # Their text was not read in this run, so there is no speed to give.
         speed["mb_per_second"], in_words = None, f"{result.resumed:,} of the shards were already done"
-    facts = {name: getattr(result, name) for name in ("rows", "tokens", "documents", "skipped", "resumed", "files")}
-    skipped = f", {result.skipped:,} skipped" if result.skipped else ""
+    names = ("rows", "tokens", "documents", "skipped", "truncated", "untrained", "resumed", "files")
+    facts = {name: getattr(result, name) for name in names}
+    changed = "".join(f", {facts[name]:,} {name}" for name in ("skipped", "truncated") if facts[name])
     print_summary(
         {"output": args.output, **facts, **speed},
-        f"{args.output}: {result.rows:,} rows, {result.tokens:,} tokens{skipped}; {in_words}",
+        f"{args.output}: {result.rows:,} rows, {result.tokens:,} tokens{changed}; {in_words}",
         as_json=args.json,
     )

@@ -1,6 +1,7 @@
 import json
 from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -31,6 +32,7 @@ def columns_of(encodings):
     return {
         "input_ids": [each and list(each.ids) for each in encodings],
         "assistant_mask": [each and list(each.assistant_mask) for each in encodings],
+        "labels": [each and np.where(each.assistant_mask, each.ids, -100).tolist() for each in encodings],
     }
 
 

@@ -10,6 +10,8 @@ from ..._arrow.sources import Source
 from ..._errors import TokenizerError
 
 CONVERSATIONS = ObjectLists(usual_fields=("role", "content"), name="messages", companion="tools")
+TEMPLATE_VARIABLES = "chat_template_kwargs"
+"""As in TRL, a column of this name gives each row variables of its own."""
 
 
 def holds_conversations(source: Source) -> bool:

@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
 from ..._arrow.parts import BadRow, Part
+from ..._arrow.reading import Reading
 from ..._arrow.sinks import TABLE_FORMATS
 from ..._arrow.sources import Source, open_source
 from ..._errors import TokenizerError, require_known_keywords, warn
@@ -22,8 +23,9 @@ from ..runner.folder import MANIFEST, JobFolder, Receipt, claimed
 from ..runner.options import byte_count, reading_from, warn_of
 from ..runner.running import runner
 from ..runner.tasks import Runner, default_task_size, plan_tasks
-from .conversations import CONVERSATIONS, holds_conversations
-from .kept_columns import kept_names, kept_schema
+from .conversations import CONVERSATIONS, TEMPLATE_VARIABLES, holds_conversations
+from .first_release import layout_as_begun, tokenizer_as_begun, warn_of_missing_labels
+from .kept_columns import kept_names, kept_schema, require_columns
 from .layout import Layout, plan_layout
 from .shards import Tokenizing
 from .survey import Survey, Surveyed, numbered, surveyed_columns
@@ -32,6 +34,7 @@ from .vocabulary import describe_vocabulary
 TOKEN_DATASET = "fastbpe_nb token dataset"
 _TOTALS = ("rows", "tokens", "documents", "skipped", "text_bytes")
 _LLMC_DEFAULT_STEP, _LLMC_USUAL_STEP = 4 * 1024, 64 * 1024 * 8  # tokens
+_RARE = ("truncated", "untrained", "cut_to_nothing")  # figures that are recorded only where they are not 0
 _WORTH_KEEPING = 1 << 30  # bytes of text: less is redone in seconds
 
 
@@ -48,7 +51,7 @@ class TokenizedDataset:
     documents
         Texts or conversations that were encoded.
     skipped
-        Bad rows that were left out, and nulls where the output has no place for them.
+        Rows that were left out: bad ones, those over `max_length`, and nulls where the output has no place for them.
     text_bytes
         The size of the text, as UTF-8.
     resumed
@@ -57,6 +60,10 @@ class TokenizedDataset:
         The paths of the shards, in the order of the input.
     bad_rows
         The rows that `on_error="skip"` left out.
+    truncated
+        Rows that were cut to `max_length`.
+    untrained
+        Rows that were written with no token to train on, as a conversation without an assistant's turn.
     """
 
     rows: int
@@ -67,6 +74,8 @@ class TokenizedDataset:
     resumed: int
     files: list[str] = field(repr=False)
     bad_rows: list[BadRow] = field(repr=False)
+    truncated: int = 0
+    untrained: int = 0
 
 
 def tokenize_dataset(
@@ -74,7 +83,10 @@ def tokenize_dataset(
     dest: StrPath,
     tokenizer: Tokenizer,
     *,
-    column: str = "text",
+    column: str | Sequence[str] = "text",
+    prompt: str | None = None,
+    max_length: int | None = None,
+    too_long: Literal["error", "truncate", "skip"] = "error",
     keep: str | Iterable[str] | None = None,
     format: DatasetFormat = "parquet",
     add_special_tokens: bool = True,
@@ -110,7 +122,16 @@ def tokenize_dataset(
     tokenizer
         From `load` or `train`.
     column
-        The column to tokenize. Lists of messages go through the chat template, and also give `assistant_mask`.
+        The column to tokenize. Lists of messages go through the chat template, and also give `labels` and
+        `assistant_mask`. With `prompt`, two names such as ["chosen", "rejected"] give preference data: `prompt_ids`,
+        `chosen_ids` and `rejected_ids`.
+    prompt
+        A column of text or messages that comes before `column` and is not trained on. Also gives `labels`.
+    max_length
+        The most tokens that a row may have.
+    too_long
+        For a longer row: stop with an "error", "truncate" it, or "skip" it. An example that truncation would leave
+        with nothing to train on is skipped, with a warning.
     keep
         The columns to carry over. By default, all but the text.
     format
@@ -119,7 +140,8 @@ def tokenize_dataset(
     add_special_tokens
         Add the tokens that the tokenizer puts around a text, such as [CLS] and [SEP].
     append_eos
-        End each document with the EOS token. By default, do so for text that is packed or in a binary format.
+        End each document with the EOS token. By default, do so for text that is packed, in a binary format or has a
+        prompt.
     prepend_bos
         Begin each document with the BOS token, unless the tokenizer puts it there anyway.
     fim_rate
@@ -177,7 +199,10 @@ def tokenize_dataset(
     size = None if shard_size is None else byte_count("shard_size", shard_size)
     others = kept_names(keep, format in TABLE_FORMATS and pack is None)
     chunk_bytes = None if size is None else max(size // 2, 16)
-    how = reading_from(column, dict(reading), others=others, object_lists=CONVERSATIONS, chunk_bytes=chunk_bytes)
+    main, *rejected = _column_names(column, prompt)
+    more_inputs = () if prompt is None else (prompt, *rejected)
+    read = None if others is None else tuple(dict.fromkeys((*others, *more_inputs)))
+    how = reading_from(main, dict(reading), others=read, object_lists=CONVERSATIONS, chunk_bytes=chunk_bytes)
     opened = open_source(source, texts, as_planned_in(place, how), place)
     layout = plan_layout(
         tokenizer,
@@ -195,13 +220,20 @@ def tokenize_dataset(
         prepend_bos=prepend_bos,
         fim_rate=fim_rate,
         fim_tokens=fim_tokens,
+        prompt=prompt,
+        rejected=rejected[0] if rejected else None,
+        max_length=max_length,
+        too_long=too_long,
     )
+    require_columns(opened, more_inputs)
     size = size or default_task_size(opened)
     with claimed(place, TOKEN_DATASET) as folder:
         if sampling is not None and seed is None:
             drawn = folder.earlier.get("options", {}).get("seed")
             layout = replace(layout, seed=drawn if isinstance(drawn, int) else secrets.randbits(53))
+        layout, tokenizer = layout_as_begun(layout, folder.earlier), tokenizer_as_begun(tokenizer, folder.earlier)
         options = layout.describe() | how.user_options() | {"keep": others, "shard_size": size}
+        options["column"] = [main, *rejected] if rejected else main
         del options["on_error"]  # Finished shards stay right if a job that met a bad row resumes with "skip".
         described = describe_tokenizer(tokenizer)
         if not folder.earlier or "vocabulary" in folder.earlier.get("tokenizer", ()):
@@ -210,11 +242,13 @@ def tokenize_dataset(
         folder.begin(TOKEN_DATASET, identity | {"options": {"fingerprint": fingerprint(options)} | options})
         try:
             with runner(cluster, threads) as workers:
-                receipts = _write_shards(opened, tokenizer, layout, size, folder, workers, progress)
+                receipts = _write_shards(opened, others, tokenizer, layout, size, folder, workers, progress)
         except TokenizerError as error:
             _leave_nothing_small(folder, error)
             raise
         totals = {name: sum(receipt[name] for receipt in receipts) for name in _TOTALS}
+        truncated, untrained, cut_to_nothing = (sum(receipt.get(name, 0) for receipt in receipts) for name in _RARE)
+        totals |= {name: total for name, total in (("truncated", truncated), ("untrained", untrained)) if total}
         resumed = sum(receipt.pop("resumed", False) for receipt in receipts)
         folder.finish(totals, receipts)
     bad_rows = [BadRow(**bad) for receipt in receipts for bad in receipt["bad_rows"]]
@@ -222,11 +256,30 @@ def tokenize_dataset(
     files = [(place / file["name"]).name for receipt in receipts for file in receipt["files"]]
     if layout.format == "llmc":
         _warn_of_short_shards(receipts)
+    warn_of_missing_labels(layout, place.name)
+    _warn_of_idle_examples(untrained, cut_to_nothing, totals["documents"])
     return TokenizedDataset(**totals, resumed=resumed, files=files, bad_rows=bad_rows)
+
+
+def _column_names(column: object, prompt: object) -> list[str]:
+    """The main column, and for preference data that of the rejected completions."""
+    if prompt is not None and not isinstance(prompt, str):
+        raise TokenizerError(f"prompt must be the name of the column that holds the prompts, not {prompt!r:.60}.")
+    names: list[Any] = list(column) if isinstance(column, list | tuple) else [column]
+    if len(names) not in (1, 2) or not all(isinstance(name, str) for name in names):
+        raise TokenizerError(
+            f'column must be a column\'s name, or two such as ["chosen", "rejected"], not {column!r:.80}.'
+        )
+    if len(names) == 2 and prompt is None:
+        raise TokenizerError("Two columns are preference data, which needs the column of its prompts as prompt=.")
+    if len({*names, prompt}) <= len(names):
+        raise TokenizerError(f"column={column!r} and prompt={prompt!r} name one column twice.")
+    return names
 
 
 def _write_shards(
     source: Source,
+    keep: tuple[str, ...] | None,
     tokenizer: Tokenizer,
     layout: Layout,
     size: int,
@@ -234,20 +287,36 @@ def _write_shards(
     workers: Runner,
     progress: bool | None,
 ) -> list[Receipt]:
-    survey = Survey(source.reading, rows_needed=layout.is_random)
-    found = _surveyed(source, survey, size, workers, progress)
+    carrying = replace(source, reading=replace(source.reading, others=keep))
+    tokenized = (source.reading.column, *layout.more_inputs)
+    found = _surveyed(source, Survey(carrying.reading, rows_needed=layout.is_random), size, workers, progress)
     surveyed_rows = {surveyed.task: surveyed.rows for surveyed in found}
-    surveyed_types, as_json = surveyed_columns(found, layout.format)
-    kept = kept_schema(source, surveyed_types, layout.format)
+    surveyed_types, as_json = surveyed_columns(found, layout.format, left_out=tokenized if keep is None else ())
+    kept = kept_schema(carrying, surveyed_types, layout.format, tokenized)
+    if keep is None and "labels" in kept.names and layout.has_labels and layout.prompt is None:
+        warn("The input's own column 'labels' is carried over in place of ours. To train with TRL, pass keep=[].")
+        layout = replace(layout, labels_are_taken=True)
     layout.schema(kept)  # Refuses a kept column that has the name of one of ours.
-    job = Tokenizing(tokenizer, replace(source.reading, as_json=as_json), layout, kept, size, folder.place)
+    reading = _for_conversations(replace(source.reading, as_json=as_json), layout, kept.names)
+    job = Tokenizing(tokenizer, reading, layout, kept, size, folder.place)
     tasks = folder.resumed(numbered(plan_tasks(source, size), surveyed_rows))
     with progress_bar(progress, "Tokenizing", total=source.size, unit="B") as advance:
         receipts = [receipt for some in workers.map(job, tasks, advance) for receipt in some]
     if not any(receipt["files"] for receipt in receipts):
+        if layout.max_length is not None and (skipped := sum(receipt["skipped"] for receipt in receipts)):
+            raise TokenizerError(f"No row is left: all {skipped:,} are null, bad or too long. Raise max_length.")
         names = ", ".join(file.name for file in source.files[:3]) or "the source"
         raise TokenizerError(f"The corpus is empty: there is no text in {names}. Check the source and its column.")
     return sorted(receipts, key=lambda receipt: receipt["name"])
+
+
+def _for_conversations(reading: Reading, layout: Layout, kept: list[str]) -> Reading:
+    """Also read each row's variables. Messages from JSON come as text, in which their keys keep their order."""
+    if not layout.conversations or layout.follows_first_rules:
+        return reading
+    others = None if reading.others is None else tuple(dict.fromkeys((*reading.others, TEMPLATE_VARIABLES)))
+    as_json = (*reading.as_json, *(name for name in layout.more_inputs if name not in kept))
+    return replace(reading, others=others, as_json=as_json)
 
 
 def _surveyed(source: Source, survey: Survey, size: int, workers: Runner, progress: bool | None) -> list[Surveyed]:
@@ -258,6 +327,16 @@ def _surveyed(source: Source, survey: Survey, size: int, workers: Runner, progre
         return []
     with progress_bar(progress, "Surveying", total=sum(task.size for task in tasks), unit="B") as advance:
         return workers.map(survey, tasks, advance)
+
+
+def _warn_of_idle_examples(untrained: int, cut_to_nothing: int, documents: int) -> None:
+    if untrained:
+        warn(
+            f"{untrained:,} of {documents:,} examples have no token to train on: all their labels are -100. "
+            "In a conversation, the turns to train on must have the role 'assistant'."
+        )
+    if cut_to_nothing:
+        warn(f"{cut_to_nothing:,} examples were skipped, since max_length ends before their first token to train on.")
 
 
 def _warn_of_short_shards(receipts: list[Receipt]) -> None:

@@ -1,6 +1,6 @@
 """The columns that a token dataset carries over from its input: their names, their one schema, and their values."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +25,14 @@ def kept_names(keep: Any, carries_columns: bool) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(names))
 
 
+def require_columns(source: Source, names: Iterable[str]) -> None:
+    """Check the inputs that state their columns. In the others, the first row without a value is refused."""
+    for part in source.pieces:
+        for name in names if part.typed else ():
+            if not find_column(part.schema, name):
+                raise missing_column(name, column_names(part.schema), part.name, "Check prompt= and column=.")
+
+
 def unified(schemas: Iterable[tuple[pa.Schema, str]]) -> pa.Schema:
     whole = pa.schema([])
     for schema, name in schemas:
@@ -38,12 +46,12 @@ def unified(schemas: Iterable[tuple[pa.Schema, str]]) -> pa.Schema:
     return whole
 
 
-def kept_schema(source: Source, surveyed: pa.Schema, format: str) -> pa.Schema:
+def kept_schema(source: Source, surveyed: pa.Schema, format: str, tokenized: Collection[str]) -> pa.Schema:
     """One schema for all shards: every column that any input has, in a type that holds all its values.
 
-    `surveyed` has the columns of the inputs that do not state their types.
+    `surveyed` has the columns of the inputs that do not state their types. `tokenized` are left out by default.
     """
-    keep, text_column = source.reading.others, source.reading.column
+    keep = source.reading.others
     if keep == ():
         return pa.schema([])
     stated = [(part.schema, part.name) for part in source.pieces if part.typed]
@@ -54,7 +62,7 @@ def kept_schema(source: Source, surveyed: pa.Schema, format: str) -> pa.Schema:
         first_with.setdefault(schema.remove_metadata(), name)
 
     def carried(schema: pa.Schema, input_name: str) -> pa.Schema:
-        names = [name for name in schema.names if name != text_column] if keep is None else keep
+        names = [name for name in schema.names if name not in tokenized] if keep is None else keep
         kinds = [(name, column_type(schema, name, input_name)) for name in names if find_column(schema, name)]
         return pa.schema([(name, _writable(kind, format)) for name, kind in kinds])
 

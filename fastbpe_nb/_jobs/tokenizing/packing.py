@@ -1,6 +1,6 @@
 """Put special tokens around documents, and cut them into rows of one length."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +25,23 @@ def with_bos(documents: IdRows, bos: int, chosen: NDArray[np.bool_]) -> IdRows:
     return _with_token(documents, bos, documents.offsets[:-1], chosen)
 
 
-def with_eos(documents: IdRows, eos: int, chosen: NDArray[np.bool_]) -> IdRows:
-    """Put `eos` after each chosen document."""
-    return _with_token(documents, eos, documents.offsets[1:], chosen)
+def with_eos(documents: IdRows, eos: int, chosen: NDArray[np.bool_], *, ends_answers: bool = False) -> IdRows:
+    """Put `eos` after each chosen document. With `ends_answers`, it is trained if the token before it is."""
+    ended = _with_token(documents, eos, documents.offsets[1:], chosen)
+    if ends_answers and ended.mask is not None:
+        ends = ended.offsets[1:][chosen & (np.diff(documents.offsets) > 0)]
+        ended.mask[ends - 1] = ended.mask[ends - 2]
+    return ended
+
+
+def joined_rows(parts: Sequence[IdRows]) -> IdRows:
+    """The rows of all the parts, one after the other."""
+    if len(parts) == 1:
+        return parts[0]
+    lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+    masks = [part.mask for part in parts if part.mask is not None]
+    ids = np.concatenate([part.ids for part in parts])
+    return IdRows(ids, np.append(0, np.cumsum(lengths)), mask=np.concatenate(masks) if masks else None)
 
 
 def _with_token(documents: IdRows, token: int, places: Int64s, chosen: NDArray[np.bool_]) -> IdRows:

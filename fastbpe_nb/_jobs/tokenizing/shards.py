@@ -28,6 +28,7 @@ from .layout import Layout
 from .packing import packed
 
 _READ_AHEAD_BYTES = 1 << 30
+_NOT_TRAINED = -100  # the label that PyTorch's loss ignores
 _FIGURES = ("rows", "tokens", "documents", "skipped", "text_bytes", "input_rows", "input_chunks")
 
 
@@ -42,7 +43,8 @@ class _Shard:
 
     def add(self, **figures: int) -> None:
         for name, figure in figures.items():
-            self.figures[name] += int(figure)
+            if figure or name in _FIGURES:  # The others are recorded only where they are not 0.
+                self.figures[name] = self.figures.get(name, 0) + int(figure)
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,9 @@ class Tokenizing:
             else:
                 schema = layout.schema(self.kept)
                 columns = self._packed(encoded) if layout.pack else self._rows(encoded)
-                write_table(paths[0], layout.format, schema, self._batches(shard, schema, columns), layout.id_columns)
+                write_table(
+                    paths[0], layout.format, schema, self._batches(shard, schema, columns), list(layout.id_types)
+                )
             pa.default_memory_pool().release_unused()  # It would keep several times what the readers ever hold.
             empty = not shard.figures["rows" if layout.format in TABLE_FORMATS else "tokens"]
             receipt = {"name": shard.name} | shard.figures | origin
@@ -120,40 +124,48 @@ class Tokenizing:
             rows = encoded.rows
             nulls_left_out = 0 if self.layout.keeps_nulls else rows.text.null_count - len(rows.refused)
             shard.add(
-                tokens=len(encoded.documents.ids),
+                tokens=sum(len(column.ids) for column in encoded.columns),
                 documents=encoded.valid.sum(),
                 skipped=len(rows.bad) + nulls_left_out,
                 text_bytes=text_bytes(rows.text),
                 input_rows=chunk.rows,
                 input_chunks=1,
             )
+            shard.add(**encoded.figures)
             shard.bad_rows += rows.bad
             yield encoded
             watch.did(chunk.work)
 
     def _without_nulls(self, shard: _Shard, encoded: Iterable[EncodedChunk]) -> Iterator[IdRows]:
-        for _, documents, valid in encoded:
-            shard.add(rows=valid.sum())
-            yield documents._replace(offsets=documents.offsets[np.append(True, valid)])
+        for chunk in encoded:
+            shard.add(rows=chunk.valid.sum())
+            yield chunk.documents._replace(offsets=chunk.documents.offsets[np.append(True, chunk.valid)])
 
-    def _lists(self, documents: IdRows, valid: Any = None) -> list[pa.Array]:
-        ids, offsets, _, mask = documents
+    def _lists(self, columns: list[IdRows], valid: Any = None) -> list[pa.Array]:
+        first = columns[0]
         if self.layout.counts_only:
-            return [number_array(np.diff(offsets), valid)]
-        columns = [ids.astype(self.layout.dtype, copy=False), mask]
-        return [id_lists(values, offsets, valid) for values in columns if values is not None]
+            return [number_array(np.diff(first.offsets), valid)]
+        if len(columns) > 1:
+            return [id_lists(each.ids.astype(self.layout.dtype, copy=False), each.offsets, valid) for each in columns]
+        values: dict[str, Any] = {"input_ids": first.ids, "assistant_mask": first.mask}
+        if first.mask is not None and self.layout.has_labels:
+            values["labels"] = np.where(first.mask, first.ids, _NOT_TRAINED)
+        typed = (values[name].astype(kind, copy=False) for name, kind in self.layout.id_types.items())
+        return [id_lists(column, first.offsets, valid) for column in typed]
 
     def _packed(self, encoded: Iterable[EncodedChunk]) -> Iterator[list[pa.Array]]:
-        for rows, starts, offsets in packed((documents for _, documents, _ in encoded), self.layout.pack or 0):
-            yield [*self._lists(rows), id_lists(starts, offsets)]
+        for rows, starts, offsets in packed((chunk.documents for chunk in encoded), self.layout.pack or 0):
+            yield [*self._lists([rows]), id_lists(starts, offsets)]
 
     def _rows(self, encoded: Iterable[EncodedChunk]) -> Iterator[list[pa.Array]]:
-        for rows, documents, valid in encoded:
-            columns = [conformed(rows, column) for column in self.kept]
-            columns += self._lists(documents, None if valid.all() else valid)
-            if rows.refused:
-                good = number_array(np.delete(np.arange(len(valid)), rows.refused))
-                columns = [column.take(good) for column in columns]
+        for chunk in encoded:
+            columns = [conformed(chunk.rows, column) for column in self.kept]
+            columns += self._lists(chunk.columns, None if chunk.valid.all() else chunk.valid)
+            is_written = ~chunk.left_out
+            is_written[chunk.rows.refused] = False
+            if not is_written.all():
+                written = number_array(np.flatnonzero(is_written))
+                columns = [column.take(written) for column in columns]
             yield columns
 
     def _batches(self, shard: _Shard, schema: pa.Schema, columns: Iterable[list[pa.Array]]) -> Iterator[Any]:

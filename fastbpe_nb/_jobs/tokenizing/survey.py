@@ -1,6 +1,6 @@
 """What `tokenize_dataset` must know before it starts: the columns that it carries, and each task's first row."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -52,11 +52,14 @@ def _add_shapes(shapes: dict[str, Shape], more: dict[str, Shape]) -> None:
         shapes[name] = merged(shapes.get(name), shape)
 
 
-def surveyed_columns(found: Iterable[Surveyed], format: str) -> tuple[pa.Schema, tuple[str, ...]]:
+def surveyed_columns(
+    found: Iterable[Surveyed], format: str, left_out: Collection[str] = ()
+) -> tuple[pa.Schema, tuple[str, ...]]:
     """Return the types of the columns, and the names of those that must be carried as JSON text."""
     shapes: dict[str, Shape] = {}
     for surveyed in sorted(found, key=lambda surveyed: surveyed.task):
         _add_shapes(shapes, surveyed.shapes)
+    shapes = {name: shape for name, shape in shapes.items() if name not in left_out}
     if format == "parquet":
         shapes |= {name: IRREGULAR for name, shape in shapes.items() if has_empty_object(shape)}
     as_json = tuple(name for name, shape in shapes.items() if shape == IRREGULAR)
