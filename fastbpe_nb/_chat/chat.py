@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from .._decoding.ids import checked_ids
-from .._errors import RowError, TokenizerError, require_int
+from .._errors import RowError, TokenizerError, require_int, require_switch
 from .._tokenizer import Tokenizer, spec_of
 from .._types import ArrayLike, Ids
 from .choice import renderer_for
@@ -219,6 +219,7 @@ class Chat:
         """
         if not callable(sampler):
             raise TokenizerError(f"sampler must be a function from prompt ids to generated ids, not {sampler!r:.60}.")
+        continue_final_message = require_switch("continue_final_message", continue_final_message)
         prompted = variables.pop("add_generation_prompt", not continue_final_message)
         request = checked_request(messages, variables, prompted, continue_final_message)
         prompt, text = self._encode(request, None)

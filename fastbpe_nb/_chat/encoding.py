@@ -14,9 +14,10 @@ from .._arrow.buffers import string_array, text_buffers, value_offsets
 from .._arrow.id_rows import IdRows
 from .._encoding.encoder import Encoder
 from .._errors import TokenizerError
+from .._formats.sentencepiece.read import is_from_model_file
 from .._kernels.jit import Bytes, Int32s, Int64s
 from .._models.vocabulary import token_bytes
-from .._spec import ByteLevel, SentencePieceNormalizer, TokenizerSpec, UnicodeForm
+from .._spec import ByteLevel, Prepend, SentencePieceNormalizer, TokenizerSpec, UnicodeForm
 from .._text.segments import Segments
 from .watch import Span
 
@@ -111,6 +112,9 @@ def encode_parts(
 
 def _adds_a_space(spec: TokenizerSpec) -> bool:
     """A `.model` file puts one in front of each text, and so after each control token."""
+    if Prepend("▁") in spec.normalizers:
+        # transformers doubles the space under any other tokenizer.json with this step, so its model expects that.
+        return is_from_model_file(spec) or "Llama" in str(spec.carried.get("tokenizer_class"))
     steps = [step for step in spec.normalizers if isinstance(step, SentencePieceNormalizer)]
     return any(step.add_dummy_prefix and not step.whitespace_as_suffix for step in steps)
 

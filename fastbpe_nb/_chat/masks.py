@@ -16,7 +16,7 @@ from .._errors import TokenizerError
 from .anchors import Anchor, Anchoring
 from .draft import BLANK
 from .messages import Message
-from .style import PIECE, TurnStyle, no_mask, shared_length
+from .style import END_THINK, PIECE, TurnStyle, no_mask, shared_length
 from .template import ChatTemplate, Traced
 from .watch import Span
 
@@ -154,7 +154,9 @@ class MaskFinder:
         if matched < len(opening):
             if text.startswith(BLANK, end):
                 self.unmatched.add(PIECE.findall(self._template.control.unmark(opening), matched)[0])
-            return header_end
+            # A closer without an opener is the prompt with reasoning off, which no model writes.
+            is_switched_off = self._traced.marked.startswith(self._template.control.mark(END_THINK), header_end)
+            return header_end + len(END_THINK) * is_switched_off
         # After "<think>\n", the second newline of an empty block would share a token with the prompt's.
         past_newlines = _NEWLINES.match(text, end).end()  # type: ignore[union-attr]
         if end > header_end and opening.endswith("\n") and self._starts_token(past_newlines):

@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     keyword(group, "format", "parquet (default), arrow, megatron, nanogpt or llmc")
     keyword(group, "keep", "the columns to carry over (default: all but the text)", nargs="*", action="extend")
     keyword(group, "prompt", "a column that comes first, and is not trained on")
-    keyword(group, "rejected", "with --prompt, write preference data: --column is chosen, and this column rejected")
+    rejected = "with --prompt, write preference data: --column is chosen, and this column rejected"
+    group.add_argument("--rejected", metavar="NAME", help=rejected)
     keyword(group, "max_length", "the most tokens that a row may have", type=whole_number)
     keyword(group, "too_long", "for a longer row: error (default), truncate or skip", metavar="ACTION")
     keyword(group, "add_special_tokens", "add those of the tokenizer's template (default: yes)", action=ON_OR_OFF)
@@ -42,8 +43,8 @@ def run(args: argparse.Namespace) -> None:
 
     sampling, tokenizer = flags.sampling_from(args), flags.load_tokenizer(args)
     options = flags.keywords(args)
-    if "rejected" in options:
-        options["column"] = [options.get("column", "chosen"), options.pop("rejected")]
+    if args.rejected is not None:
+        options["column"] = [options.get("column", "chosen"), args.rejected]
     started = time.perf_counter()
     result = tokenize_dataset(args.source, args.output, tokenizer, sampling=sampling, **options)
     speed, in_words = throughput(result.text_bytes, started)

@@ -123,7 +123,7 @@ def train(
     bos_token, eos_token, pad_token
         The tokens that have these roles. They are added, unless `special_tokens` is given and must list them.
     chat_template
-        Jinja source, or the name of a built-in template, whose special tokens are added.
+        Jinja source, or the name of a built-in template, whose tokens are added. Its end of a turn becomes EOS.
     reserved_tokens
         The number of spare special tokens, `<|reserved_0|>` and so on, which `rename_tokens` can put to use later.
     special_tokens_at

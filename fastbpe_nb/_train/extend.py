@@ -15,7 +15,6 @@ from .._models.vocabulary import token_bytes
 from .._roles import with_roles
 from .._spec import (
     BYTE_SPELLINGS,
-    AddedToken,
     Bpe,
     Merges,
     Metaspace,
@@ -29,7 +28,7 @@ from .._spec import (
 from .merges import learn_merges
 from .options import TrainOptions
 from .scripts import in_scripts, script_rule
-from .specials import template_tokens
+from .specials import chosen_roles, numbered_tokens, template_tokens
 from .words import CountedWords
 
 _MODEL_NAMES = {Bpe: "BPE", WordPiece: "WordPiece", Unigram: "Unigram"}
@@ -46,12 +45,12 @@ def prepare_base(base: TokenizerSpec, options: TrainOptions) -> TokenizerSpec:
     if clash := next((token for token in special if token in ordinary), None):
         raise TokenizerError(f"The special token {clash!r} is an ordinary token of the base. Spell it another way.")
     new = [token for token in dict.fromkeys(special) if token not in base.vocab]
-    added = [AddedToken(n, token) for n, token in enumerate(new, len(base.spellings))]
+    added = numbered_tokens(new, len(base.spellings), options)
     base = replace(base, added_tokens=(*base.added_tokens, *added), roles=with_roles(base).roles)
     # tokenizers numbers added tokens outside the model's vocabulary from its end, which is about to move.
     base = _with_tokens(base, [])
     _require_room(base, options, "")
-    base = with_roles(base, **options.roles, chat_template=template)
+    base = with_roles(base, **chosen_roles(options), chat_template=template)
     options.recipe.require_roles(base.roles)
     return base
 
@@ -125,13 +124,13 @@ def _with_tokens(base: TokenizerSpec, tokens: list[str]) -> TokenizerSpec:
         added = {token.content: token.id for token in base.added_tokens if base.spellings[token.id] == token.content}
         vocab = {**model.vocab, **added, **dict(zip(tokens, count(len(base.spellings))))}
         return replace(base, model=replace(model, vocab=vocab))
-    added = base.spellings[len(model.pieces) :]
-    if None in added:
+    beyond_model = base.spellings[len(model.pieces) :]
+    if None in beyond_model:
         raise TokenizerError(
             f"The base has no token for the id {base.spellings.index(None)}, and Unigram's pieces can have no gaps. "
             "Close the gaps first, with shrink(len(base.vocab))."
         )
-    new = (*filter(None, added), *tokens)
+    new = (*filter(None, beyond_model), *tokens)
     scores = (min(model.scores),) * len(new)
     return replace(base, model=replace(model, pieces=model.pieces + new, scores=model.scores + scores))
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._chat_templates import resolve_template
+from .._chat_templates import END_OF_TURN, TURN_TOKENS, resolve_template
 from .._errors import TokenizerError
 from .._presets import Preset, is_byte_level, traits_of
 from .._spec import BYTE_PIECES, BYTE_SPELLINGS, AddedToken
@@ -31,14 +31,14 @@ def choose_specials(preset: Preset, options: TrainOptions) -> Specials:
     elif given is not None:
         defaults = {"eos_token": given[0]} if len(given) == 1 else {}
     template, more = template_tokens(options)
-    special += more
+    special = [*special, *more]
     special = list(dict.fromkeys([*special, *options.recipe.special_tokens(taken=set(special))]))
     for role, token in options.roles.items():
         if token not in special:
             raise TokenizerError(f"{role}={token!r} is not among special_tokens. Add it to them.")
     _refuse_units(preset, options, special)
-    added = tuple(AddedToken(n, token) for n, token in enumerate(special))
-    roles = {role: token for role, token in defaults.items() if token in special} | options.roles
+    added = numbered_tokens(special, 0, options)
+    roles = {role: token for role, token in defaults.items() if token in special} | chosen_roles(options)
     options.recipe.require_roles(roles)
     return Specials(added, roles, template)
 
@@ -46,6 +46,18 @@ def choose_specials(preset: Preset, options: TrainOptions) -> Specials:
 def template_tokens(options: TrainOptions) -> tuple[str | None, tuple[str, ...]]:
     """Return the chat template's source, and the special tokens that it needs."""
     return (None, ()) if options.chat_template is None else resolve_template(options.chat_template)
+
+
+def numbered_tokens(tokens: list[str], first_id: int, options: TrainOptions) -> tuple[AddedToken, ...]:
+    """A built-in template's tags for reasoning and calls are not special, or `skip_special_tokens` would drop them."""
+    tags = set(template_tokens(options)[1]) - {*TURN_TOKENS, *(options.special_tokens or ())}
+    return tuple(AddedToken(n, token, special=token not in tags) for n, token in enumerate(tokens, first_id))
+
+
+def chosen_roles(options: TrainOptions) -> dict[str, str]:
+    """Generation stops at EOS, so under a built-in template that is the token which ends a turn."""
+    of_template = {"eos_token": END_OF_TURN} if END_OF_TURN in template_tokens(options)[1] else {}
+    return of_template | options.roles
 
 
 def uses_byte_fallback(preset: Preset, options: TrainOptions) -> bool:

@@ -41,7 +41,17 @@ def test_a_built_in_chat_template_brings_its_tokens():
     tokenizer = train(texts=TEXTS, merges=2, chat_template="chatml")
     assert "<|im_start|>" in tokenizer.chat_template
     assert tokenizer.encode("<|im_start|>", parse_special=True) == [tokenizer.vocab["<|im_start|>"]]
-    assert tokenizer.eos_token == "<|endoftext|>"
+    assert tokenizer.eos_token == "<|im_end|>"
+
+
+@pytest.mark.parametrize("extends", [False, True])
+def test_the_tags_of_a_built_in_template_survive_skipping_special_tokens(extends):
+    base = train(texts=TEXTS, merges=1) if extends else None
+    tokenizer = train(texts=TEXTS, merges=1, base=base, chat_template="chatml-think")
+    ids = tokenizer.encode("<think>a</think><tool_call>b</tool_call><|im_end|>", parse_special=True)
+    assert (len(ids), ids[-1]) == (7, tokenizer.eos_token_id)
+    assert tokenizer.decode(ids, skip_special_tokens=True) == "<think>a</think><tool_call>b</tool_call>"
+    assert train(texts=TEXTS, merges=1, base=base, chat_template="chatml", eos_token="<e>").eos_token == "<e>"
 
 
 def test_numpy_numbers_are_numbers():

@@ -56,6 +56,16 @@ def read(path: Path) -> spec.TokenizerSpec:
     )
 
 
+def is_from_model_file(tokenizer: spec.TokenizerSpec) -> bool:
+    """Only `read` makes a decoder for the text of the unknown piece."""
+    unknown = _whole_token(tokenizer.model.unk_token or "")
+    return any(isinstance(step, spec.Replace) and step.pattern == unknown for step in tokenizer.decoders or ())
+
+
+def _whole_token(token: str) -> spec.Regex:
+    return spec.Regex(rf"\A{re.escape(token)}\z")
+
+
 def _text(data: bytes) -> str:
     try:
         return data.decode()
@@ -94,7 +104,7 @@ def _decoders(stored: Any, unknown: str | None, plain: bool) -> tuple[spec.Decod
         (spec.ByteFallback(), spec.Fuse()) if stored.trainer.byte_fallback else (spec.Fuse(),)
     )
     if unknown:
-        rest = (spec.Replace(spec.Regex(rf"\A{re.escape(unknown)}\z"), surface), *rest)
+        rest = (spec.Replace(_whole_token(unknown), surface), *rest)
     if plain:
         # tokenizers may run this one, and its Metaspace would drop every space of the first piece.
         return (spec.Replace(SPACE, " "), *rest, spec.StripDecoder(start=1))
