@@ -1,6 +1,6 @@
 """The tokenizer that users hold. It checks arguments and hands the work to the parts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from types import MappingProxyType
@@ -14,11 +14,10 @@ from . import _spec as spec
 from ._decoding.decoder import Decoder, decode_batch
 from ._decoding.ids import one_hot
 from ._decoding.stream import DecodeStream
-from ._encoding.batch import for_second_text, id_array
+from ._encoding.batch import id_array
 from ._encoding.encoder import Encoder
 from ._encoding.model_inputs import checked_shape, model_inputs
-from ._encoding.sentences import SentenceEncoder
-from ._encoding.strings import char_offsets, encode_one, words_of
+from ._encoding.strings import char_offsets, encode_string, encode_strings, words_of
 from ._encoding.table import checked_windows, encode_table
 from ._errors import TokenizerError, import_extra, optional_switch, require_int, require_switch
 from ._formats.loading import load_spec
@@ -87,10 +86,6 @@ class Tokenizer:
     @cached_property
     def _encoder(self) -> Encoder:
         return Encoder(self._spec)
-
-    @cached_property
-    def _sentences(self) -> SentenceEncoder:
-        return SentenceEncoder(self._encoder)
 
     @cached_property
     def _decoder(self) -> Decoder:
@@ -177,7 +172,7 @@ class Tokenizer:
         *,
         pair: str | None = None,
         add_special_tokens: bool = True,
-        parse_special: bool = False,
+        parse_special: bool | Collection[str] = False,
         sampling: Sampling | None = None,
         seed: int | None = None,
     ) -> list[int]:
@@ -193,7 +188,7 @@ class Tokenizer:
             Whether to add the tokens of the tokenizer's template, such as BERT's `[CLS]` and `[SEP]`.
         parse_special
             Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
-            a user cannot type a control token.
+            a user cannot type a control token. A collection of special tokens parses just those.
         sampling
             `Dropout`, `Uniform` or `UnigramSampling`, to draw a segmentation at random.
         seed
@@ -210,18 +205,17 @@ class Tokenizer:
         [1, 5, 4]
         """
         if pair is None and sampling is None:
-            ids = self._sentences(text, add_special_tokens, parse_special)
-            if ids is not None:
-                return ids
-        encoder = self._encoder
-        options = encoder.options(parse_special, sampling, seed)
-        texts = [encode_one(encoder, text, options)]
-        if pair is not None:
-            texts.append(encode_one(encoder, pair, for_second_text(options)))
-        return encoder.finish(texts, add_special_tokens).ids.tolist()
+            return encode_string(self._encoder, text, add_special_tokens, parse_special)
+        options = self._encoder.options(parse_special, sampling, seed)
+        return encode_strings(self._encoder, [text] if pair is None else [text, pair], add_special_tokens, options)
 
     def tokenize(
-        self, text: str, *, parse_special: bool = False, sampling: Sampling | None = None, seed: int | None = None
+        self,
+        text: str,
+        *,
+        parse_special: bool | Collection[str] = False,
+        sampling: Sampling | None = None,
+        seed: int | None = None,
     ) -> list[str]:
         """Return the tokens of one text, spelled as in `vocab`. No special tokens are added.
 
@@ -231,7 +225,7 @@ class Tokenizer:
             The text to split.
         parse_special
             Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
-            a user cannot type a control token.
+            a user cannot type a control token. A collection of special tokens parses just those.
         sampling
             `Dropout`, `Uniform` or `UnigramSampling`, to draw a segmentation at random.
         seed
@@ -246,7 +240,7 @@ class Tokenizer:
         ids = self.encode(text, add_special_tokens=False, parse_special=parse_special, sampling=sampling, seed=seed)
         return list(map(self._spec.spellings.__getitem__, ids))  # type: ignore[arg-type]
 
-    def offsets(self, text: str, *, parse_special: bool = False) -> list[tuple[int, int]]:
+    def offsets(self, text: str, *, parse_special: bool | Collection[str] = False) -> list[tuple[int, int]]:
         """Return the start and the end, in characters of `text`, of each token of `tokenize(text)`.
 
         Tokens that share a character share its span.
@@ -257,7 +251,7 @@ class Tokenizer:
             The text to split.
         parse_special
             Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
-            a user cannot type a control token.
+            a user cannot type a control token. A collection of special tokens parses just those.
 
         Examples
         --------
@@ -265,7 +259,7 @@ class Tokenizer:
         >>> tokenizer.offsets("slow é")
         [(0, 1), (1, 4), (4, 5), (5, 6), (5, 6)]
         """
-        return char_offsets(self._encoder, text, bool(parse_special))
+        return char_offsets(self._encoder, text, parse_special)
 
     def encode_batch(
         self,
@@ -273,7 +267,7 @@ class Tokenizer:
         *,
         pair: Texts | None = None,
         add_special_tokens: bool = True,
-        parse_special: bool = False,
+        parse_special: bool | Collection[str] = False,
         sampling: Sampling | None = None,
         seed: int | None = None,
         first_row: int = 0,
@@ -291,7 +285,7 @@ class Tokenizer:
             Whether to add the tokens of the tokenizer's template, such as BERT's `[CLS]` and `[SEP]`.
         parse_special
             Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
-            a user cannot type a control token.
+            a user cannot type a control token. A collection of special tokens parses just those.
         sampling
             `Dropout`, `Uniform` or `UnigramSampling`, to draw a segmentation at random.
         seed
@@ -318,7 +312,7 @@ class Tokenizer:
         *,
         pair: Texts | None = None,
         add_special_tokens: bool = True,
-        parse_special: bool = False,
+        parse_special: bool | Collection[str] = False,
         sampling: Sampling | None = None,
         seed: int | None = None,
         first_row: int = 0,
@@ -363,7 +357,7 @@ class Tokenizer:
         truncation_side: Side | None = None,
         pad_to_multiple_of: int | None = None,
         add_special_tokens: bool = True,
-        parse_special: bool = False,
+        parse_special: bool | Collection[str] = False,
         sampling: Sampling | None = None,
         seed: int | None = None,
     ) -> dict[str, NDArray[np.int64]]:
@@ -394,7 +388,7 @@ class Tokenizer:
             Whether to add the tokens of the tokenizer's template, such as BERT's `[CLS]` and `[SEP]`.
         parse_special
             Whether the spelling of a special token in the text becomes that token. By default it stays text, so that
-            a user cannot type a control token.
+            a user cannot type a control token. A collection of special tokens parses just those.
         sampling
             `Dropout`, `Uniform` or `UnigramSampling`, to draw a segmentation at random.
         seed
@@ -432,7 +426,7 @@ class Tokenizer:
         truncation_side: Side | None = None,
         overflow: bool = True,
         add_special_tokens: bool = True,
-        parse_special: bool = False,
+        parse_special: bool | Collection[str] = False,
         threads: int | None = None,
     ) -> pa.Table:
         """Encode many texts to an Arrow table of ids, character spans and words, with a row for each window.

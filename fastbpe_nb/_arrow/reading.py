@@ -68,8 +68,11 @@ class Reading:
     def __post_init__(self) -> None:
         if not isinstance(self.column, str):
             raise TokenizerError(f"column must be a column's name, not {self.column!r}.")
-        require_switch("lines", self.lines)
-        require_switch("quoting", self.quoting)
+        for name in ("lines", "quoting"):
+            switch = getattr(self, name)
+            require_switch(name, switch)
+            if hasattr(switch, "item"):  # A manifest cannot hold NumPy's bools.
+                object.__setattr__(self, name, switch.item())
         require_choice("on_error", self.on_error, ("stop", "skip"))
         if self.input_format is not None:
             require_choice("input_format", self.input_format, tuple(FORMATS))

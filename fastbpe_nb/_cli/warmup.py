@@ -23,6 +23,7 @@ _TEXTS = ["The ferry's late:  7:45,\r\n ﬁne <|endoftext|> [MASK] </s> Fähre C
 _OTHER_TRAINERS: list[dict[str, str]] = [
     {"model": "wordpiece", "preset": "bert", "criterion": "likelihood"},
     {"model": "unigram"},
+    {"model": "shortest"},
     {"preset": "sentencepiece", "search": "beam"},
     {"preset": "end-of-word", "ties": "first"},
     {"preset": "whole", "search": "exact"},
@@ -81,7 +82,7 @@ def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
     trained = [train([counts, counts], merges=20, progress=False)]
     if every_kind:
         for options in _OTHER_TRAINERS:
-            size = {"vocab_size": 320} if options.get("model") == "unigram" else {"merges": 2}
+            size = {"vocab_size": 320} if options.get("model") in ("unigram", "shortest") else {"merges": 2}
             trained.append(train(texts=_TEXTS[:1], progress=False, **size, **options))  # type: ignore[arg-type]
         merges_of({"a": 0})  # as for a rank file
         trained += [train(texts=_TEXTS[:1], base=trained[0], merges=2, progress=False), trained[0].max_match()]

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from .. import _spec as spec
 from .._arrow.buffers import cut_rows, pack, string_array
-from .._errors import RowError, TokenizerError
+from .._errors import RowError, TokenizerError, require_switch
 from .._kernels.decoding import token_bytes as kernels
 from .._kernels.decoding.sentence import REFUSED, write_sentence
 from .._kernels.decoding.token_bytes import TokenTexts
@@ -71,10 +71,19 @@ class Decoder:
         if any(isinstance(step, spec.ByteLevel) for step in self._steps):
             for token in self.spec.added_tokens:
                 # "café" is its own text, although each of its letters also spells a byte.
-                if token.content not in self.spec.model.vocab:
-                    content = spellings[token.id] or ""
+                content = spellings[token.id] or ""
+                if not content.isascii() and not self._is_made_by_model(token):
                     spellings[token.id] = "".join(spec.BYTE_SPELLINGS[byte] for byte in content.encode())
         return spellings
+
+    def _is_made_by_model(self, token: spec.AddedToken) -> bool:
+        """Whether ordinary text gets this id too. A model's vocabulary may list added tokens that it never gives."""
+        model = spec.plain_model(self.spec.model)
+        if token.content not in model.vocab:
+            return False
+        if isinstance(model, spec.Bpe):
+            return len(token.content) == 1 or token.id in model.merge_ids[2]
+        return not token.special
 
     def _make_texts(self) -> TextsByPlace:
         assert self._table_plan
@@ -100,8 +109,8 @@ class Decoder:
         return specialized(write_sentence, self._all_tokens, array("I"), _SCRATCH.view)
 
     def decode(self, ids: Any, *, skip_special_tokens: bool = False, errors: str = "replace") -> str:
-        if errors != "replace":
-            checked_handler(errors)
+        if errors != "replace" or type(skip_special_tokens) is not bool:
+            _require_options(skip_special_tokens, errors)
         if type(ids) is not list:
             ids = as_ids(self.spec, ids)
         if self._table_plan:
@@ -122,8 +131,8 @@ class Decoder:
         return self._by_the_book(ids, False, "surrogateescape").encode(errors="surrogateescape")
 
     def stream(self, *, skip_special_tokens: bool = False, errors: str = "replace") -> DecodeStream:
-        if errors != "replace":
-            checked_handler(errors)
+        if errors != "replace" or type(skip_special_tokens) is not bool:
+            _require_options(skip_special_tokens, errors)
         skipped = self.spec.special_ids if skip_special_tokens else _NO_IDS
         if self._plan:
             return PlannedStream(self.spec, skipped, self._plan, self._texts, self._whole_texts, errors)
@@ -172,7 +181,7 @@ class Decoder:
         threads: int = 1,
     ) -> tuple[Bytes, Int64s]:
         """Row r is ids[offsets[r] : offsets[r + 1]]. Return valid UTF-8 and its offsets, or raise RowError."""
-        checked_handler(errors)
+        _require_options(skip_special_tokens, errors)
         ids, offsets = read_only(ids), np.require(offsets, np.int64, ["C", "W"])
 
         def decode_alone(row: int) -> bytes:
@@ -209,6 +218,11 @@ class Decoder:
         out = np.frombuffer(pa.allocate_buffer(bounds[-1] + PADDING), np.uint8)
         invalid = list(chain.from_iterable(ordered_map(write, chunks, threads)))
         return _with_rows(out[: bounds[-1]], bounds, {row: decode_alone(row) for row in invalid})
+
+
+def _require_options(skip_special_tokens: object, errors: str) -> None:
+    require_switch("skip_special_tokens", skip_special_tokens)
+    checked_handler(errors)
 
 
 def _invalid_rows(text: Bytes, offsets: Int64s, low: int, high: int) -> list[int]:

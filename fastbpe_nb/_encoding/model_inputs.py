@@ -5,7 +5,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from .._errors import RowError, TokenizerError, require_choice, require_int, warn
+from .._errors import RowError, TokenizerError, require_choice, require_int, require_switch, warn
 from .._settings import settings_of
 from .._spec import MAX_DOCUMENT_BYTES, TokenizerSpec, roberta_template
 from .._threads import thread_count
@@ -32,6 +32,12 @@ def checked_cutting(spec: TokenizerSpec, max_length: int, truncation: Any, side:
     return Cutting(max_length, strategy, side)
 
 
+def _switch_or_choice(name: str, value: object, choices: tuple[str, ...]) -> bool | str:
+    if isinstance(value, str):
+        return require_choice(f"{name}, unless True or False,", value, choices)
+    return require_switch(name, value)
+
+
 def checked_shape(
     spec: TokenizerSpec,
     *,
@@ -45,10 +51,8 @@ def checked_shape(
 ) -> tuple[Cutting | None, PaddingRule | None]:
     """What is not given comes from the tokenizer's saved settings."""
     settings = settings_of(spec)
-    if padding not in (False, True):
-        require_choice("padding, unless True or False,", padding, ("longest", "max_length"))
-    if truncation not in (False, True):
-        require_choice("truncation, unless True or False,", truncation, get_args(TruncationStrategy))
+    padding = _switch_or_choice("padding", padding, ("longest", "max_length"))
+    truncation = _switch_or_choice("truncation", truncation, get_args(TruncationStrategy))
     padding_side = require_choice("padding_side", padding_side or settings.padding_side, get_args(Side))
     needs_length = truncation or padding == "max_length"
     if max_length is not None:
@@ -59,8 +63,7 @@ def checked_shape(
         raise TokenizerError("Give max_length=: this tokenizer does not say how many tokens its model takes.")
     cutting = None
     if truncation:
-        strategy = truncation if isinstance(truncation, str) else True
-        cutting = checked_cutting(spec, max_length, strategy, truncation_side, has_pair=has_pair)
+        cutting = checked_cutting(spec, max_length, truncation, truncation_side, has_pair=has_pair)
     if pad_to_multiple_of is not None:
         pad_to_multiple_of = checked_length("pad_to_multiple_of", pad_to_multiple_of, 1)
         if not padding:
@@ -98,7 +101,7 @@ def model_inputs(
     encoded, valid = encode_texts(encoder, texts, pair, options, 0, thread_count(None))
     if valid is not None:
         raise RowError(int(valid.argmin()), "the text is null. Replace it with an empty string, or remove it.")
-    template = encoder.template(len(encoded), add_special_tokens)
+    template = encoder.template(len(encoded), require_switch("add_special_tokens", add_special_tokens))
     layout = Layout(template, [text.offsets for text in encoded], cutting, padding)
     if padding and padding.length is not None and (too_long := layout.unpadded_sizes > padding.length).any():
         row = int(too_long.argmax())

@@ -41,7 +41,7 @@ def _renumbered_model(spec: TokenizerSpec, old_ids: Sequence[int], new_ids: np.n
     vocab = {token: new_id for new_id, token in enumerate(tokens) if token is not None and token in model.vocab}
     if not isinstance(model, Bpe):
         return replace(model, vocab=vocab)
-    stays = (new_ids[np.array(model.merge_ids, np.int32)] >= 0).all(axis=0).tolist()
+    stays = (new_ids[np.array(model.merge_ids, np.int32)].min(axis=0) >= 0).tolist()
     ranks = None if model.ranks is None else tuple(compress(model.ranks, stays))
     return replace(model, vocab=vocab, merges=tuple(compress(model.merges, stays)), ranks=ranks)
 

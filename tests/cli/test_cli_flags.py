@@ -3,6 +3,7 @@
 import inspect
 import re
 import typing
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,9 @@ def keywords_of(function):
 )
 def test_flags_mirror_keywords(command, call, function):
     actions = [action for action in command_parser(command)._actions if action.dest.startswith(f"{call}.")]
-    flags = {action.dest.removeprefix(f"{call}."): action.option_strings for action in actions}
+    flags = defaultdict(list)
+    for action in actions:  # Two flags may set one keyword, as --parse-special and --parse-token do.
+        flags[action.dest.removeprefix(f"{call}.")] += action.option_strings
     assert flags.keys() - {"preset"} == keywords_of(function)
     assert all(f"--{name.replace('_', '-')}" in spellings for name, spellings in flags.items())
 

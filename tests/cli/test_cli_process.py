@@ -16,6 +16,8 @@ ROOT = Path(__file__).parents[2]
 @contextmanager
 def started(*words, python=(), stdout=subprocess.PIPE):
     command = [sys.executable, *python, "-m", "fastbpe_nb", *map(str, words)]
+    # A shell starts its background jobs with SIGINT ignored. Only a signal that is ignored stays so in a child.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=stdout, stderr=subprocess.PIPE) as process:
         try:
             yield process

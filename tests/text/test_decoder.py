@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from text.decoding import LAYOUTS, PLANNED, SPECIAL, TOKENS, decoder, ids_of, make_spec, peer, peer_of, rows
 
 import fastbpe_nb
-from fastbpe_nb import TokenizerError, _presets
+from fastbpe_nb import TokenizerError, _presets, train
 from fastbpe_nb import _spec as spec
 from fastbpe_nb._decoding import decoder as decoder_module
 from fastbpe_nb._decoding.decoder import Decoder, decode_batch
@@ -153,6 +153,17 @@ def test_an_added_token_is_its_own_text_in_a_byte_level_vocabulary(content):
     ours, ids = Decoder(make_spec(LAYOUTS["gpt2"], added_tokens=added)), [2, len(TOKENS), 2]
     assert ours.decode(ids) == decode_batch(ours, [ids])[0].as_py() == f"a{content}a"
     assert list(map(ours.stream().step, ids)) == ["a", content, "a"]
+
+
+@pytest.mark.parametrize("model", ["bpe", "unigram"])
+def test_a_special_token_within_the_models_vocabulary_is_its_own_text_too(model):
+    trained = train(texts=["a cab"] * 2, vocab_size=258, model=model, preset="bytes", special_tokens=["ĉapo"])
+    assert trained.decode(trained.encode("ĉapo cab", parse_special=True)) == "ĉapo cab"
+
+
+def test_an_added_token_that_text_encodes_to_anyway_keeps_its_bytes():
+    tokenizer = train(texts=["a b"], merges=1).add_tokens(["Ġb"], special=True)
+    assert tokenizer.decode(tokenizer.encode("a b")) == "a b"
 
 
 @pytest.mark.parametrize("layout", PLANNED)
