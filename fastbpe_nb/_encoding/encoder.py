@@ -43,7 +43,7 @@ class _Machine:
 
     def __init__(self, encoder: "Encoder", *, keeps_sizes: bool) -> None:
         self._encoder, self.work = encoder, Workspace()
-        self.cached = CachedSteps(encoder.words, keeps_sizes=keeps_sizes)
+        self._keeps_sizes, self.caches = keeps_sizes, dict[WordEncoder, CachedSteps]()
         self._programs: dict[_Kind, Program] = {}
         self.line_programs: dict[Parsed, Program] = {}  # a shorter way to some of them
         self.call = EncodeOptions(), 0  # for a sampler: the options, and the number of the first row
@@ -52,14 +52,14 @@ class _Machine:
         if kind not in self._programs:
             if len(self._programs) >= _KEPT_PROGRAMS:
                 self._programs, self.line_programs = {}, {}
-            sampler = in_python(self._sample if kind.spans is None else self._sample_with_sizes)
-            steps = self._encoder.pipeline.steps(
-                kind.parsed,
-                self.cached.steps,
-                spans=kind.spans,
-                sampler=sampler if kind.sampled else None,
-                has_literal=kind.has_literal,
-            )
+            pipeline = self._encoder.pipeline
+            route = pipeline.route(kind.spans, sampled=kind.sampled)
+            if route.words not in self.caches:
+                self.caches[route.words] = CachedSteps(route.words, keeps_sizes=self._keeps_sizes)
+            to_ids = self.caches[route.words].steps
+            if kind.sampled:
+                to_ids = [*to_ids, in_python(self._sample if kind.spans is None else self._sample_with_sizes)]
+            steps = pipeline.steps(route, kind.parsed, to_ids, spans=kind.spans, has_literal=kind.has_literal)
             self._programs[kind] = Program(steps, self.work, _SAMPLED_TILE_BYTES if kind.sampled else None)
         return self._programs[kind]
 
@@ -198,7 +198,8 @@ class Encoder:
             for name in names:
                 setattr(work, name, NO_INT32S)
             program.release()
-            machine.cached.release()
+            for cached in machine.caches.values():
+                cached.release()
         return offsets, columns
 
     def encode_line(self, data: bytes, parsed: Parsed, framed: bool) -> list[int]:

@@ -17,10 +17,10 @@ from .._kernels.text.word_table import SHORT
 from .._kernels.words import Words
 from .._kernels.workspace import NO_INT32S, NO_INT64S, NO_TEXT, Workspace
 from .._models.build import word_model
-from .._spec import BYTE_SPELLINGS, Metaspace, TokenizerSpec
+from .._models.word_model import WordModel
+from .._spec import BYTE_SPELLINGS, TokenizerSpec
 from .._text.program import AGAIN, Pool, Program, Step
-from .._text.splitter import Splitting
-from .joins import Neighbours, joins_of, neighbours_in, splitting_before_marks
+from .joins import Neighbours, joins_of, neighbours_in
 from .word_cache import WordCache
 
 WordIds = tuple[Int32s, Int32s]
@@ -73,10 +73,12 @@ class CachedSteps:
 class WordEncoder:
     """Safe across threads."""
 
-    def __init__(self, spec: TokenizerSpec) -> None:
-        self._spec, self.model = spec, word_model(spec)
-        spells_all = spec.byte_level and all(map(spec.model.vocab.__contains__, BYTE_SPELLINGS))
-        self._may_drop = spec.model.drops_unknown and spec.model.unk_token is None and not spells_all
+    def __init__(
+        self, spec: TokenizerSpec, model: WordModel | None = None, neighbours: Neighbours | None = None
+    ) -> None:
+        self._spec, self.model, self._neighbours = spec, model or word_model(spec), neighbours
+        self._spells_all = spec.byte_level and all(map(spec.model.vocab.__contains__, BYTE_SPELLINGS))
+        self.may_drop = spec.model.drops_unknown and spec.model.unk_token is None and not self._spells_all
         self._programs = Pool(lambda: Program(CachedSteps(self, keeps_sizes=False).steps))
 
     def __call__(self, words: Words) -> WordIds:
@@ -111,26 +113,18 @@ class WordEncoder:
             work_per_byte=model.work_per_byte,
         )
         steps = [Step(call_model, call, _refuse_word)]
-        if self._may_drop:
+        if self.may_drop:
             coverage = Coverage(checked=True)
             steps.append(Step(find_dropped, coverage, lambda work: _warn_of_dropped(coverage, work)))
         return steps
 
     @cached_property
-    def _neighbours(self) -> Neighbours:
-        return neighbours_in(self._spec)
+    def neighbours(self) -> Neighbours:
+        return self._neighbours or neighbours_in(self._spec)
 
     @cached_property
     def joins(self) -> Joins:
-        return joins_of(self._neighbours, self._spec.byte_level)
-
-    @cached_property
-    def free_splitting(self) -> Splitting | None:
-        """A last way to split the text, which changes no id and gives the cache words that come again."""
-        splits_already = any(isinstance(step, Metaspace) and step.split for step in self._spec.pre_tokenizers)
-        if splits_already or self._spec.byte_level or self._may_drop or not self.model.cuttable:
-            return None
-        return splitting_before_marks(self._neighbours)
+        return joins_of(self.neighbours, spells_all=self._spells_all)
 
 
 def _warn_of_dropped(coverage: Coverage, work: Workspace) -> int:

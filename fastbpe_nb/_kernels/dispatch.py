@@ -4,6 +4,7 @@ A kernel that is called by name is compiled into its caller. One that is called 
 if a tokenizer needs it.
 """
 
+from functools import cache
 from typing import Any
 
 from numba import typeof, types
@@ -19,7 +20,11 @@ def specialized(kernel: Any, *arguments: Any) -> Any:
 
 def address_of(kernel: Any, *arguments: Any) -> int:
     """Compile a kernel for arguments of these types, for `call_at`. It must return an integer."""
-    argument_types = tuple(map(typeof, arguments))
+    return _address(kernel, tuple(getattr(each, "_numba_type_", None) or typeof(each) for each in arguments))
+
+
+@cache
+def _address(kernel: Any, argument_types: tuple[Any, ...]) -> int:
     kernel.compile(argument_types)
     compiled = kernel.overloads[argument_types]
     assert types.unliteral(compiled.signature.return_type) == types.int64

@@ -32,6 +32,7 @@ from numba.extending import (
 )
 
 _I64 = ir.IntType(64)
+_TYPES: dict[object, "RecordType"] = {}
 
 
 def _cells_of(value: Any) -> list[int]:
@@ -44,6 +45,15 @@ def _cells_of(value: Any) -> list[int]:
     if isinstance(value, Record):
         return [value.address]
     return list(struct.unpack("q", struct.pack("d", value))) if isinstance(value, float) else [int(value)]
+
+
+def _outline(value: Any) -> object:
+    """All that decides a value's type. Numba takes ten times as long to tell, and each thread makes many records."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.writeable
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    return value._numba_type_ if isinstance(value, Record) else type(value)
 
 
 class _Field:
@@ -94,8 +104,11 @@ class Record:
             cells += self.as_assigned[name]
         self.cells = np.array(cells, np.int64)
         self.address: int = self.cells.ctypes.data
-        fields = {name: (self.places[name], typeof(value)) for name, value in self.assigned.items()}
-        self._numba_type_ = RecordType(type(self).__name__, fields)
+        outline = type(self), *map(_outline, self.assigned.values())
+        if outline not in _TYPES:
+            fields = {name: (self.places[name], typeof(value)) for name, value in self.assigned.items()}
+            _TYPES[outline] = RecordType(type(self).__name__, fields)
+        self._numba_type_ = _TYPES[outline]
 
 
 class RecordType(types.Type):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count, product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._arrow.buffers import pack
 from .._errors import TokenizerError
@@ -95,13 +96,18 @@ def merge_ids(model: Bpe) -> tuple[Int32s, Int32s, Int32s]:
     return left, right, merged
 
 
-def _merges(spec: TokenizerSpec, model: Bpe) -> tuple[Int32s, Int32s, Int64s]:
+def merge_table(spec: TokenizerSpec, model: Bpe, chosen: NDArray[np.bool_]) -> Pairs:
+    """The table of some of the merges."""
+    return _pairs(*_merges(spec, model, chosen))
+
+
+def _merges(spec: TokenizerSpec, model: Bpe, chosen: NDArray[np.bool_] | bool = True) -> tuple[Int32s, Int32s, Int64s]:
     """Return the left id, the right id and the table's entry of each merge that text may reach."""
     lefts, rights, merged = merge_ids(model)
     if len(merged) >= MAX_RANK:
         raise TokenizerError(f"The model has {len(merged):,} merges. The limit is {MAX_RANK - 1:,}.")
     ranks = np.arange(len(merged)) if model.ranks is None else np.sort(model.ranks).searchsorted(model.ranks)
-    keep = ~is_barred(spec, merged)
+    keep = chosen & ~is_barred(spec, merged)
     return lefts[keep], rights[keep], (ranks.astype(np.int64) << RANK_SHIFT | merged)[keep]
 
 

@@ -34,13 +34,6 @@ def spellings_in_text(spec: TokenizerSpec, tokens: list[AddedToken], normalized:
     return Normalizer(spec.normalizers)(contents)
 
 
-def backwards(spellings: Segments) -> tuple[Bytes, Int64s]:
-    """The bytes of each spelling, from its last to its first."""
-    data = spellings.text.tobytes()
-    bounds = zip(spellings.offsets[:-1].tolist(), spellings.offsets[1:].tolist(), strict=True)
-    return pack(data[begin:end][::-1] for begin, end in bounds)
-
-
 def _covering(values: Bytes) -> Int64s:
     """A few ranges that hold all the bytes: the widest gaps between them are left out."""
     ranges = union(np.column_stack([values, values]))
@@ -50,7 +43,7 @@ def _covering(values: Bytes) -> Int64s:
 
 class AddedTokenFinder:
     def __init__(self, tokens: list[AddedToken], keys: Bytes, offsets: Int64s, trie: kernels.Trie) -> None:
-        """The keys are the tokens' spellings `backwards`, and the trie holds them."""
+        """The keys are the tokens' spellings from the last byte to the first, and the trie holds them."""
         sizes = np.diff(offsets)
         filled = np.flatnonzero(sizes)
         seconds = offsets[filled] + 1 if sizes[filled].min(initial=2) > 1 else filled[:0]

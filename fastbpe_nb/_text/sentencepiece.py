@@ -55,7 +55,8 @@ def sentencepiece_steps(step: SentencePieceNormalizer) -> list[Step]:
     protected = set(step.protected) - {""} if step.charsmap or step.remove_extra_whitespaces else set()
     entries, firsts = key_entries(charsmap)
     entries[[ord(piece[0]) for piece in protected]] |= OTHER
-    entries[ord(" ")] |= OTHER if ord(" ") in firsts else PLAIN_SPACE
+    changes_spaces = step.escape_whitespaces or step.remove_extra_whitespaces
+    entries[ord(" ")] |= OTHER if ord(" ") in firsts else PLAIN_SPACE * changes_spaces
     space = ("▁" if step.escape_whitespaces else " ").encode()
     pieces, piece_offsets = pack(sorted(piece.encode() for piece in protected))
     rules = NormalizerRules(

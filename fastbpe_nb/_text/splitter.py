@@ -35,6 +35,10 @@ class Splitting(NamedTuple):
     on_bytes: bool = False
 
 
+class MarkAtStart(spec.Metaspace):
+    """Metaspace for a model that reads a space as the mark: only the start of a piece gets one."""
+
+
 def splitting_at(tree: Node, behavior: spec.Behavior) -> Splitting:
     return Splitting(Matcher(tree), behavior)
 
@@ -65,6 +69,13 @@ def _splittings(step: spec.PreTokenizer) -> tuple[Splitting, ...]:
         case spec.Digits(individual):
             return (_at_class("rust_numeric", "Isolated" if individual else "Contiguous"),)
     return ()
+
+
+def treats_alike(step: spec.PreTokenizer, first: str, second: str) -> bool:
+    """Whether a step splits a text at the same places if one of these characters is put for the other."""
+    codes = np.array([ord(first), ord(second)])
+    automata = [splitting.matcher.dfa for splitting in _splittings(step)]
+    return not _marking(step) and all(dfa and len(set(dfa.classes_of(codes))) == 1 for dfa in automata)
 
 
 def _marking(step: spec.PreTokenizer) -> pieces.Marking | None:
@@ -105,7 +116,7 @@ def _actions(steps: tuple[spec.PreTokenizer, ...]) -> Iterator[Splitting | Step]
             yield from _splittings(step)
         if marking := _marking(step):
             yield Step(pieces.note_words)
-            if is_metaspace and not _splittings(step):
+            if is_metaspace and not _splittings(step) and not isinstance(step, MarkAtStart):
                 yield Step(pieces.cut_at_spaces)
             yield Step(pieces.list_words)
             yield Step(pieces.add_marks, marking, refuse_size)

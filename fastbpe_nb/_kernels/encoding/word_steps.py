@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..intrinsics import shift_right
+from ..intrinsics import load64, shift_right
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from ..models.draws import split_mix
 from ..records import Record
@@ -29,11 +29,11 @@ def fill_keys(seed: int, first_row: int, row_starts: Int64s, keys: Int64s) -> No
 
 
 class Joins(Record):
-    """Which neighbouring units some token spans. A pair that shares its hash with such a pair only loses a cut."""
+    """Which neighbouring characters some token spans. A pair that shares its hash with such a pair only loses a cut."""
 
     spanned: Bytes  # by `join_slot`
-    known: Bytes  # 1 for each unit that is a token
-    byte_level: bool
+    partly_spanned: Bytes  # by tokens that hold only a part of one of the two; at right byte << 8 | left byte
+    known: Bytes  # 1 for each character that the model spells without an unknown token or byte fallback
 
 
 class Cutting(Record):
@@ -55,7 +55,8 @@ def join_slot(left: int, right: int) -> int:
 @kernel
 def cut_words(cutting: Cutting, work: Workspace) -> int:
     """Cut each word between characters that no token spans. The pieces take the words' place, until `join_pieces`."""
-    text, spanned, known, byte_level = work.text, cutting.joins.spanned, cutting.joins.known, cutting.joins.byte_level
+    text, joins = work.text, cutting.joins
+    spanned, partly_spanned, known = joins.spanned, joins.partly_spanned, joins.known
     room, count = 1, 0
     for w in range(len(work.begins)):
         room += work.ends[w] - work.begins[w]
@@ -63,14 +64,14 @@ def cut_words(cutting: Cutting, work: Workspace) -> int:
     piece_ends = take(work, len(work.begins), np.int32)
     for w in range(len(piece_ends)):
         begins[count], end = work.begins[w], i64(work.ends[w])
-        code, at = read_char(text, i64(begins[count]))
+        right, at = read_char(text, i64(begins[count]))
         while at < end:
-            left = i64(text[at - 1]) if byte_level else code
-            code, after = read_char(text, at)
-            right = i64(text[at]) if byte_level else code
+            left = right
+            right, after = read_char(text, at)
             ends[count] = begins[count + 1] = at
             both_known = i64(known[left] & known[right])
-            count += both_known & ~i64(spanned[join_slot(left, right)])
+            is_spanned = spanned[join_slot(left, right)] | partly_spanned[load64(text, at - 1) & 0xFFFF]
+            count += both_known & ~i64(is_spanned)
             at = after
         ends[count] = end
         piece_ends[w] = count = count + 1
