@@ -11,20 +11,26 @@ import pyarrow as pa
 from .._errors import RowError, TokenizerError
 from .._kernels.jit import Bytes, Int64s, read_only
 from .._kernels.utf8 import PADDING
-from .._kernels.validity import is_utf8
+from .._kernels.validity import count_from_zero, is_utf8
 from .._spec import MAX_DOCUMENT_BYTES
 
 CHUNK_BYTES = 1 << 20
 """Text is worked on in chunks of about this size: in smaller ones the Python between the kernels shows."""
 MAX_CHUNK_ROWS = 1 << 15
 
-_NARROW = (pa.string(), pa.binary())
-_WIDE = (pa.large_string(), pa.large_binary())
-_OTHER_TEXT = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary(), pa.null(): pa.large_string()}
+_ZEROS = np.zeros(PADDING, np.uint8)
+# Types are told by their ids: comparing or hashing a type itself takes microseconds, for each chunk.
+_WIDE_IDS = {pa.large_string().id, pa.large_binary().id, pa.large_list(pa.null()).id}
+_CASTS = {
+    pa.string_view().id: pa.large_string(),
+    pa.binary_view().id: pa.large_binary(),
+    pa.null().id: pa.large_string(),
+}
+_TEXT_IDS = {pa.string().id, pa.binary().id, pa.large_string().id, pa.large_binary().id, *_CASTS}
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return is_text(kind.value_type) if pa.types.is_dictionary(kind) else kind in (*_NARROW, *_WIDE, *_OTHER_TEXT)
+    return is_text(kind.value_type) if pa.types.is_dictionary(kind) else kind.id in _TEXT_IDS
 
 
 def as_text(array: pa.Array) -> pa.Array:
@@ -33,7 +39,7 @@ def as_text(array: pa.Array) -> pa.Array:
         raise TokenizerError(f"Expected text, but the values are of type {array.type}. Cast them to strings first.")
     if pa.types.is_dictionary(array.type):
         return as_text(array.dictionary).cast(pa.large_binary()).take(array.indices)
-    return array.cast(_OTHER_TEXT[array.type]) if array.type in _OTHER_TEXT else array
+    return array.cast(_CASTS[array.type.id]) if array.type.id in _CASTS else array
 
 
 def byte_size(data: pa.Array | pa.ChunkedArray | pa.RecordBatch | pa.Table) -> int:
@@ -82,7 +88,7 @@ def value_offsets(array: pa.Array) -> Any:
     """View the offsets of a text or list array, as they stand in its buffer."""
     if not len(array):
         return np.zeros(1, np.int64)
-    kind = np.int64 if array.type in _WIDE or pa.types.is_large_list(array.type) else np.int32
+    kind = np.int64 if array.type.id in _WIDE_IDS else np.int32
     return np.frombuffer(array.buffers()[1], kind, array.offset + len(array) + 1)[array.offset :]
 
 
@@ -91,19 +97,18 @@ def text_buffers(array: pa.Array) -> tuple[Bytes, Int64s]:
 
     The bytes are Arrow's own, unless they lie too near the end of their buffer.
     """
-    offsets = value_offsets(array)
-    inside = offsets[0] >= 0 and offsets[-1] <= len(array.buffers()[2] or b"")
-    if not inside or (offsets[1:] < offsets[:-1]).any():
+    stored, data = value_offsets(array), np.frombuffer(array.buffers()[2] or b"", np.uint8)
+    offsets = stored.astype(np.int64)
+    longest = count_from_zero(offsets, len(data))
+    if longest < 0:
         raise TokenizerError("The Arrow data is damaged: its offsets lie outside its text. Write it again.")
     if array.null_count:
-        array = array.fill_null("")  # A null's slot may hold any bytes.
-    offsets = value_offsets(array).astype(np.int64)
-    begin, end = int(offsets[0]), int(offsets[-1])
-    if end - begin > MAX_DOCUMENT_BYTES and (too_long := np.flatnonzero(np.diff(offsets) > MAX_DOCUMENT_BYTES)).size:
-        raise RowError(int(too_long[0]), "the document is over the limit of 1 GiB. Cut it into several rows.")
-    data = np.frombuffer(array.buffers()[2] or b"", np.uint8)[begin : end + PADDING]
-    offsets -= begin
-    text = read_only(data) if len(data) == end - begin + PADDING else padded(data[: end - begin])
+        return text_buffers(array.fill_null(""))  # A null's slot may hold any bytes.
+    if longest > MAX_DOCUMENT_BYTES:
+        row = int((np.diff(offsets) > MAX_DOCUMENT_BYTES).argmax())
+        raise RowError(row, "the document is over the limit of 1 GiB. Cut it into several rows.")
+    begin, end = stored.item(0), stored.item(-1)
+    text = read_only(data[begin : end + PADDING]) if end + PADDING <= len(data) else padded(data[begin:end])
     if not is_utf8(text, offsets):
         rows = range(len(offsets) - 1)
         row = bisect_left(rows, True, key=lambda row: not is_utf8(text, offsets[: row + 2]))
@@ -112,7 +117,7 @@ def text_buffers(array: pa.Array) -> tuple[Bytes, Int64s]:
 
 
 def padded(data: bytes | Bytes) -> Bytes:
-    return np.frombuffer(b"".join((data, bytes(PADDING))), np.uint8)  # type: ignore[arg-type]
+    return read_only(np.concatenate([np.frombuffer(data, np.uint8), _ZEROS]))  # Unlike `join`, it releases the GIL.
 
 
 def pack(items: Iterable[bytes]) -> tuple[Bytes, Int64s]:
@@ -160,9 +165,9 @@ def cut_rows(offsets: Any, size: int) -> list[tuple[int, int]]:
     return list(pairwise(cuts))
 
 
-def text_chunks(array: pa.Array) -> list[tuple[int, pa.Array]]:
-    """Slice an `as_text` array into chunks of about CHUNK_BYTES, each with the number of its first row."""
+def text_chunks(array: pa.Array, size: int) -> list[tuple[int, pa.Array]]:
+    """Slice an `as_text` array into chunks of about `size` bytes, each with the number of its first row."""
     offsets = value_offsets(array)
-    if int(offsets[-1] - offsets[0]) + len(array) <= CHUNK_BYTES * 5 // 4:
+    if int(offsets[-1] - offsets[0]) + len(array) <= size * 5 // 4:
         return [(0, array)]
-    return [(low, array[low:high]) for low, high in cut_rows(offsets, CHUNK_BYTES)]
+    return [(low, array[low:high]) for low, high in cut_rows(offsets, size)]

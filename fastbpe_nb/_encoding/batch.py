@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._arrow.buffers import CHUNK_BYTES, id_lists, text_buffers, valid_rows
+from .._arrow.buffers import CHUNK_BYTES, byte_size, id_lists, text_buffers, valid_rows
 from .._arrow.id_rows import IdRows
 from .._errors import RowError, TokenizerError, require_switch
 from .._kernels.jit import Int32s, Int64s
@@ -48,12 +48,13 @@ _EncodeTask = Callable[[_Task, Segments, Int32s], _Columns]
 
 def _chunk_bytes(size: int, threads: int) -> int:
     """Large chunks keep Python's share small, and many keep all threads busy to the end."""
-    return min(max(size // (_CHUNKS_PER_THREAD * threads), CHUNK_BYTES // 8), 2 * CHUNK_BYTES)
+    share = size if threads == 1 else size // (_CHUNKS_PER_THREAD * threads)
+    return min(max(share, CHUNK_BYTES // 4), 4 * CHUNK_BYTES)
 
 
 def _tasks(encoder: Encoder, rows: TextInput, chunk_bytes: int, may_cut: bool) -> Iterator[_Task]:
     for first_row, chunk in rows.chunks(chunk_bytes):
-        if may_cut and len(chunk) == 1 and chunk.nbytes > 4 * CHUNK_BYTES and not chunk.null_count:
+        if may_cut and len(chunk) == 1 and byte_size(chunk) > 4 * CHUNK_BYTES and not chunk.null_count:
             yield from _parts(encoder, first_row, chunk)
         else:
             yield _Task(first_row, chunk)
@@ -181,11 +182,15 @@ def encode_rows(
     return IdRows(ids, offsets), valid
 
 
-def locate_rows(encoder: Encoder, rows: TextInput, options: EncodeOptions, threads: int) -> tuple[LocatedRows, Any]:
+def locate_rows(
+    encoder: Encoder, rows: TextInput, options: EncodeOptions, threads: int, *, framed: bool = False
+) -> tuple[LocatedRows, Any]:
     """Return the rows' ids with their spans in characters and their words, and which rows are not null."""
 
     def locate(task: _Task, text: Segments, room: Int32s) -> _Columns:
-        ids, offsets, starts, ends, words = encoder.locate(text, options, task.first_row, characters=True, room=room)
+        ids, offsets, starts, ends, words = encoder.locate(
+            text, options, task.first_row, characters=True, framed=framed, room=room
+        )
         return _Columns(offsets, [ids, starts, ends, words])
 
     (offsets, (ids, *others)), valid = _encode_chunks(encoder, rows, locate, width=4, threads=threads, may_cut=False)

@@ -162,13 +162,14 @@ class Encoder:
         literal: Int64s = NO_LITERAL,
         characters: bool = False,
         *,
+        framed: bool = False,
         room: Int32s | None = None,
     ) -> LocatedRows:
         """`encode_text`, with spans in bytes. With `characters` they count those, and are trimmed as the file says."""
         assert not (characters and len(literal)), "literal text is told by its bytes"
         spans: Spans = "characters" if characters else "bytes"
         kind = _Kind(options.parse_special, spans, bool(options.sampler), bool(len(literal)))
-        offsets, (ids, starts, ends, words) = self._run(kind, rows, options, first_row, literal, False, room)
+        offsets, (ids, starts, ends, words) = self._run(kind, rows, options, first_row, literal, framed, room)
         return LocatedRows(ids, offsets, starts, ends, words)
 
     def _run(

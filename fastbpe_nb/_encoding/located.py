@@ -6,7 +6,7 @@ from .._kernels.jit import Int32s, Int64s
 
 
 class LocatedRows(NamedTuple):
-    """Row r has the entries from offsets[r] up to offsets[r + 1] of the other arrays. No template is applied."""
+    """Row r has the entries from offsets[r] up to offsets[r + 1] of the other arrays."""
 
     ids: Int32s
     offsets: Int64s

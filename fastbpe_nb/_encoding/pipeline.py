@@ -64,7 +64,7 @@ class Pipeline:
             *to_ids,
             *route.more_merging,
             Step(results.write_ids, self.frame or _NO_FRAME, _grow_result if spans else _grow_ids),
-            *([Step(results.write_spans)] if spans else []),
+            *([Step(results.write_spans, self.frame or _NO_FRAME)] if spans else []),
             *(self._trimming if spans == "characters" else []),
         ]
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import islice
+from types import NoneType
 from typing import Any
 
 import pyarrow as pa
 
-from .._arrow.buffers import CHUNK_BYTES, as_text, cut_rows, text_array, value_offsets
-from .._errors import RowError, TokenizerError
+from .._arrow.buffers import CHUNK_BYTES, as_text, byte_size, text_batches, text_chunks
+from .._errors import TokenizerError
 
 _FIRST_ROWS = 64
 
@@ -23,41 +23,37 @@ class TextInput:
             raise TokenizerError(f"Expected a list or an Arrow array of texts, not {type(texts).__name__}.")
         if not isinstance(texts, pa.Array | pa.ChunkedArray) and hasattr(texts, "__arrow_c_stream__"):
             texts = pa.chunked_array(texts)
-        self._texts = texts if isinstance(texts, pa.Array | pa.ChunkedArray | list) else list(texts)
+        self.texts = texts if isinstance(texts, pa.Array | pa.ChunkedArray | list) else list(texts)
 
     def __len__(self) -> int:
-        return len(self._texts)
+        return len(self.texts)
+
+    @property
+    def has_nulls(self) -> bool:
+        if isinstance(self.texts, list):
+            return NoneType in map(type, self.texts)
+        return any(array.null_count for array in self._arrays)
 
     @cached_property
     def size(self) -> int:
         """Roughly, in bytes."""
-        if not isinstance(self._texts, list):
-            return self._texts.nbytes
-        sample = self._texts[:: len(self) // 256 + 1]
+        if not isinstance(self.texts, list):
+            return byte_size(self.texts)
+        sample = self.texts[:: len(self) // 256 + 1]
         return 2 * len(self) * sum(len(text) + 1 for text in sample if isinstance(text, str)) // max(len(sample), 1)
 
     def chunks(self, size: int) -> Iterator[tuple[int, pa.Array]]:
         """Slices of about `size` bytes, each with the number of its first row."""
         first_row = 0
-        for array in self._converted(size) if isinstance(self._texts, list) else self._arrays():
-            is_small = array.nbytes <= size * 5 // 4
-            for low, high in [(0, len(array))] if is_small else cut_rows(value_offsets(array), size):
-                yield first_row + low, array[low:high]
+        is_list = isinstance(self.texts, list)
+        for array in text_batches(self.texts, size, first=_FIRST_ROWS, growth=16) if is_list else self._arrays:
+            for low, chunk in text_chunks(array, size):
+                yield first_row + low, chunk
             first_row += len(array)
 
+    @cached_property
     def _arrays(self) -> list[pa.Array]:
-        arrays = list(map(as_text, self._texts.chunks if isinstance(self._texts, pa.ChunkedArray) else [self._texts]))
+        arrays = list(map(as_text, self.texts.chunks if isinstance(self.texts, pa.ChunkedArray) else [self.texts]))
         if len(arrays) > 1 and self.size < len(arrays) * CHUNK_BYTES // 8:
             return [pa.concat_arrays([array.cast(pa.large_binary()) for array in arrays])]
         return arrays
-
-    def _converted(self, size: int) -> Iterator[pa.Array]:
-        """A chunk at a time, so that converting overlaps with encoding."""
-        texts, done, count = iter(self._texts), 0, _FIRST_ROWS
-        while some := list(islice(texts, count)):
-            try:
-                array = text_array(some)
-            except RowError as error:
-                raise error.located(done) from None
-            yield array
-            done, count = done + count, min(16 * count, count * size // array.nbytes + 1)

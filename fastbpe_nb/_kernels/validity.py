@@ -1,8 +1,21 @@
-"""Check UTF-8 with masks. Arrow's own check takes a third as long as encoding."""
+"""Check offsets, and UTF-8 with masks. Arrow's own check takes a third as long as encoding."""
 
 from .intrinsics import bytes_between, shift_right
 from .jit import Bytes, Int64s, kernel
 from .utf8 import starts_char
+
+
+@kernel
+def count_from_zero(offsets: Int64s, size: int) -> int:
+    """Subtract the first offset from all. Return the longest row's size, or -1 unless they rise within `size` bytes."""
+    first = before = offsets[0]
+    longest = 0
+    for row in range(len(offsets)):
+        offset = offsets[row]
+        if offset < max(before, 0) or offset > size:
+            return -1
+        longest, before, offsets[row] = max(longest, offset - before), offset, offset - first
+    return longest
 
 
 @kernel

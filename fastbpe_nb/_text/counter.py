@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from .. import _spec as spec
-from .._arrow.buffers import as_text, string_array, text_buffers, text_chunks
+from .._arrow.buffers import CHUNK_BYTES, as_text, string_array, text_buffers, text_chunks
 from .._errors import RowError, TokenizerError
 from .._kernels.jit import Int64s
 from .._kernels.text.sorting import sort_by_bytes
@@ -23,7 +23,7 @@ _MAX_TOTAL = 2.0**62
 
 
 def _checked_chunks(array: pa.Array) -> Iterator[tuple[int, Segments]]:
-    for first_row, chunk in text_chunks(as_text(array)):
+    for first_row, chunk in text_chunks(as_text(array), 4 * CHUNK_BYTES):
         try:
             yield first_row, Segments(*text_buffers(chunk))
         except RowError as error:

@@ -21,7 +21,7 @@ TILE_BYTES = 1 << 15
 """With what the steps make of it, this much text fits the processor's second cache."""
 ONE_TILE = 1 << 62
 MAX_TEXT_BYTES = (1 << 31) - 4 * PADDING  # Positions are int32.
-_LEAST_SCRATCH, _KEPT_SCRATCH = 1 << 18, 1 << 23
+_LEAST_SCRATCH, _KEPT_SCRATCH = 1 << 21, 1 << 23
 _CACHE_LINE = 64
 _NO_ROWS = np.zeros(1, np.int64)
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Unpack, cast
 
 import numpy as np
@@ -31,6 +31,7 @@ from .sorted_counts import SCHEMA, Batches, added_in_passes, batches_of, joined,
 from .tally import Counting, occurring_bytes
 from .weights import plan_weights, scaled, value_of
 
+_LARGE_SOURCE, _LARGE_CHUNK = 1 << 29, 1 << 23  # The Python for each chunk holds the GIL, and so limits the threads.
 MEMORY_PER_THREAD = 1 << 30
 
 
@@ -188,6 +189,8 @@ def counted_words(
     how = reading_from(column, reading, stand_in=COUNT_TABLE)
 
     opened = open_source(source, texts, as_planned_in(work_dir, how), work_dir)
+    if work_dir is None and (opened.size or 0) > _LARGE_SOURCE:  # A folder's tasks must stay as they were planned.
+        opened = replace(opened, reading=replace(opened.reading, chunk_bytes=_LARGE_CHUNK))
     if any(file.name == output for file in opened.files):
         raise TokenizerError(f"{output} is one of the inputs. Write the counts to another file.")
     refuse_count_lists(opened)

@@ -3,7 +3,10 @@
 import io
 import uuid
 import zlib
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +21,7 @@ from ..._kernels.utf8 import PADDING
 from ..._storage.locations import Location
 from ..._storage.store import draft, publish, remove
 from ..._text.counter import sort_words
+from ..._threads import ordered_map
 from ..runner.manifest import file_entry
 
 
@@ -144,6 +148,29 @@ def added(streams: list[Batches]) -> Batches:
     if len(streams) <= 1:
         return streams[0] if streams else iter(())
     return _merged(added(streams[: len(streams) // 2]), added(streams[len(streams) // 2 :]))
+
+
+def added_on_threads(lists: list[Counts], threads: int) -> Counts:
+    """Each thread adds up one range of the alphabet. The longest list sets the ranges."""
+    longest = max(lists, key=lambda counts: len(counts.counts))
+    ranges = min(threads, len(longest.counts) // _BATCH_WORDS + 1)
+    firsts = [_word_at(longest, len(longest.counts) * number // ranges) for number in range(1, ranges)]
+
+    def bounds_in(counts: Counts) -> list[int]:
+        places = range(len(counts.counts))
+        return [0, *(bisect_left(places, word, key=partial(_word_at, counts)) for word in firsts), len(places)]
+
+    bounds = list(map(bounds_in, lists))
+
+    def add_range(number: int) -> list[Counts]:
+        parts = (sliced(counts, *own[number : number + 2]) for counts, own in zip(lists, bounds, strict=True))
+        return list(added(list(map(batches_of, parts))))
+
+    return joined(chain.from_iterable(ordered_map(add_range, range(ranges), ranges)))
+
+
+def _word_at(counts: Counts, place: int) -> bytes:
+    return counts.text[counts.offsets[place] : counts.offsets[place + 1]].tobytes()
 
 
 def _merged(left: Batches, right: Batches) -> Batches:

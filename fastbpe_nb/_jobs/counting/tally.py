@@ -20,7 +20,7 @@ from ..runner.tasks import TaskMonitor
 from .count_columns import COUNT, WORD
 from .count_table import Steps, checked_counts
 from .sample import Sampled
-from .sorted_counts import Batches, SortedCounts, added_in_passes, batches_of, in_word_order, spill
+from .sorted_counts import Batches, SortedCounts, added_in_passes, added_on_threads, batches_of, in_word_order, spill
 from .weights import GroupWeights
 
 _SORTING_OVERHEAD = 3  # a table's bytes, against the peak while it grows or is sorted
@@ -99,7 +99,12 @@ class Counting:
         reading = replace(self.reading, cut=cut, others=(self.weights.by,) if self.weights.by else ())
         count = partial(self._count, scratch)
         shares = add_up_rows(_ThreadCounts, count, map(self._marked, parts), reading, threads, monitor)
-        return replace(total(unordered_map(self._sorted, shares, len(shares), monitor.stop)), sample=self.sample)
+        tally = total(unordered_map(self._sorted, shares, len(shares), monitor.stop))
+        for group, lists in tally.counts.items():
+            in_memory = [counts for counts in lists if isinstance(counts, Counts)]
+            if len(in_memory) == len(lists) > 1:  # What has spilled is too large to add up in memory.
+                tally.counts[group] = [added_on_threads(in_memory, threads)]
+        return replace(tally, sample=self.sample)
 
     def _marked(self, part: Part) -> Part:
         if not self.reading.takes_stand_in(part.schema.names):

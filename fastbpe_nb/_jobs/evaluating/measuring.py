@@ -130,7 +130,7 @@ class Measuring:
 
     def _encode(self, first_row: int, threads: int, rows: Rows) -> list[tuple[int, Segments, list[IdRows]]]:
         results = []
-        for low, chunk in text_chunks(rows.text):
+        for low, chunk in text_chunks(rows.text, 2 * CHUNK_BYTES):
             try:
                 text = Segments(*text_buffers(chunk))
                 encodings = [

@@ -103,11 +103,21 @@ def _locate(work: Workspace, numbers: Int32s, segment: int, row_origin: int) -> 
         words[k] = numbers[w]
 
 
+@inline
+def _clear_spans(work: Workspace, begin: int, end: int) -> None:
+    for place in range(begin, end):
+        work.out_starts[place] = work.out_ends[place] = work.out_words[place] = 0
+
+
 @kernel
-def write_spans(_: Record, work: Workspace) -> int:
-    """Follow `write_ids`, without a template: give each id its place in the original row, and its word's number."""
+def write_spans(frame: Frame, work: Workspace) -> int:
+    """Follow `write_ids`: give each id its place in the original row, and its word's number. The template's get 0."""
     numbers, row_starts = take(work, len(work.begins), np.int32), work.row_starts
     for row in range(len(row_starts) - 1):
+        if work.adds_template:
+            begin, end = work.out_offsets[work.first_row + row], work.out_offsets[work.first_row + row + 1]
+            _clear_spans(work, begin, begin + len(frame.before))
+            _clear_spans(work, end - len(frame.after), end)
         number = -1
         for segment in range(row_starts[row], row_starts[row + 1]):
             if work.tokens[segment] != TEXT:
