@@ -1,29 +1,11 @@
 """Each job beside its baseline, measured in turns in one process. The ratio holds better than either time."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
-from . import inputs, jobs, peers
-from .common import ROUNDS, FirstCall, seconds
+from . import calls, inputs, jobs, modern, next_tools, peers
+from .common import FirstCall
+from .comparison import MEDIUM, Comparison
 from .inputs import CORPUS, HARD_TEXTS, LARGE, QUICK, SMALL
-
-MEDIUM = min(LARGE, 20)  # for the peers that take minutes on 100 MB
-Prepare = Callable[[], jobs.Call]
-
-
-class Comparison(NamedTuple):
-    job: str
-    baseline: str
-    megabytes: float | None
-    prepare: Prepare
-    prepare_baseline: Prepare
-    as_fast: float | None = None  # the target: at least this many times as fast,
-    as_long: float | None = None  # or at most this many times as long
-    rounds: int = ROUNDS
-
-    def measure(self) -> list[float]:
-        return seconds(self.prepare, self.prepare_baseline, rounds=self.rounds)
 
 
 def _encode(megabytes, model="gpt2", sampler=None, threads=None):
@@ -39,8 +21,6 @@ def _against_peers():
     for model in ["t5-small"] if QUICK else ["gpt2", "bert-base-uncased", "t5-small", "xlm-roberta-base"]:
         peer, target = partial(peers.tokenizers_encode, MEDIUM, model), None if model == "gpt2" else 30
         yield Comparison(f"encode, {model}", "tokenizers", MEDIUM, _encode(MEDIUM, model), peer, target)
-    ours = partial(jobs.encode_sentence, "gpt2")
-    yield Comparison("encode one sentence, gpt2", "tiktoken", None, ours, peers.tiktoken_sentence, 1)
     ours, peer = partial(jobs.decode, MEDIUM, "gpt2"), partial(peers.tiktoken_decode, MEDIUM)
     yield Comparison("decode, gpt2", "tiktoken", MEDIUM, ours, peer)
     for trainer, target in [("bpe", 15), ("wordpiece", 10)]:
@@ -54,6 +34,16 @@ def _against_peers():
     yield Comparison("UnigramSampling(0.1), t5-small", "sentencepiece", MEDIUM, ours, peer, 5)
     ours, peer = partial(jobs.chat_dataset, MEDIUM, "SmolLM2"), partial(peers.transformers_chat, MEDIUM, "SmolLM2")
     yield Comparison("chat dataset, SmolLM2", "transformers", MEDIUM, ours, peer, 5)
+    small = min(LARGE, 2)
+    yield Comparison(
+        "encode a small batch, gpt2",
+        "tokenizers",
+        small,
+        _encode(small),
+        partial(peers.tokenizers_encode, small, "gpt2"),
+    )
+    ours, peer = partial(jobs.script, "gpt2"), partial(peers.tokenizers_script, "gpt2")
+    yield Comparison("a script encodes a line", "tokenizers", None, ours, peer, as_long=4)
     ours, peer = partial(jobs.loading, "gpt2"), partial(peers.tokenizers_load, "gpt2")
     yield Comparison("load gpt2", "tokenizers", None, ours, peer, as_long=2)
 
@@ -74,6 +64,10 @@ def _against_floors():
     yield Comparison("encode a Python list", "Arrow", LARGE, from_list, _encode(LARGE), as_long=2)
     yield Comparison("Uniform(0.1)", "encode", LARGE, _encode(LARGE, sampler="uniform"), _encode(LARGE), as_long=3)
     yield Comparison("evaluate", "encode", LARGE, partial(jobs.evaluation, LARGE, "gpt2"), _encode(LARGE), as_long=1.5)
+    yield Comparison("prune", "encode", LARGE, partial(jobs.pruning, LARGE, "gpt2"), _encode(LARGE), as_long=2)
+    for model in ["gpt2"] if QUICK else ["gpt2", "bert-base-uncased", "xlm-roberta-base"]:
+        table = partial(jobs.table, LARGE, model)
+        yield Comparison(f"encode_table, {model}", "encode", LARGE, table, _encode(LARGE, model), as_long=2.5)
     beam = partial(jobs.search, LARGE, search="beam", beam_width=4)
     yield Comparison("beam of 4, 1,000 merges", "greedy", LARGE, beam, partial(jobs.search, LARGE), as_long=20)
     cold, warm = partial(jobs.demo, cold=True), partial(jobs.demo, cold=False)
@@ -81,9 +75,9 @@ def _against_floors():
 
 
 def _scaling():
-    yield Comparison("encode, 2 threads", "1 thread", LARGE, _encode(LARGE, threads=2), _encode(LARGE, threads=1), 1.8)
+    yield Comparison("encode, 2 threads", "1 thread", LARGE, _encode(LARGE, threads=2), _encode(LARGE, threads=1), 1.85)
     two, one = (partial(jobs.count, LARGE, threads) for threads in (2, 1))
-    yield Comparison("count, 2 threads", "1 thread", LARGE, two, one, 1.8)
+    yield Comparison("count, 2 threads", "1 thread", LARGE, two, one, 1.85)
     two, one = (partial(peers.hashing, LARGE, threads) for threads in (2, 1))
     yield Comparison("SHA-256, 2 threads", "1 thread", LARGE, two, one)
     large, small = (partial(jobs.train, size, "whole-text bpe", merges=1000) for size in (LARGE, SMALL))
@@ -92,7 +86,8 @@ def _scaling():
         yield Comparison(f"encode {kind}", "a tenth of it", LARGE, _hard(kind, LARGE), _hard(kind, SMALL), as_long=15)
 
 
-COMPARISONS = {f"{row.job} / {row.baseline}": row for row in (*_against_peers(), *_against_floors(), *_scaling())}
+_GROUPS = _against_peers, calls.comparisons, modern.comparisons, next_tools.comparisons, _against_floors, _scaling
+COMPARISONS = {f"{row.job} / {row.baseline}": row for group in _GROUPS for row in group()}
 
 
 class Baseline(FirstCall):

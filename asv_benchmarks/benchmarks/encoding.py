@@ -3,7 +3,7 @@
 import pyarrow.compute as pc
 
 from . import inputs, jobs
-from .common import CorpusJob, FirstCall, grid
+from .common import CorpusJob, grid
 
 _MODELS = ["bpe"] if inputs.QUICK else ["bpe", "unigram", *inputs.PRETRAINED]
 
@@ -41,15 +41,3 @@ class Decode(CorpusJob):
 
     def prepare(self, megabytes, model):
         return jobs.decode(megabytes, model)
-
-
-class Sentences(FirstCall):
-    """`encode` on one short string, 20,000 times."""
-
-    param_names, params = ["model"], [_MODELS[:4]]
-
-    def setup(self, model):
-        self.call = jobs.encode_sentence(model)
-
-    def time_calls(self, _):
-        self.call()

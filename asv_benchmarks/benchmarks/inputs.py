@@ -87,6 +87,12 @@ def texts(megabytes: float) -> pa.Array:
     return pq.ParquetFile(corpus_file(megabytes)).read()["text"].combine_chunks()
 
 
+def sentences() -> list[str]:
+    """Up to 120 characters of 5,000 lines, from all over the corpus. No two calls meet the same one."""
+    lines = [line[:120] for text in texts(min(LARGE, 20)).to_pylist() for line in text.splitlines() if len(line) > 40]
+    return lines[:: len(lines) // 5000 + 1]
+
+
 def conversations(megabytes: float) -> list[list[dict[str, str]]]:
     """The corpus as chats of four turns, of 300 characters each."""
     text = "".join(texts(megabytes).to_pylist())

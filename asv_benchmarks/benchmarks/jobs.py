@@ -13,7 +13,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from fastbpe_nb import Dropout, Tokenizer, Uniform, UnigramSampling, count_words, evaluate, load, tokenize_dataset
+from fastbpe_nb import (
+    Dropout,
+    Tokenizer,
+    Uniform,
+    UnigramSampling,
+    count_words,
+    evaluate,
+    load,
+    prune,
+    tokenize_dataset,
+)
 from fastbpe_nb import train as train_tokenizer
 
 from . import inputs
@@ -29,7 +39,6 @@ TRAINERS: dict[str, dict[str, Any]] = {
     "whole-text bpe": {"preset": "whole"},
 }
 SAMPLERS = {"dropout": Dropout(0.1), "uniform": Uniform(0.1), "unigram": UnigramSampling(0.1)}
-SENTENCE_CALLS = 200 if inputs.QUICK else 20_000
 _WARM_UP = pa.array([*SENTENCES[::4], "ab" * 600])
 
 
@@ -77,18 +86,16 @@ def encode(texts: Any, model: str, sampler: str | None = None, threads: int | No
     return lambda: tokenizer.encode_batch(texts, **options)
 
 
-def encode_sentence(model: str) -> Call:
-    return sentence_calls(ready(model).encode)
+def table(megabytes: float, model: str) -> Call:
+    tokenizer, texts = ready(model), inputs.texts(megabytes)
+    tokenizer.encode_table(_WARM_UP)
+    return lambda: tokenizer.encode_table(texts)
 
 
-def sentence_calls(encode: Callable[[str], Any]) -> Call:
-    def call() -> None:
-        for sentence in sentences:
-            encode(sentence)
-
-    sentences = SENTENCES[:4] * (SENTENCE_CALLS // 4)
-    encode("Warm up.")
-    return call
+def pruning(megabytes: float, model: str) -> Call:
+    tokenizer, texts = ready(model), inputs.texts(megabytes)
+    prune(load(inputs.model_file(model)), _WARM_UP, vocab_size=1000, progress=False)
+    return lambda: prune(tokenizer, texts, vocab_size=tokenizer.vocab_size // 2, progress=False)
 
 
 def decode(megabytes: float, model: str) -> Call:
@@ -125,6 +132,11 @@ def python(*words: Any, **variables: str) -> Call:
     """A new process, which is given one line."""
     command, environment = [sys.executable, *map(str, words)], os.environ | variables
     return lambda: subprocess.run(command, input=b"Hello world\n", env=environment, capture_output=True, check=True)
+
+
+def script(model: str, **variables: str) -> Call:
+    code = "import sys, fastbpe_nb; t = fastbpe_nb.load(sys.argv[1]); t.decode(t.encode('Hello world'))"
+    return python("-c", code, inputs.model_file(model), **variables)
 
 
 def command(*words: Any) -> Call:

@@ -17,7 +17,7 @@ _GPT2_PATTERN = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\
 _BARE_SCRIPT = "import numba, pyarrow\n\n@numba.njit(cache=True)\ndef kernel(x):\n    return x + 1\n\nkernel(1)\n"
 
 
-def _tiktoken() -> Any:
+def tiktoken_gpt2() -> Any:
     import tiktoken
 
     gpt2 = jobs.load(inputs.model_file("gpt2"))
@@ -28,17 +28,13 @@ def _tiktoken() -> Any:
 
 
 def tiktoken_encode(megabytes: float) -> Call:
-    encoding, texts = _tiktoken(), inputs.texts(megabytes).to_pylist()
+    encoding, texts = tiktoken_gpt2(), inputs.texts(megabytes).to_pylist()
     return lambda: encoding.encode_ordinary_batch(texts, num_threads=CORES)
-
-
-def tiktoken_sentence() -> Call:
-    return jobs.sentence_calls(_tiktoken().encode_ordinary)
 
 
 def tiktoken_decode(megabytes: float) -> Call:
     """One thread: its decode_batch is slower than this loop."""
-    encoding, rows = _tiktoken(), jobs.encode(inputs.texts(megabytes), "gpt2")().to_pylist()
+    encoding, rows = tiktoken_gpt2(), jobs.encode(inputs.texts(megabytes), "gpt2")().to_pylist()
     return lambda: [encoding.decode(row) for row in rows]
 
 
@@ -47,6 +43,13 @@ def tokenizers_load(model: str) -> Call:
 
     path = inputs.model_file(model)
     return lambda: Tokenizer.from_file(path)
+
+
+def tokenizers_script(model: str) -> Call:
+    code = (
+        "import sys, tokenizers; t = tokenizers.Tokenizer.from_file(sys.argv[1]); t.decode(t.encode('Hello world').ids)"
+    )
+    return jobs.python("-c", code, inputs.model_file(model))
 
 
 def tokenizers_encode(megabytes: float, model: str, dropout: float | None = None) -> Call:

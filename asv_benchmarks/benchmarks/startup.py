@@ -20,6 +20,20 @@ class Start(FirstCall):
         self.call()
 
 
+class ColdScript(FirstCall):
+    """The first `encode` and `decode`, with an empty compile cache."""
+
+    rounds, repeat, min_run_count = 1, 1, 1
+
+    def setup(self):
+        if inputs.QUICK:
+            raise NotImplementedError("a cold compile is not quick")
+        self.call = jobs.in_scratch(lambda folder: jobs.script("gpt2", NUMBA_CACHE_DIR=folder)())
+
+    def time_script(self):
+        self.call()
+
+
 class ColdDemo(FirstCall):
     """The demo with an empty compile cache."""
 

@@ -4,13 +4,20 @@ Only one split of a token ever matters. Until a token forms, no merge has crosse
 just as it would alone. The pair that makes it is therefore always the last pair of encoding the token by itself.
 """
 
+from array import array
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._arrow.buffers import cut_rows, pack
 from .._errors import TokenizerError, shown
-from .._spec import Merges
+from .._kernels.jit import Int64s
+from .._spec import BYTE_SPELLINGS, Bpe, Merges
+from .._threads import ordered_map, thread_count
+
+if TYPE_CHECKING:
+    from .._kernels.training.last_merges import LastMerges
 
 _BYTES_A_CALL = 1 << 18
 
@@ -20,19 +27,44 @@ def merges_of(ranks: Mapping[str, int]) -> Merges:
 
     With bc, ab, abc in that order: (b, c), (a, b), (a, bc).
     """
+    tokens, _, last = _last_merges(ranks)
+    return tuple([(token[:cut], token[cut:]) for token, cut in zip(tokens, last.cuts.tolist(), strict=True) if cut])
+
+
+def ranked_bpe(vocab: Mapping[str, int]) -> Bpe:
+    """The model of a byte-level vocabulary that has every byte, and whose ids are its ranks."""
+    tokens, ids, last = _last_merges(vocab)
+    made = np.flatnonzero(last.cuts)  # No side is -1, since each character spells a byte.
+    lefts, rights = last.lefts[made], last.rights[made]
+    spellings = np.array(tokens, object)
+    merges = tuple(zip(spellings[lefts].tolist(), spellings[rights].tolist(), strict=True))
+    # tiktoken takes a word that is a token as it is. That matters only if merging cannot reach some token.
+    reachable = len(BYTE_SPELLINGS) + len(merges) + ("" in vocab)
+    model = Bpe(vocab, merges, ignore_merges=reachable < len(vocab))
+    # Looking all the spellings up again would take a quarter of the time of loading.
+    vars(model)["merge_ids"] = tuple(array("i", ids[side].astype(np.int32).tobytes()) for side in (lefts, rights, made))
+    return model
+
+
+def _last_merges(ranks: Mapping[str, int]) -> tuple[list[str], Int64s, "LastMerges"]:
+    """The tokens from the lowest rank on, their ranks, and their merges."""
     # Most formats need neither, and each import costs start-up time.
-    from .._kernels.training.last_merges import RankedTokens, TokenParts, find_last_cuts
+    from .._kernels.training.last_merges import LastMerges, RankedTokens, TokenParts, find_last_cuts
     from .._models.trie import build_trie
 
     tokens = sorted(ranks, key=ranks.__getitem__)
     text, offsets = pack(map(str.encode, tokens))
     ranked = RankedTokens(text, offsets, np.array(sorted(ranks.values()), np.int64), build_trie(text, offsets))
     room = np.diff(offsets).max(initial=0) + 1
-    parts = TokenParts(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(2 * room, np.int64))
-    cuts = np.zeros(len(tokens), np.int64)
-    for low, high in cut_rows(offsets, _BYTES_A_CALL):
-        find_last_cuts(ranked, low, high, parts, cuts)
-    return tuple([(token[:cut], token[cut:]) for token, cut in zip(tokens, cuts.tolist(), strict=True) if cut])
+    last = LastMerges(*np.zeros((3, len(tokens)), np.int64))
+
+    def find(some: tuple[int, int]) -> None:
+        parts = TokenParts(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(2 * room, np.int64))
+        find_last_cuts(ranked, *some, parts, last)
+
+    chunks = cut_rows(offsets, _BYTES_A_CALL)
+    list(ordered_map(find, chunks, min(thread_count(None), max(len(chunks), 1))))
+    return tokens, ranked.ranks, last
 
 
 def require_same_merges(merges: Merges, implied: Merges) -> None:

@@ -13,7 +13,7 @@ from .. import _spec as spec
 from .._errors import TokenizerError, shown
 from .._settings import END_TOKENS
 from . import bare, llama_tokens
-from .ranked import merges_of, require_same_merges
+from .ranked import ranked_bpe, require_same_merges
 from .reading import read_lines
 from .validation import check_vocab
 
@@ -83,10 +83,7 @@ def assemble(
 def _model(vocab: dict[str, int]) -> spec.Bpe:
     if missing := [byte for byte, token in enumerate(spec.BYTE_SPELLINGS) if token not in vocab]:
         raise TokenizerError(f"a rank file needs a token for each byte, and 0x{missing[0]:02X} has none.")
-    merges = merges_of(vocab)
-    reachable = 256 + len(merges) + ("" in vocab)
-    # tiktoken takes a word that is a token as it is. That matters only if merging cannot reach some token.
-    return spec.Bpe(vocab, merges, ignore_merges=reachable < len(vocab))
+    return ranked_bpe(vocab)
 
 
 def dumps(tokenizer: spec.TokenizerSpec) -> bytes:

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._encoding.layout import Layout
+from .._formats.reading import collector_paused
 from .._kernels.encoding.slots import NO_TEXT
 from .._tokenizer import spec_of
 from .request import Result
-
-_SPAN = np.dtype([("start", np.int32), ("end", np.int32)])  # `tolist` makes tuples of these
 
 
 def batch_outputs(result: Result, names: Collection[str], tensors: str | None) -> dict[str, Any]:
@@ -71,8 +70,11 @@ def _type_ids(result: Result, dtype: type) -> NDArray[Any]:
 
 def as_list(values: NDArray[np.int32]) -> list[Any]:
     """Numbers, or tuples for spans."""
-    return (values if values.ndim == 1 else values.view(_SPAN)[:, 0]).tolist()
+    return values.tolist() if values.ndim == 1 else list(zip(*values.T.tolist(), strict=True))
 
 
 def _as_lists(column: NDArray[np.int32], layout: Layout) -> list[list[Any]]:
-    return [as_list(column[begin:end]) for begin, end in pairwise(layout.offsets.tolist())]
+    if column.ndim > 1 and (highest := column.max(initial=0)) < len(column):
+        column = np.arange(highest + 1, dtype=object)[column]  # Spans share their ints, so that few have to be made.
+    with collector_paused():
+        return [as_list(column[begin:end]) for begin, end in pairwise(layout.offsets.tolist())]

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from fastbpe_nb._formats.ranked import merges_of
+from fastbpe_nb._formats.ranked import merges_of, ranked_bpe
+from fastbpe_nb._spec import BYTE_SPELLINGS
 
 pytestmark = pytest.mark.kernel
 
@@ -29,3 +32,10 @@ def test_implied_merges_match_naive(ranks):
 
 def test_a_long_token_comes_from_its_halves():
     assert merges_of({"a" * (2 << rank): rank for rank in range(17)})[-1] == ("a" * (1 << 16),) * 2
+
+
+def test_a_ranked_model_knows_the_ids_of_its_merges():
+    vocab = {token: 2 * rank for rank, token in enumerate([*BYTE_SPELLINGS, "bc", "ab", "abc", "xyz", "Ġabc"])}
+    model = ranked_bpe(vocab)
+    assert (model.merges, model.ignore_merges) == (merges_of(vocab), True)
+    assert model.merge_ids == replace(model).merge_ids

@@ -26,6 +26,19 @@ class TokenParts(NamedTuple):
     tree: Int64s  # a tournament: node n + i is rank << 32 | i for the pair that begins at i, and node 1 the lowest
 
 
+class LastMerges(NamedTuple):
+    """The merge that completes each token."""
+
+    cuts: Int64s  # the characters on its left side; 0 if merging stops before the token is whole
+    lefts: Int64s  # the token on that side, or -1 for a character that is none
+    rights: Int64s
+
+
+@inline
+def _token_of(tokens: RankedTokens, begin: int, end: int) -> int:
+    return token_at(descend(tokens.trie, tokens.trie.cells[0], tokens.text, begin, end))
+
+
 @inline
 def _enter(tree: Int64s, node: int, key: int) -> None:
     tree[node] = key
@@ -39,15 +52,15 @@ def _rank_pair(tokens: RankedTokens, parts: TokenParts, first: int, size: int, b
     merged, middle = -1, parts.ends[begin]
     if middle < size:
         end = parts.ends[middle]
-        merged = token_at(descend(tokens.trie, tokens.trie.cells[0], tokens.text, first + begin, first + end))
+        merged = _token_of(tokens, first + begin, first + end)
     _enter(parts.tree, size + begin, tokens.ranks[merged] << 32 | begin if merged >= 0 else _NO_PAIR)
 
 
 @kernel
-def find_last_cuts(tokens: RankedTokens, low: int, high: int, parts: TokenParts, cuts: Int64s) -> None:
-    """For the tokens from `low` up to `high`, add to `cuts` the characters on the left side of the last merge.
+def find_last_cuts(tokens: RankedTokens, low: int, high: int, parts: TokenParts, last: LastMerges) -> None:
+    """Fill `last`, which starts as zeros, for the tokens from `low` up to `high`.
 
-    That is none if merging stops before the token is whole. O(n log n) and the look-ups for a token of n bytes.
+    O(n log n) and the look-ups for a token of n bytes.
     """
     ends, before, tree = parts
     for token in range(low, high):
@@ -73,4 +86,6 @@ def find_last_cuts(tokens: RankedTokens, low: int, high: int, parts: TokenParts,
                 _rank_pair(tokens, parts, first, size, before[begin])
             elif end == size:
                 for at in range(middle):
-                    cuts[token] += starts_char(tokens.text[first + at])
+                    last.cuts[token] += starts_char(tokens.text[first + at])
+                last.lefts[token] = _token_of(tokens, first, first + middle)
+                last.rights[token] = _token_of(tokens, first + middle, first + size)
