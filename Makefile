@@ -4,7 +4,7 @@ DEV := .venv/dev/bin
 # Packages are installed without bytecode. The first process writes it, or every later one would start slowly.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-stack test-install lint bench bench-ratios bench-compare bench-site bench-quick clean
+.PHONY: demo test test-fast test-stack test-install test-azure lint bench bench-ratios bench-compare bench-site bench-quick clean
 
 demo: .venv/demo/installed
 	.venv/demo/bin/python scripts/demo.py
@@ -26,6 +26,11 @@ test-stack: .venv/stack/installed
 # Installs the last commit in many ways, with the lowest and the newest dependencies. CI leaves it out.
 test-install: .venv/dev/installed
 	$(DEV)/pytest -v tests/install_matrix.py
+
+# Writes to Azurite, which stands in for Azure Blob Storage and needs Node.js. CI leaves it out.
+test-azure: .venv/dev/installed
+	npm install --silent --prefix .venv/azurite azurite@3
+	$(DEV)/pytest -q tests/azure_blob.py
 
 lint: .venv/dev/installed
 	$(DEV)/ruff check .

@@ -1,6 +1,5 @@
-"""Repeat the figures on superwords, parity and whole characters in docs/guides/better-vocabularies.md.
+"""Repeat the figures on parity and whole characters in docs/guides/better-vocabularies.md.
 
-    python scripts/measure_merges.py superwords corpus.parquet
     python scripts/measure_merges.py characters corpus.parquet
     python scripts/measure_merges.py parity corpus.parquet parallel.parquet COLUMN
     python scripts/measure_merges.py peer corpus.parquet parallel.parquet COLUMN
@@ -22,14 +21,6 @@ from fastbpe_nb import train
 from fastbpe_nb._spec import BYTE_SPELLINGS
 
 VOCAB_SIZE = 32_000
-
-
-def superwords(path: str) -> None:
-    seen, held_out = split(path)
-    plain = tokens(train(seen, vocab_size=VOCAB_SIZE), held_out)
-    for pattern in ("words", "loose"):
-        count = tokens(train(seen, vocab_size=VOCAB_SIZE, superwords=0.2, superword_pattern=pattern), held_out)
-        print(f"{pattern}: {count:,} held-out tokens against {plain:,}, {count / plain - 1:+.1%}", flush=True)
 
 
 def characters(path: str) -> None:
@@ -88,7 +79,7 @@ def peer(path: str, parallel_path: str, column: str) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (superwords, characters, parity, peer)}
+    jobs = {job.__name__: job for job in (characters, parity, peer)}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     jobs[sys.argv[1]](*sys.argv[2:])

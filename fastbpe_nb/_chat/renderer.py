@@ -1,10 +1,10 @@
 """A conversation to text, with the places of its control tokens and of what the assistant says."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from .._chat_templates import FIRST_SOURCES, TURN_TOKENS
 from .._encoding.encoder import Encoder
 from .._errors import TokenizerError, warn
 from .._settings import settings_of
@@ -25,6 +25,9 @@ Lesson = TypeVar("Lesson")
 
 _CONTINUE_HERE = "CONTINUE_FROM_HERE"
 _KEPT_LESSONS = 64
+# No template writes the like of <|eot_id|> or <end_of_turn> as plain text.
+_PLAINLY_CONTROL = re.compile(r"<[|｜][^<>|｜\s]{1,40}[|｜]>|<\w{1,20}_of_\w{1,20}>")
+_MOST_NAMED = 12
 
 
 class Rendering(NamedTuple):
@@ -47,11 +50,11 @@ class Renderer:
         if markers := self.template.control.markers:  # Only special tokens can be kept out of text.
             added = [replace(token, special=token.special or token.content in markers) for token in spec.added_tokens]
             self.encoder = Encoder(replace(spec, added_tokens=tuple(added)))
-        needed = TURN_TOKENS if source in (*FIRST_SOURCES, *FIRST_SOURCES.values()) else ()
-        if missing := [token for token in needed if token not in {each.content for each in spec.added_tokens}]:
+        spelled = {token for text in self.template.strings for token in _PLAINLY_CONTROL.findall(text)}
+        if missing := sorted(spelled - {token.content for token in spec.added_tokens})[:_MOST_NAMED]:
             warn(
                 f"The tokenizer has no tokens {missing}, so the template's markers are plain text, which a message "
-                f"can imitate. Use tokenizer.add_tokens({missing}, special=True)."
+                f"can imitate. Load it with its special tokens, or use add_tokens({missing}, special=True)."
             )
 
     def text(self, request: Request) -> str:

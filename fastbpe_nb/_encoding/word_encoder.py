@@ -35,6 +35,12 @@ def current_words(work: Workspace) -> Words:
     return Words(work.text, work.begins, work.ends)
 
 
+def ids_in(work: Workspace) -> WordIds:
+    """Copy them out of the workspace."""
+    id_ends = work.id_ends.copy()
+    return work.ids[: (id_ends[-1] if len(id_ends) else 0) + COPY_MARGIN].copy(), id_ends
+
+
 class UnknownWord(TokenizerError):
     """The model cannot encode the word that starts at `position`."""
 
@@ -87,11 +93,10 @@ class WordEncoder:
             work = program.work
             work.text, work.begins, work.ends = words.text, *map(np.ascontiguousarray, words[1:])
             program.run_tile()
-            id_ends = work.id_ends.copy()
-            ids = work.ids[: (id_ends[-1] if len(id_ends) else 0) + COPY_MARGIN].copy()
+            encoded = ids_in(work)
             work.text, work.begins, work.ends = NO_TEXT, NO_INT32S, NO_INT32S
             program.release()
-        return ids, id_ends
+        return encoded
 
     def uncached(self, words: Words) -> tuple[Int32s, Int32s, Int32s]:
         """Also return, for each id, how many bytes of its word are covered after it."""

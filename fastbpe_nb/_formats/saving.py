@@ -1,8 +1,6 @@
 """From a tokenizer to files. All checks come before the first write."""
 
 import os
-import shutil
-import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -111,12 +109,8 @@ def _write_folder(path: Path, files: Mapping[str, bytes]) -> None:
         stale = [file for pattern in folder.SIDE_FILES for file in path.glob(pattern) if file.name not in files]
         _write_together({path / name: data for name, data in files.items()}, stale)
         return
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        _write_together({partial / name: data for name, data in files.items()})
-        partial.rename(path)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    with atomic_path(path) as draft:
+        _write_together({draft / name: data for name, data in files.items()})
 
 
 def _write_together(files: Mapping[Path, bytes], stale: Iterable[Path] = ()) -> None:

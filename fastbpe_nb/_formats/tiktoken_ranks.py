@@ -4,7 +4,7 @@ import binascii
 import codecs
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import repeat
+from itertools import accumulate, pairwise
 from operator import itemgetter
 from pathlib import Path
 
@@ -64,8 +64,9 @@ def _refuse_first_repeat(lines: list[str]) -> None:
 
 def spelled_vocab(tokens: list[bytes], ids: Iterable[int]) -> dict[str, int]:
     """Spell each token's bytes as tokenizer.json does."""
-    decoded = map(codecs.charmap_decode, tokens, repeat("strict"), repeat(spec.BYTE_SPELLINGS))
-    vocab = dict(zip(map(itemgetter(0), decoded), ids, strict=True))
+    spelled, _ = codecs.charmap_decode(b"".join(tokens), "strict", spec.BYTE_SPELLINGS)
+    bounds = pairwise(accumulate(map(len, tokens), initial=0))
+    vocab = dict(zip([spelled[begin:end] for begin, end in bounds], ids, strict=True))
     if len(vocab) < len(tokens):
         raise TokenizerError("a token is listed twice.")
     return vocab

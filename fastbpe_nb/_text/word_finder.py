@@ -13,11 +13,11 @@ from .splitter import needs_origins, splitter_steps
 
 
 def word_steps(
-    normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...]
+    normalizers: tuple[spec.Normalizer, ...], pre_tokenizers: tuple[spec.PreTokenizer, ...], *more: Step
 ) -> Sequence[Step]:
     """Normalize and split, as encoding does where there are no added tokens."""
     traced = [tracing()] if needs_origins(normalizers, pre_tokenizers) else []
-    return [*traced, *normalizer_steps(normalizers), *splitter_steps(pre_tokenizers)]
+    return [*traced, *normalizer_steps(normalizers), *splitter_steps(pre_tokenizers, *more)]
 
 
 def words_in(work: Workspace) -> tuple[Segments, Words]:

@@ -10,14 +10,18 @@ from dataclasses import replace
 import numpy as np
 
 from .._arrow.buffers import CHUNK_BYTES, cut_rows, text_buffers, value_offsets
-from .._encoding.word_encoder import WordEncoder
+from .._encoding.joins import byte_cuts
+from .._encoding.word_encoder import CachedSteps, WordEncoder, ids_in
 from .._errors import warn
+from .._kernels.encoding.byte_cuts import join_at_cuts
 from .._kernels.jit import Floats, Int64s
+from .._kernels.text.pieces import note_words
 from .._kernels.training.merge_corpus import HEAVY
 from .._kernels.training.merge_extend import append_words
+from .._spec import TokenizerSpec
+from .._text.program import ONE_TILE, Pool, Program, Step
 from .._text.segments import Segments
-from .._text.splitter import first_words
-from .._text.word_finder import word_finder
+from .._text.word_finder import word_steps
 from .._threads import ordered_map
 from .greedy import merge_greedily
 from .layout import MAX_CELLS, EncodedWords, Layout, empty_corpus
@@ -56,13 +60,16 @@ def _whole_weights(weights: Floats) -> tuple[Int64s, float]:
 
 def _lay_out(sample: TextSample, weights: Int64s, stage: Stage) -> tuple[Layout, int, int]:
     """Encode passages until the budget is spent. Also return their tokens, and their bytes."""
-    spec, offsets = stage.spec, value_offsets(sample.passages)
-    find_words, encode_words = word_finder(spec.normalizers, spec.pre_tokenizers), WordEncoder(spec)
+    offsets, programs = value_offsets(sample.passages), _phrase_encoders(stage.spec)
 
     def encode(rows: tuple[int, int]) -> EncodedWords:
-        segments, words = find_words(Segments(*text_buffers(sample.passages[slice(*rows)])))
-        counts = np.repeat(weights[slice(*rows)], np.diff(first_words(segments, words)))
-        return EncodedWords(*encode_words(words), counts)
+        with programs.borrowed() as program:
+            program.run(Segments(*text_buffers(sample.passages[slice(*rows)])))
+            work = program.work
+            phrases_in_rows = np.diff(work.begins.searchsorted(work.offsets.astype(np.int32)))
+            encoded = ids_in(work)
+            program.release()
+        return EncodedWords(*encoded, np.repeat(weights[slice(*rows)], phrases_in_rows))
 
     room = min(sample.memory // MEMORY_A_CELL, MAX_CELLS)
     corpus = empty_corpus(room, room if weights.max(initial=0) >= HEAVY else 1, stage.gap(room))
@@ -75,3 +82,17 @@ def _lay_out(sample: TextSample, weights: Int64s, stage: Stage) -> tuple[Layout,
         total += words.tokens
         used_bytes = int(offsets[last_row])
     return Layout(corpus, [size]), total, used_bytes
+
+
+def _phrase_encoders(spec: TokenizerSpec) -> Pool[Program]:
+    """Phrases seldom come twice, so they are cut into parts that the cache holds."""
+    words = WordEncoder(spec)
+    may_cut = words.model.cuttable and not words.may_drop
+    cuts = [Step(note_words), *([byte_cuts(words.neighbours)] if may_cut else [])]
+    to_parts = word_steps(spec.normalizers, spec.pre_tokenizers, *cuts)
+
+    def program() -> Program:
+        to_ids = CachedSteps(words, keeps_sizes=False).steps
+        return Program([*to_parts, *to_ids, Step(join_at_cuts)], tile_bytes=ONE_TILE)
+
+    return Pool(program)

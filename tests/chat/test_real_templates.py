@@ -15,6 +15,9 @@ from transformers import AutoTokenizer
 import fastbpe_nb
 from fastbpe_nb import Chat, TokenizerError
 
+# Our tokenizers for them lack the tokens for images and the like.
+pytestmark = pytest.mark.filterwarnings("ignore:The tokenizer has no tokens")
+
 SHORT = turns("user", "hi", "assistant", "red fox", "user", "ok")
 
 
@@ -142,6 +145,11 @@ def test_a_llama_folder_gives_the_ids_of_transformers(modern, sources, tmp_path)
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     theirs = AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(SHORT)["input_ids"]
     assert Chat(fastbpe_nb.load(tmp_path)).encode(SHORT).ids == theirs
+
+
+def test_a_template_whose_control_tokens_the_vocabulary_lacks_warns(sources):
+    with pytest.warns(fastbpe_nb.TokenizerWarning, match=r"no tokens .*<\|eot_id\|>"):
+        Chat(fastbpe_nb.train(texts=["a"], merges=0), sources["llama3"])
 
 
 def test_a_conversation_that_a_template_refuses_names_its_row(chat_of, tmp_path):

@@ -27,6 +27,21 @@ def write_tekken(path):
     return path
 
 
+def write_version_2(path):
+    """A tokenizer.json as tokenizers 1.0 lays it out."""
+    vocab = {token: number for number, token in enumerate([*BYTE_SPELLINGS, "th", "the"])}
+    document = {
+        "version": "2.0",
+        "model": {"type": "BPE", "vocab": vocab, "merges": [["t", "h"], ["th", "e"]], "byte_level": True},
+        "piece_normalizer": {"type": "PrefixSpace"},
+        "pre_tokenizer": {"type": "Split", "pattern": {"Regex": PATTERNS["qwen"]}},
+        "decoder": {"type": "ByteLevel"},
+        "role_to_token": {"pad_token": "a"},
+    }
+    path.write_text(json.dumps(document))
+    return path
+
+
 _SPECIAL = {"<unk>": UNKNOWN, "<s>": CONTROL, "</s>": CONTROL}
 _PIECES = dict.fromkeys(["▁", "t", "h", "e", "th", "the", "▁the"], NORMAL)
 GGUF_TOKENS = {

@@ -10,12 +10,14 @@ import os
 import random
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
 import sentencepiece
 from formats import random_tokenizers
 from formats.format_helpers import ids_of, oracle_at, oracle_ids
+from formats.new_format_files import GGUF_TOKENS, write_gguf, write_tekken, write_version_2
 
 from fastbpe_nb import Dropout, TokenizerError, Uniform, UnigramSampling, load
 from fastbpe_nb._formats.saving import SAVED_FORMATS
@@ -126,17 +128,32 @@ def mutated_bytes(data, rng):
 def test_a_mutated_file_works_or_is_refused(tmp_path, name, victim, preset):
     shutil.copytree(FIXTURES, tmp_path / "files")
     path = tmp_path / "files" / name
-    exercise_unmutated(path, preset=preset)
-    original, others = (
-        (path / victim).read_bytes(),
-        [json.loads(p.read_bytes()) for p in sorted(FIXTURES.glob("*.json"))],
-    )
+    fuzz(path, path / victim, tmp_path / "out", preset=preset)
+
+
+WRITERS = {
+    "tekken.json": write_tekken,
+    "version-2.json": write_version_2,
+    **{f"{model}.gguf": partial(write_gguf, model=model) for model in GGUF_TOKENS},
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_mutated_file_that_we_only_read_works_or_is_refused(tmp_path, name):
+    path = WRITERS[name](tmp_path / name)
+    fuzz(path, path, tmp_path / "out")
+
+
+def fuzz(path, victim, scratch, **options):
+    exercise_unmutated(path, **options)
+    original = victim.read_bytes()
+    others = [json.loads(other.read_bytes()) for other in sorted(FIXTURES.glob("*.json"))]
     for seed in ROUNDS:
-        rng = random.Random(f"{name}{victim}{seed}")
-        is_json = (path / victim).suffix == ".json" and rng.random() < 0.9
-        (path / victim).write_bytes(mutated_json(original, others, rng) if is_json else mutated_bytes(original, rng))
+        rng = random.Random(f"{path.name}{victim.name * (victim != path)}{seed}")
+        is_json = victim.suffix == ".json" and rng.random() < 0.9
+        victim.write_bytes(mutated_json(original, others, rng) if is_json else mutated_bytes(original, rng))
         print("round", seed)
-        exercise(path, tmp_path / "out", preset=preset)
+        exercise(path, scratch, **options)
 
 
 def test_a_mutated_character_map_works_or_is_refused(tmp_path):

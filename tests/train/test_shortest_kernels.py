@@ -171,3 +171,18 @@ def test_a_candidate_is_worth_what_each_of_its_edges_saves(corpus, seed):
     total = add_worths(lattices.blocks[0], flags, np.empty((5, 9), np.int64), worths)
     assert total == sum(count * fewest(word, allowed) for word, count in corpus.items())
     assert worths.tolist() == [expected[token] for token in tokens]
+
+
+@given(corpus=CORPORA, data=st.data())
+def test_narrowing_keeps_just_the_places_of_the_kept_candidates(corpus, data):
+    lattices = lattices_of(corpus)
+    tokens = lattices.candidates.to_pylist()
+    kept = [number for number in range(len(tokens)) if data.draw(st.booleans())]
+    narrowed = lattices.narrowed(np.array(kept, np.int64))
+    (block,), remaining = narrowed.blocks, [tokens[number] for number in kept]
+    expected = places(corpus, remaining)
+    assert narrowed.candidates.to_pylist() == remaining
+    assert [remaining[number] for number in block.candidates] == [token for *_, token in expected]
+    assert block.lengths.tolist() == [len(token) for *_, token in expected]
+    starts = [(word, start) for word in corpus for start in reversed(range(len(word)))]
+    assert block.fan_outs.tolist() == [sum(edge[:2] == start for edge in expected) for start in starts]

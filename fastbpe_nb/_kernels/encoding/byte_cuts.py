@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ..intrinsics import bytes_between, load64
-from ..jit import Bytes, kernel
+from ..intrinsics import bytes_between, load64, select
+from ..jit import Bytes, i64, kernel
 from ..records import Record
+from ..text.masks import bit_at
 from ..text.tiles import text_size
 from ..workspace import NEXT, Workspace, take
 
@@ -25,4 +26,16 @@ def cut_between_bytes(cuts: ByteCuts, work: Workspace) -> int:
         inside = -1 if size - block * 64 >= 64 else (1 << (size & 63)) - 1
         starts[block] = old_starts[block] | bytes_between(flags, block * 64, 1, 1) & inside
     work.starts = starts
+    return NEXT
+
+
+@kernel
+def join_at_cuts(_: Record, work: Workspace) -> int:
+    """Once the parts have their ids, make those of `word_starts` the words again. `ends` is not kept."""
+    begins, id_ends, word_starts, word = work.begins, work.id_ends, work.word_starts, -1
+    for part in range(len(begins)):
+        starts_word = bit_at(word_starts, i64(begins[part]))
+        word += starts_word
+        begins[word], id_ends[word] = select(starts_word, begins[part], begins[word]), id_ends[part]
+    work.begins, work.id_ends = begins[: word + 1], id_ends[: word + 1]
     return NEXT

@@ -1,7 +1,7 @@
 """The substrings that could be worth a token, and all their places in the words."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..._arrow.buffers import cut_rows, text_buffers
 from ..._errors import TokenizerError
-from ..._kernels.jit import Floats
+from ..._kernels.jit import Floats, Int32s, Int64s
 from ..._kernels.models.lattice import fill_lattice
 from ..._kernels.training.relaxation import Block, list_edges
 from ..._kernels.training.substrings import Fragments
@@ -45,6 +45,17 @@ class Lattices:
             return work(thread, self.blocks[thread :: self.threads])
 
         return list(ordered_map(share, range(self.threads), self.threads))
+
+    def narrowed(self, kept: Int64s) -> "Lattices":
+        """Keep only some candidates, in that order. The blocks are replaced in place, one at a time."""
+        new_numbers = np.full(len(self.counts), -1, np.int32)
+        new_numbers[kept] = np.arange(len(kept))
+
+        def narrow(number: int) -> None:
+            self.blocks[number] = _renumbered(self.blocks[number], new_numbers)
+
+        list(ordered_map(narrow, range(len(self.blocks)), self.threads))
+        return replace(self, candidates=self.candidates.take(kept), counts=self.counts[kept])
 
 
 def build_lattices(
@@ -100,6 +111,19 @@ def _candidates(
     is_reserved = pc.is_in(spelled, pa.array(list(reserved), pa.large_string())).to_numpy(zero_copy_only=False)
     kept = np.flatnonzero((counts * (lengths - 1) > cutoff) & ~is_reserved)
     return spelled.take(kept), counts[kept], cutoff
+
+
+def _renumbered(block: Block, new_numbers: Int32s) -> Block:
+    """An edge goes if its candidate's new number is -1."""
+    candidates = new_numbers[block.candidates]
+    staying = np.flatnonzero(candidates >= 0)
+    staying_so_far = staying.searchsorted(np.cumsum(block.fan_outs, dtype=np.int64))  # after each unit
+    return block._replace(
+        fan_outs=np.diff(staying_so_far, prepend=0).astype(np.uint16),
+        candidates=candidates[staying],
+        lengths=block.lengths[staying],
+        prices=block.prices[staying],
+    )
 
 
 def _empty_block(word_counts: Floats, units: int, edges: int) -> Block:

@@ -88,6 +88,14 @@ class Relaxation:
         self._relaxed_size = settle_budgets(ascent, self._sums, budget, float(push))
         self._ascent = ascent._replace(budget=budget)
 
+    def keep_likeliest(self, count: int) -> None:
+        """Forget all but the candidates with the highest memberships. Passes get quicker, and `bound` is void."""
+        kept = np.sort(np.argsort(-self.memberships, kind="stable")[:count])
+        self.lattices = self.lattices.narrowed(kept)
+        self._sums = np.zeros((self.lattices.threads, len(kept), 3), np.int64)
+        by_candidate = ("scales", "steps", "floors", "memberships", "handicaps")
+        self._ascent = self._ascent._replace(**{name: getattr(self._ascent, name)[kept] for name in by_candidate})
+
     def bound(self) -> float:
         """The right side of the inequality. It is worked out afresh from the prices, and trusts nothing else."""
         ascent, spent = self._ascent, np.zeros(self._sums.shape[:2], np.int64)

@@ -19,6 +19,7 @@ DEFAULT_TOKEN_LENGTH = 32
 _ROUNDING_TEMPERATURE = 0.03
 _COOLING = np.geomspace(HOT, _ROUNDING_TEMPERATURE, 30)
 _PUSHES = np.linspace(0, 0.3, 80)
+_KEPT_A_TOKEN, _FEWEST_KEPT = 4, 20_000  # candidates, once the first passes have shown which have a chance
 _SWAP_ROUNDS = 8
 
 
@@ -42,6 +43,7 @@ def train_shortest(
         guess = last_saving(words, counts, alphabet, size, max_length, threads)
         fragments = make_fragments(words, counts, alphabet)
         relaxation = start_relaxation(fragments, size, guess, max_length, reserved, threads)
+        relaxation.keep_likeliest(max(_KEPT_A_TOKEN * size, _FEWEST_KEPT))
         schedule = [(cooling, 0.0) for cooling in _COOLING] + [(_ROUNDING_TEMPERATURE, push) for push in _PUSHES]
         with progress_bar(progress, "Training", total=len(schedule), unit=" passes") as advance:
             for temperature, push in schedule:
