@@ -49,7 +49,7 @@ def uri():
             fs.FileSystem.from_uri(address(""))[0].create_dir("data")
             yield address
         finally:
-            server.terminate()
+            server.kill()
 
 
 def test_counting_tokenizing_resuming_and_mixing(uri, tmp_path):

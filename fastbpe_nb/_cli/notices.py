@@ -12,6 +12,7 @@ from .._report.escaping import visible
 PROGRAM = "fastbpe-nb"
 _CLEAR_BAR = "\r\x1b[K"
 # `name=`, `name=True`, `name='value'` or `some_name`, standing as a word of the message.
+_URL_QUERY = re.compile(r"\?\S*\bsig=\S*")
 _KEYWORD = re.compile(r"(?<![^ (])([a-z]+(?:_[a-z]+)*)(=(True|False|'[\w-]+'|\"[\w-]+\"|[\d.]*\d)?)?(?=[.,;)]?(?: |$))")
 
 
@@ -54,6 +55,7 @@ class Notices(logging.Handler):
         elif isinstance(error, OSError) and error.strerror:
             name = error.filename2 or error.filename
             message = f"{name}: {error.strerror}" if name else error.strerror
+        message = _URL_QUERY.sub("", message)  # Arrow's errors quote the address, whose query may hold a signature.
         lines = [*message.split("\n"), *getattr(error, "__notes__", ())]
         say(f"{PROGRAM}: error: {self._with_flags(' '.join(map(str.strip, lines)))}")
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from pyarrow import fs
 
+from .._threads import ordered_map
 from .atomic import give_name, local_draft
-from .locations import Location
+from .locations import REMOTE_THREADS, Location
 
 _UPLOAD_BYTES = 1 << 23
 
@@ -83,9 +84,20 @@ def names_in(folder: Location) -> list[str]:
 
 
 def remove(place: Location) -> None:
-    kind = place.filesystem.get_file_info(place.path).type
+    filesystem = place.filesystem
+    kind = filesystem.get_file_info(place.path).type
     with suppress(FileNotFoundError):
-        if kind == fs.FileType.Directory:
-            place.filesystem.delete_dir(place.path)
+        if kind == fs.FileType.Directory and filesystem.type_name == "abfs":
+            _remove_azure_folder(place)
+        elif kind == fs.FileType.Directory:
+            filesystem.delete_dir(place.path)
         elif kind != fs.FileType.NotFound:
-            place.filesystem.delete_file(place.path)
+            filesystem.delete_file(place.path)
+
+
+def _remove_azure_folder(folder: Location) -> None:
+    """Arrow deletes a folder by a batch request, which not every signature allows. An empty one does no harm."""
+    inside = folder.filesystem.get_file_info(fs.FileSelector(folder.path, recursive=True))
+    list(ordered_map(folder.filesystem.delete_file, [info.path for info in inside if info.is_file], REMOTE_THREADS))
+    with suppress(OSError):
+        folder.filesystem.delete_dir(folder.path)
