@@ -16,6 +16,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _ALWAYS_ALLOWED = 32  # threads
+_this_thread = threading.local()
 
 
 class Stopped(Exception):
@@ -39,9 +40,21 @@ class _Pool(ThreadPoolExecutor):
             raise TokenizerError("The system has no room for another thread. Ask for fewer with threads=.") from None
 
 
-def worker_pool(threads: int) -> ThreadPoolExecutor:
-    """Warnings from its threads point at the user's line, as those from the calling thread do."""
-    return _Pool(threads, initializer=work_for, initargs=(callers_line(),))
+def worker_pool(threads: int, *stops: threading.Event) -> ThreadPoolExecutor:
+    """Its threads take over from the calling one the user's line for warnings, and the events that stop them."""
+    line, all_stops = callers_line(), (*getattr(_this_thread, "stops", ()), *stops)
+
+    def start() -> None:
+        work_for(line)
+        _this_thread.stops = all_stops
+
+    return _Pool(threads, initializer=start)
+
+
+def raise_if_stopped() -> None:
+    """A kernel that runs for long calls this by its name, through `check_interruption`."""
+    if any(stop.is_set() for stop in getattr(_this_thread, "stops", ())):
+        raise Stopped
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
@@ -75,7 +88,7 @@ def _scheduled(
         under_way.remove(future)
         return result
 
-    pool = worker_pool(threads)
+    pool = worker_pool(threads, stop)
     try:
         for item in items:
             future = pool.submit(function, item)

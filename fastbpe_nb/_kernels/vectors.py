@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .intrinsics import _BLOCK, _I32, _I64, _Memory, _operation, _spread
+from .intrinsics import _BLOCK, _I64, _Memory, _operation, _spread
 from .records import array_at
 
 
@@ -33,16 +33,18 @@ def viewed(_context: Any, array: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def check_signals(_context: Any) -> Any:
-    """Let Python handle Ctrl-C, for a kernel that may run for long. It takes the GIL, so call it seldom."""
+def check_interruption(_context: Any) -> Any:
+    """Let Ctrl-C end a kernel that may run for long, on any thread. It takes the GIL, so call it seldom."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         python = context.get_python_api(builder)
-        check = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_I32, []), "PyErr_CheckSignals")
         held = python.gil_ensure()
-        raised = builder.call(check, [])
+        module = python.import_module(context.insert_const_string(builder.module, "fastbpe_nb._threads"))
+        result = python.call_method(module, "raise_if_stopped")  # Python's own code handles pending signals.
+        python.decref(module)
+        python.decref(result)
         python.gil_release(held)
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, raised)):
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
             context.call_conv.return_exc(builder)
         return context.get_dummy_value()
 

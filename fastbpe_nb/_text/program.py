@@ -22,6 +22,7 @@ TILE_BYTES = 1 << 15
 ONE_TILE = 1 << 62
 MAX_TEXT_BYTES = (1 << 31) - 4 * PADDING  # Positions are int32.
 _LEAST_SCRATCH, _KEPT_SCRATCH = 1 << 21, 1 << 23
+_MOST_SPARE = 1 << 26
 _CACHE_LINE = 64
 _NO_ROWS = np.zeros(1, np.int64)
 
@@ -127,9 +128,11 @@ class Program:
         work = self.work
         old, wanted = work.assigned["scratch"], work.scratch_used - work.scratch_before_step
         doubled = min(2 * len(old), _KEPT_SCRATCH - _CACHE_LINE)
-        work.scratch, work.scratch_used = aligned(max(2 * wanted, doubled, _LEAST_SCRATCH), np.uint8), 0
+        work.scratch, work.scratch_used = NO_BYTES, 0
         cells = np.concatenate([work.cells, *(_all_cells(step.tables) for step in self.steps)])
         self._old_scratch = [block for block in (*self._old_scratch, old) if _points_into(cells, block)]
+        del old  # For a huge document, there may be no room for it beside the next.
+        work.scratch = aligned(max(wanted + min(wanted, _MOST_SPARE), doubled, _LEAST_SCRATCH), np.uint8)
 
     def release(self) -> None:
         """End a call: let go of its text, and of the scratch memory that a long document needed."""

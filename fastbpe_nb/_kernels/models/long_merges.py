@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..jit import Int32s, Int64s, i64, inline, kernel
+from ..vectors import check_interruption
 from .draws import NEVER, survivors
 from .pairs import MERGED_ID, NO_MERGE, RANK_SHIFT, Pairs, find_merge
 
+_STEPS_BETWEEN_CHECKS = 1 << 20
 FAN_OUT = 8
 
 
@@ -32,6 +34,13 @@ def _set_leaf(tree: Tree, at: int, merge: int) -> None:
             best = min(best, nodes[node * FAN_OUT + 1 + child])
 
 
+@inline
+def _allow_interruption(steps: int) -> None:
+    """A word of many megabytes takes many seconds."""
+    if steps % _STEPS_BETWEEN_CHECKS == 0:
+        check_interruption()
+
+
 @kernel
 def merge_long(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, work: Int64s, key: int, log_keep: float) -> int:
     """Merge ids[:n] in place, and return how many are left. `work` holds 3 * n + 16.
@@ -43,13 +52,16 @@ def merge_long(pairs: Pairs, ids: Int32s, ends: Int32s, n: int, work: Int64s, ke
     for node in range(tree.first_leaf * FAN_OUT + 1):
         tree.nodes[node] = NO_MERGE
     for i in range(n):
+        _allow_interruption(i + 1)
         links[2 * i], links[2 * i + 1] = i - 1, i + 1
         _set_leaf(tree, i, find_merge(pairs, i64(ids[i]), i64(ids[i + 1])) if i + 1 < n else NO_MERGE)
     lucky = survivors(key, 0, log_keep) if log_keep < 0 else NEVER
     # The places whose leaves are out of date: first those that were dropped in this step.
     stale = work[n + tree.first_leaf * FAN_OUT + 1 :].view(np.int32)
-    stale_count = drops = 0
+    stale_count = drops = steps = 0
     while tree.nodes[0] != NO_MERGE:
+        steps += 1
+        _allow_interruption(steps)
         at = tree.nodes[0] & 0xFFFFFFFF
         stale[stale_count] = at
         stale_count += 1
