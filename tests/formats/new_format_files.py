@@ -34,7 +34,10 @@ def write_version_2(path):
         "version": "2.0",
         "model": {"type": "BPE", "vocab": vocab, "merges": [["t", "h"], ["th", "e"]], "byte_level": True},
         "piece_normalizer": {"type": "PrefixSpace"},
-        "pre_tokenizer": {"type": "Split", "pattern": {"Regex": PATTERNS["qwen"]}},
+        "pre_tokenizer": {
+            "type": "Split",
+            "pattern": {"Regex": {"pattern": PATTERNS["qwen"], "syntax": "fancy_regex"}},
+        },
         "decoder": {"type": "ByteLevel"},
         "role_to_token": {"pad_token": "a"},
     }

@@ -3,9 +3,9 @@
 import pytest
 from test_docs import PAGES, empty_folder, run_page  # noqa: F401
 
-# test_adapted_models.py runs that guide, and goes on to check its result.
+# Other tests run those two guides, and go on to check their results.
 WITH_TORCH = [page for page in PAGES if "```python torch" in page.read_text(encoding="utf-8")]
-WITH_TORCH = [page for page in WITH_TORCH if page.name != "adapting-a-model.md"]
+WITH_TORCH = [page for page in WITH_TORCH if page.name not in ("adapting-a-model.md", "pretraining-data.md")]
 
 
 @pytest.mark.parametrize("page", WITH_TORCH, ids=lambda page: page.name)

@@ -71,7 +71,7 @@ def test_transformers_keeps_the_documents_of_a_row_apart(tokenizer, tmp_path):
 def test_the_training_loop_of_the_guide_runs():
     page = ROOT / "docs/guides/pretraining-data.md"
     check = "\n```python\nassert len(batches) > 0 and loss < 10\n```\n"  # An untrained model's loss is 10.8.
-    text = page.read_text(encoding="utf-8").replace("```python notest", "```python").replace("```sh", "```sh notest")
+    text = page.read_text(encoding="utf-8").replace("```python torch", "```python").replace("```sh", "```sh notest")
     run_page(text + check, str(page))
 
 

@@ -185,4 +185,5 @@ def test_narrowing_keeps_just_the_places_of_the_kept_candidates(corpus, data):
     assert [remaining[number] for number in block.candidates] == [token for *_, token in expected]
     assert block.lengths.tolist() == [len(token) for *_, token in expected]
     starts = [(word, start) for word in corpus for start in reversed(range(len(word)))]
-    assert block.fan_outs.tolist() == [sum(edge[:2] == start for edge in expected) for start in starts]
+    of_words = block.fan_outs[len(ALPHABET) :]  # Each letter is a word too.
+    assert of_words.tolist() == [sum(edge[:2] == start for edge in expected) for start in starts]
