@@ -16,7 +16,7 @@ def test_mapped_embeddings_give_the_old_logits_for_the_surviving_tokens(empty_fo
     assert [saved.encode(text) for text in SENTENCES[:7]] == [new.encode(text) for text in SENTENCES[:7]]
     assert after.generation_config.eos_token_id == saved.eos_token_id == new.eos_token_id
 
-    text = "The boats came back. The ship didn't leave until the wind had dropped."
+    text = "The boats came back. The ferry didn't leave until the wind had dropped."
     assert new.tokenize(text) == old.tokenize(text)
     assert new.encode(text) != old.encode(text)
     survivors = [token for token in new.vocab if token in old.vocab]
