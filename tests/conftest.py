@@ -1,7 +1,6 @@
 import os
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
 import makers_files
 import pytest
@@ -51,14 +50,14 @@ def pytest_itemcollected(item):
 @pytest.fixture(scope="session")
 def pretrained():
     """Map a short name of MODELS to the folder of its tokenizer files. In CI a failed download fails the test."""
-    from huggingface_hub import snapshot_download
+    from fastbpe_nb._formats.hub import fetch
 
     @cache
     def folder(name):
         files = ["tokenizer*.json", "special_tokens_map.json", "vocab.*", "merges.txt", "*.model"]
         files += ["config.json", "generation_config.json"]
         with skipped_if_offline(name):
-            return Path(snapshot_download((MODELS | MORE_MODELS)[name], allow_patterns=files))
+            return fetch((MODELS | MORE_MODELS)[name], None, files)
 
     return folder
 

@@ -126,10 +126,12 @@ def model_folder(name: str) -> Path:
         )
 
     def download(path: Path) -> None:
-        from huggingface_hub import snapshot_download
+        from huggingface_hub import hf_hub_download, list_repo_files
 
         try:
-            snapshot_download(PRETRAINED[name], allow_patterns=["tokenizer*.json", "*.model"], local_dir=path)
+            for file in list_repo_files(PRETRAINED[name]):
+                if file.startswith("tokenizer") or file.endswith(".model"):
+                    hf_hub_download(PRETRAINED[name], file, local_dir=path)
         except OSError as error:
             if os.environ.get("CI"):
                 raise

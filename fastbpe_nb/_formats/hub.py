@@ -24,11 +24,11 @@ def download(name: str, revision: str | None, subfolder: str) -> Path:
     """The cached folder of a repository's tokenizer. Older formats are fetched only if it has no tokenizer.json."""
     inside = glob.escape(f"{subfolder}/") if subfolder else ""
     try:
-        found = _fetch(name, revision, [inside + pattern for pattern in _FIRST_FILES]) / subfolder
+        found = fetch(name, revision, [inside + pattern for pattern in _FIRST_FILES]) / subfolder
         if not (found / JSON.file_name).is_file():
             # To the client, `*.model` also matches in deeper folders, where such a file may hold weights.
             older = [inside + pattern for pattern in _OLDER_FILES]
-            found = _fetch(name, revision, older, unwanted=[f"{inside}*/*"]) / subfolder
+            found = fetch(name, revision, older, unwanted=[f"{inside}*/*"]) / subfolder
     except Exception as error:  # The client raises its HTTP library's errors too, and they share no other base.
         # It gives the status and the cause on a line each, and then general advice.
         lines = [line for line in str(error).splitlines() if line]
@@ -46,14 +46,24 @@ def download(name: str, revision: str | None, subfolder: str) -> Path:
     return found
 
 
-def _fetch(name: str, revision: str | None, wanted: list[str], unwanted: list[str] | None = None) -> Path:
+def fetch(name: str, revision: str | None, wanted: list[str], unwanted: list[str] | None = None) -> Path:
+    """The cached folder of a repository, with the files that match a pattern in `wanted` and none in `unwanted`."""
     client = import_extra("huggingface_hub", "hub")
+    utilities = import_extra("huggingface_hub.utils", "hub")
 
-    class TerminalBar(import_extra("huggingface_hub.utils", "hub").tqdm):  # type: ignore[misc]
+    class TerminalBar(utilities.tqdm):  # type: ignore[name-defined]
         """The client's own bar also goes into pipes and logs, and stays there even if every file was cached."""
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
             super().__init__(*arguments, **options | {"disable": options.get("disable") or None, "leave": False})
 
     patterns = {"allow_patterns": wanted, "ignore_patterns": unwanted}
-    return Path(client.snapshot_download(name, revision=revision, tqdm_class=TerminalBar, **patterns))
+    try:
+        return Path(client.snapshot_download(name, revision=revision, tqdm_class=TerminalBar, **patterns))
+    except utilities.LocalEntryNotFoundError as error:
+        if not isinstance(error.__cause__, utilities.HfHubHTTPError):
+            raise
+    # A mirror may serve a branch's files but not list its commit. transformers asks file by file, and works there.
+    for file in utilities.filter_repo_objects(client.list_repo_files(name, revision=revision), **patterns):
+        client.hf_hub_download(name, file, revision=revision)
+    return Path(client.snapshot_download(name, revision=revision, local_files_only=True, **patterns))

@@ -1,11 +1,14 @@
 """Folders for transformers, names on the Hub, and where a save goes."""
 
 import json
+import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import huggingface_hub
 import pytest
 from formats.format_helpers import ROWS, bpe_document, ids_of, load_document
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from fastbpe_nb import TokenizerError, load
 
@@ -130,6 +133,24 @@ def test_a_repository_without_a_tokenizer_says_so(monkeypatch, tmp_path):
     monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: tmp_path / "never made")
     with pytest.raises(FileNotFoundError, match=r"a/b is no local file .* holds no tokenizer"):
         load("a/b")
+
+
+def test_a_mirror_that_cannot_list_a_commit_is_asked_file_by_file(small, monkeypatch, tmp_path):
+    served, cached = tmp_path / "served", tmp_path / "cached"
+    small.save(served)
+    (served / "model.safetensors").touch()
+    cached.mkdir()
+
+    def snapshot(*_, local_files_only=False, **__):
+        if local_files_only:
+            return cached
+        raise LocalEntryNotFoundError("404") from HfHubHTTPError("404", response=Mock())
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: names(served))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file, **__: shutil.copy(served / file, cached))
+    assert load("a/b").encode("ab</s>", parse_special=True) == small.encode("ab</s>", parse_special=True)
+    assert names(cached) == ["tokenizer.json", "tokenizer_config.json"]
 
 
 def test_a_nested_setting_is_refused(small, tmp_path):

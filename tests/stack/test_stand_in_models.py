@@ -7,10 +7,10 @@ import pytest
 import torch
 import transformers
 from datasets import Dataset
-from huggingface_hub import snapshot_download
 from trl import SFTConfig, SFTTrainer
 
 import fastbpe_nb
+from fastbpe_nb._formats.hub import fetch
 
 RANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 TAGGER = "dslim/bert-base-NER"
@@ -24,7 +24,7 @@ QUIET = {"report_to": "none", "use_cpu": True, "disable_tqdm": True, "logging_st
 @cache
 def folder_of(name):
     try:
-        return snapshot_download(name, allow_patterns=["*.json", "*.txt", "model.safetensors"], ignore_patterns="*/*")
+        return str(fetch(name, None, ["*.json", "*.txt", "model.safetensors"], unwanted=["*/*"]))
     except OSError as error:
         if os.environ.get("CI"):
             raise
