@@ -1,9 +1,12 @@
 """Text for tests. The sentences are model-written."""
 
 import inspect
+import io
+import json
 import textwrap
 from functools import cache
 
+import pyarrow.json
 from hypothesis import strategies as st
 
 SENTENCES = [
@@ -37,3 +40,9 @@ texts = st.lists(st.sampled_from(_TRICKY) | st.characters(codec="utf-8"), max_si
 def documents():
     """About 100 kB of real code and English, and the sentences."""
     return (*inspect.getsource(inspect)[:80_000].split("\n\n\n"), inspect.getsource(textwrap), *SENTENCES)
+
+
+def array_in_key_order(rows):
+    """`pa.array` of pyarrow 20 sorts the keys of dicts. Its JSON reader keeps their order."""
+    lines = "\n".join(json.dumps({"row": row}) for row in rows)
+    return pyarrow.json.read_json(io.BytesIO(lines.encode()))["row"].combine_chunks()

@@ -132,15 +132,23 @@ def _validity(valid: Any) -> pa.Buffer | None:
     return None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
+def _from_zero(offsets: Int64s) -> tuple[int, Int64s]:
+    """pyarrow 20 writes wrong rows to an IPC file, without an error, if the first offset is not 0."""
+    first = int(offsets[0])
+    return first, offsets - first if first else offsets
+
+
 def string_array(data: Bytes, offsets: Int64s, valid: Any = None) -> pa.LargeStringArray:
     """Hand UTF-8 bytes to Arrow without a copy. `valid` is a bool for each row, or None if no row is null."""
-    buffers = [_validity(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
+    first, offsets = _from_zero(offsets)
+    buffers = [_validity(valid), pa.py_buffer(offsets), pa.py_buffer(data).slice(first)]
     return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
 def id_lists(values: Any, offsets: Int64s, valid: Any = None, valid_values: Any = None) -> pa.LargeListArray:
     """Hand lists of ids, or of other numbers, to Arrow without a copy."""
-    inner = number_array(values, valid_values)
+    first, offsets = _from_zero(offsets)
+    inner = number_array(values, valid_values).slice(first)
     buffers = [_validity(valid), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(pa.large_list(inner.type), len(offsets) - 1, buffers, children=[inner])
 

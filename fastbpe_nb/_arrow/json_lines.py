@@ -218,7 +218,7 @@ def _parsed(block: bytes, schema: pa.Schema, with_others: bool) -> pa.RecordBatc
         return None
     try:
         batch = _by_arrow(block, schema, with_others)
-    except pa.ArrowException:
+    except (pa.ArrowException, UnicodeDecodeError):  # pyarrow 20 does not check the keys.
         return None
     return batch if len(batch) == len(first_bytes) else None
 

@@ -8,6 +8,7 @@ import pytest
 from chat.chat_samples import NAMES, ORDINARY, TOOLS, WITH_CALL, turns
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from samples import array_in_key_order
 
 from fastbpe_nb import Chat, Dropout, TokenizerError
 from fastbpe_nb._chat import batch
@@ -92,7 +93,7 @@ def test_a_row_may_bring_its_own_tools(chat_for):
 def test_struct_rows_bring_tools_too(chat_for):
     tokenizer, template, chat = chat_for("thinking")
     plain = {"messages": ORDINARY[2], "id": 7}
-    column = pa.array([plain, plain, plain | {"tools": TOOLS}, {"tools": TOOLS}, None, plain])[1:]
+    column = array_in_key_order([plain, plain, plain | {"tools": TOOLS}, {"tools": TOOLS}, None, plain])[1:]
     alone, with_tools = one_by_one(chat, [ORDINARY[2]]), one_by_one(chat, [ORDINARY[2]], tools=TOOLS)
     expected = [*alone, *with_tools, ([], []), ([], []), *alone]
     assert rows_of(encode_conversations(tokenizer, column, template=template)) == expected

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from jobs.job_helpers import write_rows
+from samples import array_in_key_order
 
 from fastbpe_nb import Chat, TokenizerError, load, tokenize_dataset
 
@@ -66,7 +67,7 @@ def test_tools_and_variables_reach_the_template_as_written(name, pretrained, tmp
     if name == "c.jsonl":
         path.write_text("\n".join(json.dumps({"chat": r, "tools": t}) for r, t in zip(rows, tools, strict=True)))
     else:
-        write_rows(path, {"chat": rows, "tools": [json.dumps(tools[0]), None]})
+        write_rows(path, {"chat": array_in_key_order(rows), "tools": [json.dumps(tools[0]), None]})
     tokenize_dataset(path, tmp_path / "out", tokenizer, column="chat", keep=[], variables={"greeting": "Hello"})
     expected = [Chat(tokenizer).encode(r, tools=t, greeting="Hello") for r, t in zip(rows, tools, strict=True)]
     assert pq.read_table(tmp_path / "out").to_pydict() == columns_of(expected)

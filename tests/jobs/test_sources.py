@@ -2,6 +2,7 @@
 
 import sqlite3
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.dataset
 import pyarrow.parquet as pq
@@ -9,7 +10,7 @@ import pytest
 from jobs.job_helpers import as_dict, ids_in, lines_of_text, naive_counts, with_bad_utf8, write_rows
 
 from fastbpe_nb import Dropout, TokenizerError, count_words, tokenize_dataset
-from fastbpe_nb._arrow.buffers import text_buffers
+from fastbpe_nb._arrow.buffers import id_lists, padded, string_array, text_buffers
 from fastbpe_nb._arrow.parts import Rows
 from fastbpe_nb._arrow.reading import Reading
 
@@ -43,6 +44,8 @@ def test_every_file_format_gives_the_same_counts_and_sampled_ids(name, tmp_path,
 def test_every_type_of_text_column(kind, name, tmp_path, gpt2):
     rows = [*ROWS[:60], None, "", *ROWS[:5]]
     array = pa.array(rows).dictionary_encode() if kind == "dictionary" else pa.array(rows, kind)
+    if name == "c.parquet" and "view" in str(kind) and pa.cpp_version_info.major < 21:
+        pytest.skip("this Arrow cannot write the input")
     source = write_rows(tmp_path / name, {"text": array[3:]}) if name else array[3:]
     assert words(source) == naive_counts(rows[3:])
     tokenize_dataset(source, tmp_path / "out", gpt2, keep=["text"], format="parquet")
@@ -281,3 +284,10 @@ def test_bad_sources_and_options(source, options, message):
 def test_a_missing_file(source):
     with pytest.raises(FileNotFoundError, match="texts=" if " " in source else "missing"):
         count_words(source)
+
+
+def test_a_part_of_flat_rows_keeps_its_values_in_an_arrow_file():
+    offsets = np.array([1, 3, 6])
+    batch = pa.record_batch({"s": string_array(padded(b"abbccc"), offsets), "n": id_lists(np.arange(6), offsets)})
+    read = pa.ipc.read_record_batch(batch.serialize(), batch.schema)
+    assert read.to_pydict() == {"s": ["bb", "ccc"], "n": [[1, 2], [3, 4, 5]]}

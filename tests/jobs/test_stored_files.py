@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset
 import pytest
 from jobs.job_helpers import as_dict, ids_in
+from samples import array_in_key_order
 
 from fastbpe_nb import count_words, load, tokenize_dataset, train
 from fastbpe_nb._jobs.counting.tally import Counting
@@ -63,7 +64,7 @@ def test_a_dataset_is_still_written_as_in_version_1(name, tmp_path):
 def test_a_chat_dataset_that_version_1_began_ends_as_it_would_have(template, tmp_path):
     """`whole` is what that version wrote without a break. Its masks differ from today's, and it has no labels."""
     stored = STORED.with_name("chat-v1")
-    rows = pa.array(json.loads((stored / "conversations.json").read_text(encoding="utf-8")))
+    rows = array_in_key_order(json.loads((stored / "conversations.json").read_text(encoding="utf-8")))
     tokenizer = load(stored / "tokenizer", chat_template=template)
     folder = shutil.copytree(stored / "unfinished", tmp_path / "out")
     with pytest.warns(UserWarning, match="begun by version 0.1"):
