@@ -129,7 +129,8 @@ def test_a_missing_extra_is_named(place, plain, expected_ids, extra):
 
 @pytest.mark.parametrize(("python", "lowest"), [(OLDEST, True), (NEWEST, False)], ids=["lowest", "latest"])
 def test_the_extras_work(place, python, lowest, tmp_path, expected_ids):
-    folder = environment(place, python, "*.whl", "[all]", lowest)
+    # transformers, which `all` includes, needs a later huggingface_hub than we do.
+    folder = environment(place, python, "*.whl", f"[{','.join(EXTRAS)}]" if lowest else "[all]", lowest)
     assert main_job(folder, tmp_path)[0] == expected_ids
     outcomes = {extra: shell(folder, script, tmp_path) for extra, script in EXTRAS.items()}
     assert not {extra: done.stderr[-2000:] for extra, done in outcomes.items() if done.returncode}

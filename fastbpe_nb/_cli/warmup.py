@@ -5,6 +5,7 @@ By default these are the kernels that count, train, tokenize, encode and decode 
 
 import argparse
 import csv
+import json
 import logging
 import os
 import time
@@ -20,10 +21,11 @@ if TYPE_CHECKING:
     from .._tokenizer import Tokenizer
 
 _TEXTS = ["The ferry's late:  7:45,\r\n ﬁne <|endoftext|> [MASK] </s> Fähre Cafe\u0301 паром नाव 渡轮 🦊", "ab" * 600]
-_OTHER_TRAINERS: list[dict[str, str]] = [
+_OTHER_TRAINERS: list[dict[str, object]] = [
     {"model": "wordpiece", "preset": "bert", "criterion": "likelihood"},
     {"model": "unigram"},
     {"model": "shortest"},
+    {"superwords": 0.5},
     {"preset": "sentencepiece", "search": "beam"},
     {"preset": "end-of-word", "ties": "first"},
     {"preset": "whole", "search": "exact"},
@@ -78,12 +80,16 @@ def _trained(scratch: str, *, every_kind: bool) -> list["Tokenizer"]:
 
     with open(corpus := os.path.join(scratch, "corpus.csv"), "w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([text] for text in ["text", *_TEXTS])
-    counts = count_words([corpus, pa.array(_TEXTS)], weights=[2, 1], progress=False)
+    with open(lines := os.path.join(scratch, "corpus.jsonl"), "w", encoding="utf-8") as file:
+        json.dump({"text": _TEXTS[0]}, file)
+    counts = count_words([corpus, lines, pa.array(_TEXTS)], weights=[2, 1, 1], progress=False)
     trained = [train([counts, counts], merges=20, progress=False)]
     if every_kind:
         for options in _OTHER_TRAINERS:
             size = {"vocab_size": 320} if options.get("model") in ("unigram", "shortest") else {"merges": 2}
             trained.append(train(texts=_TEXTS[:1], progress=False, **size, **options))  # type: ignore[arg-type]
+        languages = pa.table({"text": _TEXTS, "language": ["a", "b"]})
+        train(languages, merges=2, by="language", parity=languages, progress=False)
         merges_of({"a": 0})  # as for a rank file
         trained += [train(texts=_TEXTS[:1], base=trained[0], merges=2, progress=False), trained[0].max_match()]
     trained[0].save(path := os.path.join(scratch, "tokenizer.json"))
