@@ -2,6 +2,7 @@
 
 import glob
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,12 +59,14 @@ def fetch(name: str, revision: str | None, wanted: list[str], unwanted: list[str
             super().__init__(*arguments, **options | {"disable": options.get("disable") or None, "leave": False})
 
     patterns = {"allow_patterns": wanted, "ignore_patterns": unwanted}
-    try:
+    files: list[str] = []
+    with suppress(Exception):  # Offline, `snapshot_download` answers from the cache. Else it says what is wrong.
+        files = list(utilities.filter_repo_objects(client.list_repo_files(name, revision=revision), **patterns))
+    if not files:
         return Path(client.snapshot_download(name, revision=revision, tqdm_class=TerminalBar, **patterns))
-    except utilities.LocalEntryNotFoundError as error:
-        if not isinstance(error.__cause__, utilities.HfHubHTTPError):
-            raise
-    # A mirror may serve a branch's files but not list its commit. transformers asks file by file, and works there.
-    for file in utilities.filter_repo_objects(client.list_repo_files(name, revision=revision), **patterns):
-        client.hf_hub_download(name, file, revision=revision)
-    return Path(client.snapshot_download(name, revision=revision, local_files_only=True, **patterns))
+    # File by file, as transformers asks: some mirrors serve a branch's files, but fail to list its commit.
+    first = Path(client.hf_hub_download(name, files[0], revision=revision))
+    snapshot = first.parents[files[0].count("/")]
+    for file in files[1:]:
+        client.hf_hub_download(name, file, revision=snapshot.name)  # The folder is named after the commit.
+    return snapshot

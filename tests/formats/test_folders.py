@@ -1,14 +1,16 @@
 """Folders for transformers, names on the Hub, and where a save goes."""
 
 import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from unittest.mock import Mock
 
 import huggingface_hub
 import pytest
 from formats.format_helpers import ROWS, bpe_document, ids_of, load_document
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from fastbpe_nb import TokenizerError, load
 
@@ -130,27 +132,33 @@ def test_the_hub_writes_no_progress_bar_into_a_pipe(pretrained, capfd):
 
 
 def test_a_repository_without_a_tokenizer_says_so(monkeypatch, tmp_path):
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: ["README.md"])
     monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: tmp_path / "never made")
     with pytest.raises(FileNotFoundError, match=r"a/b is no local file .* holds no tokenizer"):
         load("a/b")
 
 
-def test_a_mirror_that_cannot_list_a_commit_is_asked_file_by_file(small, monkeypatch, tmp_path):
-    served, cached = tmp_path / "served", tmp_path / "cached"
+def test_only_a_tokenizers_files_are_fetched_and_all_from_one_commit(small, hub, monkeypatch, tmp_path):
+    served, snapshot, revisions = tmp_path / "served", tmp_path / "c0ffee", []
     small.save(served)
     (served / "model.safetensors").touch()
-    cached.mkdir()
+    snapshot.mkdir()
 
-    def snapshot(*_, local_files_only=False, **__):
-        if local_files_only:
-            return cached
-        raise LocalEntryNotFoundError("404") from HfHubHTTPError("404", response=Mock())
+    def download(_, file, revision):
+        revisions.append(revision)
+        return shutil.copy(served / file, snapshot)
 
-    monkeypatch.setattr(huggingface_hub, "snapshot_download", snapshot)
     monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: names(served))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda _, file, **__: shutil.copy(served / file, cached))
-    assert load("a/b").encode("ab</s>", parse_special=True) == small.encode("ab</s>", parse_special=True)
-    assert names(cached) == ["tokenizer.json", "tokenizer_config.json"]
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert load("a/b", revision="v2").special_tokens == small.special_tokens
+    assert names(snapshot) == ["tokenizer.json", "tokenizer_config.json"]
+    assert revisions == ["v2", "c0ffee"] and not hub
+
+
+def test_what_was_fetched_loads_offline(pretrained):
+    pretrained("gpt2")
+    script = "import fastbpe_nb; assert fastbpe_nb.load('openai-community/gpt2').encode('Hello') == [15496]"
+    subprocess.run([sys.executable, "-c", script], env=os.environ | {"HF_HUB_OFFLINE": "1"}, check=True)
 
 
 def test_a_nested_setting_is_refused(small, tmp_path):
@@ -169,6 +177,7 @@ def hub(monkeypatch):
         asked.append((name, revision))
         raise OSError("404.\n\nRepository Not Found\nAdvice.")
 
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", Mock(side_effect=OSError("404")))
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     return asked
 

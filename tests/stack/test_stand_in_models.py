@@ -24,7 +24,8 @@ QUIET = {"report_to": "none", "use_cpu": True, "disable_tqdm": True, "logging_st
 @cache
 def folder_of(name):
     try:
-        return str(fetch(name, None, ["*.json", "*.txt", "model.safetensors"], unwanted=["*/*"]))
+        files = ["*config.json", "*token*.json", "vocab.*", "merges.txt", "model.safetensors"]
+        return str(fetch(name, None, files, unwanted=["*/*"]))
     except OSError as error:
         if os.environ.get("CI"):
             raise
