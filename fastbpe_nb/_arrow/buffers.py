@@ -1,7 +1,7 @@
 """Arrow arrays to and from the flat NumPy arrays that kernels take."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
@@ -126,6 +126,15 @@ def pack(items: Iterable[bytes]) -> tuple[Bytes, Int64s]:
     offsets = np.zeros(len(items) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, items), np.int64, len(items)), out=offsets[1:])
     return padded(b"".join(items)), offsets
+
+
+def pack_strings(strings: Collection[str]) -> tuple[Bytes, Int64s]:
+    """`pack` for the UTF-8 of strings. Encoding them all at once is twice as fast as one by one."""
+    text = padded(data := "".join(strings).encode())
+    char_offsets = np.zeros(len(strings) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, strings), np.int64, len(strings)), out=char_offsets[1:])
+    char_starts = np.flatnonzero(text[: len(data)] & 0xC0 != 0x80)
+    return text, np.append(char_starts, len(data))[char_offsets]
 
 
 def _validity(valid: Any) -> pa.Buffer | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrow.buffers import cut_rows, pack
+from .._arrow.buffers import cut_rows, pack_strings
 from .._errors import TokenizerError, shown
 from .._kernels.jit import Int64s
 from .._spec import BYTE_SPELLINGS, Bpe, Merges
@@ -52,9 +52,11 @@ def _last_merges(ranks: Mapping[str, int]) -> tuple[list[str], Int64s, "LastMerg
     from .._kernels.training.last_merges import LastMerges, RankedTokens, TokenParts, find_last_cuts
     from .._models.trie import build_trie
 
-    tokens = sorted(ranks, key=ranks.__getitem__)
-    text, offsets = pack(map(str.encode, tokens))
-    ranked = RankedTokens(text, offsets, np.array(sorted(ranks.values()), np.int64), build_trie(text, offsets))
+    tokens, their_ranks = list(ranks), np.fromiter(ranks.values(), np.int64, len(ranks))
+    if (np.diff(their_ranks) < 0).any():
+        tokens, their_ranks = sorted(ranks, key=ranks.__getitem__), np.sort(their_ranks)
+    text, offsets = pack_strings(tokens)
+    ranked = RankedTokens(text, offsets, their_ranks, build_trie(text, offsets))
     room = np.diff(offsets).max(initial=0) + 1
     last = LastMerges(*np.zeros((3, len(tokens)), np.int64))
 
