@@ -23,6 +23,8 @@ CHUNK_BYTES = 1 << 20
 MAX_CHUNK_ROWS = 1 << 15
 
 _ZEROS = np.zeros(PADDING, np.uint8)
+_PAGE = 1 << 12  # No system has smaller ones.
+_WORTH_NO_COPY = 1 << 16
 
 
 class _TypeIds(NamedTuple):
@@ -113,9 +115,10 @@ def value_offsets(array: pa.Array) -> Any:
 def text_buffers(array: pa.Array) -> tuple[Bytes, Int64s]:
     """Check an `as_text` array, and return its padded bytes and its offsets from 0. A null is empty.
 
-    The bytes are Arrow's own, unless they lie too near the end of their buffer.
+    The bytes are Arrow's own, unless they lie too near the end of their memory.
     """
-    stored, data = value_offsets(array), np.frombuffer(array.buffers()[2] or b"", np.uint8)
+    stored, buffer = value_offsets(array), array.buffers()[2]
+    data = np.frombuffer(buffer or b"", np.uint8)
     offsets = stored.astype(np.int64)
     longest = count_from_zero(offsets, len(data))
     if longest < 0:
@@ -128,6 +131,11 @@ def text_buffers(array: pa.Array) -> tuple[Bytes, Int64s]:
     begin, end = stored.item(0), stored.item(-1)
     if end + PADDING <= len(data):
         text = read_only(data[begin : end + PADDING])
+    elif end - begin >= _WORTH_NO_COPY and -(buffer.address + end) % _PAGE >= PADDING:
+        # The padding lies on the page of the last byte, and so can be read. No result depends on what it holds.
+        text = read_only(
+            np.frombuffer(pa.foreign_buffer(buffer.address + begin, end - begin + PADDING, buffer), np.uint8)
+        )
     else:
         text = padded(data[begin:end], pooled(end - begin + PADDING, np.uint8))
     if not is_utf8(text, offsets):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .._arrow.buffers import id_lists, number_array, valid_rows, value_offsets
+from .._arrow.buffers import number_array, valid_rows, value_offsets
 from .._arrow.id_rows import Flags, IdRows, offsets_of
 from .._arrow.parquet_id_reader import read_id_column
-from .._arrow.parquet_ids import write_parquet
+from .._arrow.parquet_ids import Batch, as_arrays, write_parquet
+from .._arrow.parquet_pages import IdLists
 from .._kernels.corpus.mixing import IGNORED
 from .._storage.locations import Location
 from .layout import Layout
@@ -21,36 +23,28 @@ from .packing import RowBlock
 
 def write_table(path: Path, layout: Layout, kept: pa.Schema, blocks: Iterable[RowBlock]) -> None:
     schema = pa.schema([*kept, *layout.schema])
-
-    def as_batch(block: RowBlock) -> pa.RecordBatch:
-        return pa.RecordBatch.from_arrays([*block.kept, *_columns(layout, block)], schema=schema)
-
-    batches = map(as_batch, blocks)  # A generator would hold each block until the next is made.
+    batches = map(partial(_columns, layout), blocks)  # A generator would hold each block until the next is made.
     if layout.format == "parquet":
         with path.open("wb") as file:
             write_parquet(file, schema, batches, list(layout.id_types), group_each_batch=not layout.large_lists)
         return
     with pa.OSFile(str(path), "wb") as sink, pa.ipc.new_file(sink, schema) as writer:
         for batch in batches:
-            writer.write(batch)
+            writer.write(as_arrays(batch, schema))
 
 
-def _columns(layout: Layout, block: RowBlock) -> list[pa.Array]:
-    def lists(values: Any, offsets: Any) -> pa.Array:
-        if layout.large_lists:
-            return id_lists(values, offsets, block.valid)
-        return pa.ListArray.from_arrays(number_array(offsets.astype(np.int32)), number_array(values))
-
+def _columns(layout: Layout, block: RowBlock) -> Batch:
     pieces = block.pieces
     if layout.counts_only:
-        return [number_array(pieces.lengths, block.valid)]
+        return [*block.kept, number_array(pieces.lengths, block.valid)]
     offsets = pieces.offsets if block.first is None else pieces.offsets[block.first]
-    by_token = [(pieces.ids, offsets), *((answer.ids, answer.offsets) for answer in block.answers)]
+    lists = [(pieces.ids, offsets), *((answer.ids, answer.offsets) for answer in block.answers)]
     if layout.labels:
-        by_token.append((pieces.ids if pieces.mask is None else np.where(pieces.mask, pieces.ids, IGNORED), offsets))
-    typed = zip(by_token, layout.id_types.values(), strict=True)
-    columns = [lists(values.astype(kind, copy=False), offsets) for (values, offsets), kind in typed]
-    return [*columns, lists(pieces.lengths.astype(np.int32), block.first)] if layout.pack else columns
+        lists.append((pieces.ids if pieces.mask is None else np.where(pieces.mask, pieces.ids, IGNORED), offsets))
+    if layout.pack and block.first is not None:
+        lists.append((pieces.lengths.astype(np.int32), block.first))
+    valid = block.valid if layout.large_lists else None
+    return [*block.kept, *(IdLists(values.astype(np.int32, copy=False), ends, valid) for values, ends in lists)]
 
 
 class TableFile:

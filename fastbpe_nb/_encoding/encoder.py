@@ -197,23 +197,25 @@ class Encoder:
         names = ("out_ids", "out_starts", "out_ends", "out_words") if kind.spans else ("out_ids",)
         if room is None:
             room = np.empty((len(names), rows.size // 2 + len(rows.offsets)), np.int32)
-        offsets = np.zeros(len(rows.offsets), np.int64)
-        with (self._for_spans if kind.spans else self._for_ids).borrowed() as machine:
-            program, work, machine.call = machine.program(kind), machine.work, (options, first_row)
-            machine.start_batch()
-            for name, column in zip(names, room, strict=True):
-                setattr(work, name, column)
-            work.out_offsets, work.out_count, work.adds_template = offsets, 0, framed
-            try:
-                count = program.run(rows, np.ascontiguousarray(literal, np.int64).ravel())
-            except UnknownWord as error:
-                raise _in_its_row(error, work) from None
+        offsets, literal = np.zeros(len(rows.offsets), np.int64), np.ascontiguousarray(literal, np.int64).ravel()
+        pool = self._for_spans if kind.spans else self._for_ids
+        machine = pool.take()
+        program, work, machine.call = machine.program(kind), machine.work, (options, first_row)
+        machine.start_batch()
+        try:
+            count = program.run(rows, literal, room, offsets, framed)
+        except UnknownWord as error:
+            raise _in_its_row(error, work) from None
+        if count <= room.shape[1]:
+            columns = [room[k, :count] for k in range(len(names))]
+        else:  # A helper has brought larger ones.
             columns = [work.assigned[name][:count] for name in names]
             for name in names:
                 setattr(work, name, NO_INT32S)
-            program.release()
-            for cached in machine.caches.values():
-                cached.release()
+        program.release()
+        for cached in machine.caches.values():
+            cached.release()
+        pool.idle.append(machine)
         return offsets, columns
 
     def encode_line(self, data: bytes, parsed: Parsed, framed: bool) -> list[int]:

@@ -36,17 +36,22 @@ class WordCache:
 
     def reserve(self, words: int) -> None:
         """Have a table with room for this many short words, and for more to come."""
-        while len(self.table.entries) < min(_ROOM_TO_SPARE * UNIT * words, MOST_BYTES):
-            self.replace(self.table)
+        size = len(self.table.entries)
+        while size < min(_ROOM_TO_SPARE * UNIT * words, MOST_BYTES):
+            size = min(_GROWTH * size, MOST_BYTES)
+        if size > len(self.table.entries):
+            self._follow(self.table, size)
 
     def replace(self, full: CacheTable) -> None:
         """Follow a table with a larger one, or with one of the words that were used. Other threads go on meanwhile."""
         if full is self.table:
-            size = len(full.entries)
-            table = _new_table(min(_GROWTH * size, MOST_BYTES), full.seeds, full.columns)
-            copy_entries(full, table, np.zeros(size // UNIT, np.uint8))
-            before, self.table = self.table, table
-            before.outdated = True
+            self._follow(full, min(_GROWTH * len(full.entries), MOST_BYTES))
+
+    def _follow(self, old: CacheTable, size: int) -> None:
+        table = _new_table(size, old.seeds, old.columns)
+        copy_entries(old, table, np.zeros(len(old.entries) // UNIT, np.uint8))
+        before, self.table = self.table, table
+        before.outdated = True
 
 
 class CacheReader:
@@ -72,13 +77,17 @@ class CacheReader:
         return [Step(look_up, lookup, self.take_table), *steps, Step(gather, lookup)]
 
     def take_table(self, _: Workspace | None = None) -> int:
-        self._reader.table = self._cache.table
+        self._hold(self._cache.table)
         return AGAIN
 
     def release(self) -> None:
         """Idle threads must not each keep another large table alive."""
         if len(self._reader.table.entries) == MOST_BYTES:
-            self._reader.table = self._cache.no_table
+            self._hold(self._cache.no_table)
+
+    def _hold(self, table: CacheTable) -> None:
+        if table is not self._reader.table:
+            self._reader.table = table
 
     def _replace(self, _: Workspace) -> int:
         self._cache.replace(self._reader.table)

@@ -1,7 +1,7 @@
 """Run a table of steps over rows of text. `workspace` says what a step is."""
 
 from .dispatch import call_at
-from .jit import Bytes, Int32s, Int64s, inline, kernel
+from .jit import Bytes, Int32Matrix, Int32s, Int64s, i64, inline, kernel
 from .records import Record
 from .workspace import NeedsPython, Workspace
 
@@ -38,6 +38,26 @@ def _run(steps: StepTable) -> int:
 @kernel
 def run_steps(steps: StepTable) -> int:
     """Go on from the workspace's step until the last row is done. Return the number of ids."""
+    return _run(steps)
+
+
+@kernel
+def run_rows(
+    steps: StepTable,
+    text: Bytes,
+    offsets: Int64s,
+    literal: Int64s,
+    room: Int32Matrix,
+    out_offsets: Int64s,
+    adds_template: bool,
+) -> int:
+    """Start a call, and run it. `room` has a row for the ids, and for spans three more."""
+    work, has_spans = steps.work, i64(len(room) > 1)
+    work.source, work.source_offsets, work.literal = text, offsets, literal
+    work.out_ids, work.out_offsets = room[0], out_offsets
+    work.out_starts, work.out_ends, work.out_words = room[has_spans], room[2 * has_spans], room[3 * has_spans]
+    work.step = work.next_row = work.out_count = 0
+    work.adds_template = adds_template
     return _run(steps)
 
 

@@ -112,8 +112,12 @@ class ParquetPart(Part):
         )
         ends, done = np.cumsum(lengths), 0
         groups = range(self.start, self.stop)
-        for batch in file.iter_batches(lengths[0], groups, self._columns(request), use_threads=False):
+        batches = file.iter_batches(lengths[0], groups, self._columns(request), use_threads=False)
+        for batch in batches:
             done += len(batch)
+            if done >= self.rows:  # At its end the reader frees its pages, which may be larger than the batch.
+                yield from (batch, *batches)
+                return
             if done < ends[-1]:  # Arrow may give a batch in pieces, so go by the rows that have come.
                 file.reader.set_batch_size(int(ends[ends.searchsorted(done, "right")]) - done)
             yield batch
@@ -123,7 +127,8 @@ class ParquetPart(Part):
         if request.others != ():  # They may dwarf the text, as images do.
             all_columns = sum(footer.row_group(group).total_byte_size for group in range(self.start, self.stop))
             size = max(size, int(all_columns * _OTHERS_WEIGHT))
-        return min(max(request.chunk_bytes * self.rows // size, 1), MAX_CHUNK_ROWS)
+        batches = max(round(size / request.chunk_bytes), 1)  # A short last one would cost as much Python.
+        return min(-(-self.rows // batches), MAX_CHUNK_ROWS)
 
     def _is_delta_coded(self, footer: Any, request: Request) -> bool:
         """Then a text that repeats the one before it takes no room, and no header tells. Words are short anyway."""

@@ -11,12 +11,13 @@ import numpy as np
 
 from .._errors import TokenizerError
 from .._kernels.dispatch import addresses_of, specialized
-from .._kernels.driver import LINE_BYTES, StepTable, ask_python, run_line, run_steps
+from .._kernels.driver import LINE_BYTES, StepTable, ask_python, run_line, run_rows, run_steps
+from .._kernels.jit import Int32s, Int64s
 from .._kernels.records import Record
 from .._kernels.text.edits import Splicing, splice
 from .._kernels.text.tiles import FREE_BYTES, MAX_EXPANSION, Tiling, Tracing, open_tile, start_tracing
 from .._kernels.utf8 import PADDING
-from .._kernels.workspace import NO_BYTES, NO_INT64S, NO_TEXT, NeedsPython, NoRoom, Workspace
+from .._kernels.workspace import NO_BYTES, NO_INT64S, NeedsPython, NoRoom, Workspace
 from .segments import Segments
 
 TILE_BYTES = 1 << 15
@@ -26,7 +27,7 @@ MAX_TEXT_BYTES = (1 << 31) - 4 * PADDING  # Positions are int32.
 _LEAST_SCRATCH, _KEPT_SCRATCH = 1 << 21, 1 << 23
 _MOST_SPARE = 1 << 26
 _CACHE_LINE = 64
-_NO_ROWS = np.zeros(1, np.int64)
+_NO_ROWS, _NO_ROOM = np.zeros(1, np.int64), np.zeros((1, 0), np.int32)
 
 Helper = Callable[[Workspace], int]
 """Runs when its step raises NeedsPython. Like the step it returns how far to move on, and AGAIN to repeat the step."""
@@ -85,6 +86,7 @@ class Program:
         )
         self.line_ids, self.line_starts, self.line_ends = ids.data, starts.data, ends.data
         self._old_scratch: list[Any] = []
+        self._rows: Segments | None = None  # The workspace points into them.
 
     def run_line(self, table: StepTable, data: bytes, adds_template: bool) -> int:
         """Start on one short text. If that raises NoRoom or NeedsPython, `resume` goes on."""
@@ -92,12 +94,21 @@ class Program:
         vars(self)["run_line"] = specialized(run_line, table, data, False)
         return self.run_line(table, data, adds_template)
 
-    def run(self, rows: Segments, literal: Any = NO_INT64S) -> int:
-        """Run all rows through the steps, and return the workspace's `out_count`."""
-        work = self.work
-        work.source, work.source_offsets, work.literal = rows.text, rows.offsets, literal
-        work.step = work.next_row = 0
-        return self.resume()
+    def run(
+        self,
+        rows: Segments,
+        literal: Int64s = NO_INT64S,
+        room: Int32s = _NO_ROOM,
+        out_offsets: Int64s = NO_INT64S,
+        adds_template: bool = False,
+    ) -> int:
+        """Run all rows through the steps, and return the workspace's `out_count`. See `run_rows`."""
+        self._rows = rows
+        try:
+            return run_rows(self.table, rows.text, rows.offsets, literal, room, out_offsets, adds_template)
+        except (NoRoom, NeedsPython) as stopped:
+            pause = stopped.with_traceback(None)
+        return self.resume(pause)
 
     def run_tile(self) -> None:
         """Run the steps on a tile that the caller has put in the workspace."""
@@ -133,7 +144,7 @@ class Program:
     def release(self) -> None:
         """End a call: let go of its text, and of the scratch memory that a long document needed."""
         work = self.work
-        work.source, self._old_scratch = NO_TEXT, []
+        self._rows, self._old_scratch = None, []
         if len(work.assigned["scratch"]) > _KEPT_SCRATCH:
             work.scratch = NO_BYTES
 

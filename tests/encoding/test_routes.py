@@ -154,8 +154,10 @@ def test_no_python_runs_between_the_steps_and_the_model_sees_only_short_words(na
         return tokenizer.encode(sentence, parse_special=True), tokenizer.encode_batch(chunk, threads=1)
 
     expected = encode(), encode()  # Tables grow to their size.
-    calls, run_steps = [], program.run_steps
-    monkeypatch.setattr(program, "run_steps", lambda table: calls.append(table) or run_steps(table))
+    calls = []
+    for name in ("run_rows", "run_steps"):
+        run = getattr(program, name)
+        monkeypatch.setattr(program, name, lambda table, *more, run=run: calls.append(table) or run(table, *more))
     assert tokenizer.encode(sentence, parse_special=True) == expected[0][0]
     assert calls == []
     assert tokenizer.encode_batch(chunk, threads=1) == expected[0][1]

@@ -9,13 +9,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastbpe_nb._arrow import parquet_ids, thrift
+from fastbpe_nb._arrow import parquet_ids, parquet_pages, thrift
 from fastbpe_nb._arrow.parquet_id_reader import read_id_column
 from fastbpe_nb._dataset.table_files import opened_table
 from fastbpe_nb._kernels.corpus.id_pages import read_levels
 from fastbpe_nb._storage.locations import locate
 
 pytestmark = pytest.mark.kernel
+
+
+def as_lists(rows):
+    ids = np.array([token for row in rows for token in row or ()], np.int32)
+    valid = np.array([row is not None for row in rows]) if None in rows else None
+    return parquet_pages.IdLists(ids, np.cumsum([0, *(len(row or ()) for row in rows)]), valid)
 
 
 def check(path, batches, kind="int32"):
@@ -29,12 +35,15 @@ def check(path, batches, kind="int32"):
         pa.field("last", "bool")
     )
     table = pa.table({"meta": others, "input_ids": rows, "last": [True] * len(rows)}, schema)
-    ends = np.cumsum(list(map(len, batches)))
+    parts = [
+        table[end - len(rows) : end] for rows, end in zip(batches, np.cumsum(list(map(len, batches))), strict=True)
+    ]
+    columns = (
+        [part["meta"].chunk(0), as_lists(rows), part["last"].chunk(0)]
+        for part, rows in zip(parts, batches, strict=True)
+    )
     with path.open("wb") as file:
-        whole = table.to_batches()[0]
-        parquet_ids.write_parquet(
-            file, schema, (whole[end - len(b) : end] for b, end in zip(batches, ends, strict=True)), ["input_ids"]
-        )
+        parquet_ids.write_parquet(file, schema, columns, ["input_ids"])
     assert pq.read_table(path) == table
     assert polars.read_parquet(path).to_dicts() == table.to_pylist()
     assert duckdb.read_parquet(str(path)).fetchall() == [tuple(row.values()) for row in table.to_pylist()]
@@ -51,7 +60,7 @@ LISTS = st.none() | st.lists(st.integers(0, 3) | st.integers(0, 2**16 - 1), max_
 )
 def test_any_lists_come_back(tmp_path_factory, batches, kind, row_group_bytes):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parquet_ids, "_SMALL_PAGE", 50)
+        patch.setattr(parquet_pages, "_SMALL_PAGE", 20)
         patch.setattr(parquet_ids, "_ROW_GROUP_BYTES", row_group_bytes)
         check(tmp_path_factory.mktemp("ids") / "a.parquet", batches, kind)
 
@@ -59,6 +68,22 @@ def test_any_lists_come_back(tmp_path_factory, batches, kind, row_group_bytes):
 @pytest.mark.parametrize("distinct", [256, 257, 2**16, 2**16 + 1])
 def test_codes_of_every_width(distinct, tmp_path):
     check(tmp_path / "a.parquet", [[list(range(2**22 - distinct, 2**22)), [2**22 - 1]]])
+
+
+@pytest.mark.parametrize("sizes", [(200, 300), (200, 2**16 + 1), (300, 2**16 + 1, 5)])
+def test_the_dictionary_grows_from_page_to_page(sizes, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet_pages, "_SMALL_PAGE", 1)
+    batches = [[list(range(size, 0, -1)), None] for size in sizes]
+    check(tmp_path / "a.parquet", batches)
+    with opened_table(locate(tmp_path / "a.parquet"), "parquet") as table:
+        read = [table.lists(block, "input_ids")[0].ids.tolist() for block in range(len(table))]
+    assert len(read) == len(sizes) - 1  # A dictionary that has outgrown two bytes ends its row group.
+    assert [token for ids in read for token in ids] == [token for batch in batches for token in batch[0]]
+
+
+def test_ids_that_the_sample_passes_over_get_codes_too(tmp_path):
+    ids = np.random.default_rng(0).zipf(1.2, 500_000) % 90_000
+    check(tmp_path / "a.parquet", [[ids.tolist()]])
 
 
 @pytest.mark.parametrize("kind", ["int32", "int64"])
@@ -93,7 +118,7 @@ def test_a_footer_is_written_back_as_it_was_read():
 )
 def test_our_reader_gives_what_arrow_reads(pages):
     schema, sink = pa.schema({"ids": pa.large_list(pa.int32())}), io.BytesIO()
-    parquet_ids.write_parquet(sink, schema, [pa.record_batch([rows], schema) for rows in pages], ["ids"])
+    parquet_ids.write_parquet(sink, schema, [[as_lists(rows)] for rows in pages], ["ids"])
     file, expected = pq.ParquetFile(pa.BufferReader(sink.getvalue())), [row for rows in pages for row in rows]
     column = file.metadata.row_group(0).column(0)
     ids, lengths = read_id_column(pa.BufferReader(sink.getvalue()), column, len(expected), np.int32)

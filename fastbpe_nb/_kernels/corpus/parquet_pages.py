@@ -1,49 +1,55 @@
-"""The parts of a Parquet page of id lists: each id's code in the dictionary, and the levels that shape the lists."""
+"""A Parquet page of id lists: each id's code in the dictionary, and the levels that shape the lists.
 
-import numpy as np
+A dictionary is two tables. `code_of` has an entry for each value from LOWEST on, which is -1 until the value has a
+code. `values` has them in the order of their codes.
+"""
 
 from ..intrinsics import leading_zeros, store64
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
+from ..workspace import NeedsPython
 
 LOWEST = -100
 """Of the values in a list: the label of a token that is not trained on."""
 ROW_BYTES, SPARE_BYTES = 24, 64
 """A page takes at most this much for each row, and this much more, beside its codes."""
 _NULL, _EMPTY, _PRESENT = 0, 1, 3  # definition levels, where both a list and its items may be null
+_SAMPLE = 1 << 17
+
+
+@inline
+def _entry_of(code_of: Int32s, value: int) -> int:
+    """Python has the tables grow, or explains."""
+    entry = value - LOWEST
+    if not 0 <= entry < len(code_of):
+        raise NeedsPython
+    return entry
 
 
 @kernel
-def id_range(ids: Int32s) -> tuple[int, int]:
-    """The lowest and the highest, with 0 among them."""
-    lowest = highest = np.int32(0)
-    for at in range(len(ids)):
-        lowest, highest = min(lowest, ids[at]), max(highest, ids[at])
-    return i64(lowest), i64(highest)
-
-
-@kernel
-def tally_ids(ids: Int32s, counts: Int64s) -> None:
-    """The tables here have an entry for each value from LOWEST on."""
-    for at in range(len(ids)):
-        counts[ids[at] - LOWEST] += 1
-
-
-@kernel
-def rank_ids(counts: Int64s, code_of: Int32s, ranked: Int32s, starts: Int64s) -> int:
-    """Give a code to each id that is used, the frequent ones first, and return their number. `starts` is 65 zeros.
+def start_dictionary(ids: Int32s, code_of: Int32s, values: Int32s, starts: Int64s) -> int:
+    """Give codes to a sample of the ids, the frequent ones first, and return their number. `starts` holds 65.
 
     Ids whose counts have as many bits stay in order, and so the dictionary compresses well too.
     """
+    counts = code_of
+    for entry in range(len(counts)):
+        counts[entry] = 0
+    for zeros in range(65):
+        starts[zeros] = 0
+    for at in range(0, len(ids), len(ids) // _SAMPLE | 1):
+        counts[_entry_of(counts, i64(ids[at]))] += 1
+    counts[-LOWEST] += i64(len(ids) == 0)  # A dictionary is never empty.
     for count in counts:
-        starts[leading_zeros(count)] += 1
+        if count:
+            starts[leading_zeros(count)] += 1
     used = 0
     for zeros in range(64):
         starts[zeros], used = used, used + starts[zeros]
-    starts[64] = used
-    for value in range(len(counts)):
-        zeros = leading_zeros(counts[value])
-        code_of[value] = code = starts[zeros]
-        ranked[code], starts[zeros] = value + LOWEST, code + 1
+    for entry in range(len(counts)):
+        zeros, code_of[entry] = leading_zeros(counts[entry]), -1
+        if zeros < 64:
+            code_of[entry] = code = starts[zeros]
+            values[code], starts[zeros] = entry + LOWEST, code + 1
     return used
 
 
@@ -96,17 +102,39 @@ def _write_levels(offsets: Int64s, nulls: Bytes, out: Bytes) -> tuple[int, int]:
     return at, levels
 
 
+@inline
+def _code_bytes(used: int) -> int:
+    return (71 - leading_zeros(used - 1 | 1)) >> 3
+
+
+@inline
+def _write_codes(ids: Int32s, code_of: Int32s, values: Int32s, used: Int64s, width: int, out: Bytes) -> None:
+    """Give a code to each new id."""
+    for k in range(len(ids)):
+        entry = _entry_of(code_of, i64(ids[k]))
+        code = i64(code_of[entry])
+        if code < 0:
+            code_of[entry] = code = used[0]
+            values[code], used[0] = ids[k], code + 1
+        store64(out, k * width, code)
+    for k in range(len(ids), len(ids) + 7):
+        store64(out, k * width, 0)
+
+
 @kernel
-def write_page(ids: Int32s, offsets: Int64s, nulls: Bytes, code_of: Int32s, width: int, out: Bytes) -> tuple[int, int]:
+def write_page(
+    ids: Int32s, offsets: Int64s, nulls: Bytes, code_of: Int32s, values: Int32s, used: Int64s, out: Bytes
+) -> tuple[int, int]:
     """Write the levels, the bits of a code, and all codes as one bit-packed run of groups of eight.
 
-    A code takes `width` bytes. `nulls` is empty, or has a flag for each row. Return the page's size, and its levels.
+    `nulls` is empty, or has a flag for each row. `used` is one number: that of the codes. Return the page's size,
+    and its levels. Codes are whole bytes, so the rare page in which they come to need another is written twice.
     """
-    at, levels = _write_levels(offsets, nulls, out)
-    out[at], groups = 8 * width, (len(ids) + 7) // 8
-    at = _write_varint(out, at + 1, 2 * groups + 1) if groups else at + 1  # An odd header means bit-packed.
-    for k in range(len(ids)):
-        store64(out, at + k * width, code_of[ids[k] - LOWEST])
-    for k in range(len(ids), 8 * groups):
-        store64(out, at + k * width, 0)
+    start, levels = _write_levels(offsets, nulls, out)
+    groups, width = (len(ids) + 7) // 8, 0
+    at = _write_varint(out, start + 1, 2 * groups + 1) if groups else start + 1  # An odd header means bit-packed.
+    while width < _code_bytes(used[0]):
+        width = _code_bytes(used[0])
+        _write_codes(ids, code_of, values, used, width, out[at:])
+    out[start] = 8 * width
     return at + 8 * groups * width, levels
