@@ -31,8 +31,8 @@ from .segments import Segments
 from .word_finder import word_steps
 from .word_order import empty_counts, sorted_groups
 
-CACHE_BITS = 15
-OUTBOX_ENTRIES, LEAST_TRAY = 1 << 16, 1 << 12
+CACHE_BITS = 17
+OUTBOX_ENTRIES, LEAST_TRAY = 1 << 15, 1 << 12
 ARENA_BYTES = 1 << 21
 _PARTITION_BITS = range(2, 7)
 _LEAST_ROOM = 3 << 20  # in bytes
@@ -174,9 +174,10 @@ class WordCounter:
 
 
 def _flush(shared: SharedCounts, recent: Recent) -> None:
-    shared.receive(recent)
-    empty_cache(recent)
-    shared.receive(recent)
+    at = 0
+    while at < len(recent.cache):
+        at = empty_cache(recent, at)
+        shared.receive(recent)
     recent.arena_used = 0
 
 

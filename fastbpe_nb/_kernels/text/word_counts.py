@@ -162,13 +162,16 @@ def count_tile(recent: Recent, work: Workspace) -> int:
 
 
 @kernel
-def empty_cache(recent: Recent) -> None:
-    """The trays must be empty, and together larger than the cache."""
+def empty_cache(recent: Recent, start: int) -> int:
+    """Go on from a place in the cache until a tray is full. Return the place that is next."""
     cache = recent.cache
-    for at in range(0, len(cache), ENTRY):
+    for at in range(start, len(cache), ENTRY):
+        if recent.fullest == recent.tray_size:
+            return at
         if cache[at + COUNT]:
             _send(recent, at)
         cache[at + FIRST] = cache[at + SECOND] = cache[at + COUNT] = cache[at + TAG] = 0
+    return len(cache)
 
 
 @inline
