@@ -7,7 +7,7 @@ from ..jit import Int64s, i64, inline
 from .merge_corpus import TokenArray, stands_at, weight_at
 from .merge_pairs import BEGIN, COUNT, END, FIELDS, KEY, PairTable, places_end, sides
 from .merge_ranking import BY_PLACE, Ranking, prefetch_path, rank, withdraw
-from .merge_step import VISIT, Neighbours, merge_pair
+from .merge_step import AHEAD, VISIT, Neighbours, merge_pair
 from .merge_tokens import RESERVED, Tokens, can_spell_candidate, candidate_is_allowed, spell_candidate, text_size
 
 # Why a kernel returns to Python.
@@ -49,8 +49,9 @@ def exact_count(corpus: TokenArray, table: PairTable, overlap: bool, pair: int) 
     left, right = sides(table, pair)
     if overlap or left != right:
         return table.records[FIELDS * pair + COUNT]
-    count = free = 0
-    for i in range(table.records[FIELDS * pair + BEGIN], table.records[FIELDS * pair + END]):
+    count, free, end = 0, 0, table.records[FIELDS * pair + END]
+    for i in range(table.records[FIELDS * pair + BEGIN], end):
+        prefetch(corpus.cells, table.places[min(i + 2 * AHEAD, end - 1)])
         place = i64(table.places[i])
         if place >= free and stands_at(corpus, place, left, right):
             count += weight_at(corpus, place)
