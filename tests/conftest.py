@@ -91,8 +91,8 @@ def small_counter(monkeypatch):
     """A counter's cache, outbox and arena keep filling, and a few words are sorted in many ranges."""
     from fastbpe_nb._text import counter, word_order
 
-    monkeypatch.setattr(counter, "CACHE_BITS", 10)
+    monkeypatch.setattr(counter, "CACHE_BITS", 6)
     monkeypatch.setattr(counter, "OUTBOX_ENTRIES", 0)
-    monkeypatch.setattr(counter, "LEAST_TRAY", 205)
+    monkeypatch.setattr(counter, "LEAST_TRAY", 237)
     monkeypatch.setattr(counter, "ARENA_BYTES", 6000)
     monkeypatch.setattr(word_order, "RANGE_WORDS", 32)

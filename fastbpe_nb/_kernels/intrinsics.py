@@ -26,6 +26,16 @@ def copy16(target: Any, at: int, source: Any, position: int) -> None:
 
 
 @intrinsic
+def or16(target: Any, at: int, one: Any, position: int, other: Any, other_position: int) -> None:
+    """Write the bitwise or of two stretches of 16 bytes."""
+
+
+@intrinsic
+def differ16(one: Any, position: int, other: Any, other_position: int) -> Any:
+    """1 if two stretches of 16 bytes differ, and else 0."""
+
+
+@intrinsic
 def bytes_between(text: Bytes, position: int, low: int, high: int) -> Any:
     """Bit i says whether low <= text[position + i] <= high, for 64 bytes."""
 

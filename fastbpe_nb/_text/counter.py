@@ -24,6 +24,7 @@ from .._kernels.text.word_counts import (
     empty_cache,
     index_partition,
 )
+from .._kernels.text.word_keys import FLAGS
 from .._kernels.workspace import NO_INT64S, Workspace
 from .._memory import HUGE_PAGE, zeros
 from .program import AGAIN, Program, Step
@@ -138,6 +139,7 @@ class WordCounter:
             filled=np.zeros(1 << shared.bits, np.int64),
             arena=np.empty(ARENA_BYTES, np.uint8),
             scratch=np.empty(SCRATCH, np.int64),
+            flags=np.empty(FLAGS, np.uint8),
         )
 
     def add(self, texts: pa.Array, groups: Int64s = NO_INT64S) -> None:

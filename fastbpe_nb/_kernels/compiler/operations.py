@@ -14,6 +14,7 @@ from .python_api import OBJECT, PythonApi
 from .types import I1, I8, I32, I64, Cells, array_at
 
 _BLOCK, _VECTOR = ir.VectorType(I8, 64), ir.VectorType(I32, LANES)
+_SIXTEEN = ir.VectorType(I8, 16)
 _CACHE_LINE = 64
 
 
@@ -67,12 +68,25 @@ def store64(builder: Any, array: _Memory, position: Any, value: Any) -> None:
     builder.store(value, array.pointer(position, I64, 8), align=1)
 
 
+def _load16(builder: Any, array: _Memory, position: Any) -> Any:
+    return builder.load(array.pointer(position, _SIXTEEN, 16), align=1)
+
+
 @_operation(types.void)
 def copy16(builder: Any, target: _Memory, at: Any, source: _Memory, position: Any) -> None:
-    sixteen = ir.VectorType(I8, 16)
-    builder.store(
-        builder.load(source.pointer(position, sixteen, 16), align=1), target.pointer(at, sixteen, 16), align=1
-    )
+    builder.store(_load16(builder, source, position), target.pointer(at, _SIXTEEN, 16), align=1)
+
+
+@_operation(types.void)
+def or16(builder: Any, target: _Memory, at: Any, one: _Memory, position: Any, other: _Memory, place: Any) -> None:
+    both = builder.or_(_load16(builder, one, position), _load16(builder, other, place))
+    builder.store(both, target.pointer(at, _SIXTEEN, 16), align=1)
+
+
+@_operation(types.int64)
+def differ16(builder: Any, one: _Memory, position: Any, other: _Memory, place: Any) -> Any:
+    unequal = builder.icmp_unsigned("!=", _load16(builder, one, position), _load16(builder, other, place))
+    return builder.zext(builder.icmp_unsigned("!=", builder.bitcast(unequal, ir.IntType(16)), ir.IntType(16)(0)), I64)
 
 
 @_operation(types.int64)

@@ -6,26 +6,23 @@ The new words' ids reach `gather` without the table. So no thread ever waits for
 import numpy as np
 
 from ..intrinsics import (
-    bytes_between,
     clear_lowest_bit,
     copy16,
+    differ16,
     leading_zeros,
     load64,
     load_shared,
     prefetch,
-    shift_right,
     store64,
     trailing_zeros,
 )
 from ..jit import Bytes, Int32s, i64, inline, kernel
 from ..records import Record
-from ..text.word_keys import SHORT, differing, hash_key, key_of, same_text
+from ..text.word_keys import BATCH, FLAGS, SHORT, flagged, hash_key, key_of, same_text, write_keys
 from ..workspace import NEXT, NO_INT32S, NeedsPython, Workspace, take
 from .cache_table import COUNT, IDS, UNIT, CacheTable, add_words, find, place_bits, use
 from .id_copies import COPY_MARGIN, copy_ids
 
-_BATCH = 232  # Rows of the scratch space a multiple of 4 KiB apart would compete for the same lines of the cache.
-_SECOND, _HASH = _BATCH, 2 * _BATCH  # its rows, after that of the keys' first halves
 _IN_FIRST_UNIT = (UNIT - IDS) // 4
 _AHEAD = 24  # words whose entries `gather` has prefetched
 
@@ -106,27 +103,27 @@ def _find_all(lookup: Lookup, work: Workspace) -> None:
     """A batch goes through short loops that hardly branch, and each prefetches for the next."""
     table, text = lookup.reader.table, work.text
     slots, entries, seeds, bits = table.slots, table.entries, table.seeds, place_bits(table)
-    batch, unsettled, wrap = take(work, 3 * _BATCH, np.int64), take(work, _BATCH + 64, np.uint8), len(slots) - 1
-    for low in range(0, len(lookup.begins), _BATCH):
-        begins, ends = lookup.begins[low : low + _BATCH], lookup.ends[low:]
+    scratch, unsettled, wrap = take(work, 3 * BATCH, np.int64), take(work, FLAGS, np.uint8), len(slots) - 1
+    keys, hashes = scratch, scratch[2 * BATCH :]
+    for low in range(0, len(lookup.begins), BATCH):
+        begins, ends = lookup.begins[low : low + BATCH], lookup.ends[low:]
         found = lookup.found[low : low + len(begins)]
+        write_keys(seeds, text, begins, ends, keys, unsettled)
         for k in range(len(found)):
-            first, second = key_of(seeds, text, i64(begins[k]), i64(ends[k]) - i64(begins[k]))
-            batch[_HASH + k] = hashed = hash_key(seeds, first, second)
-            batch[k], batch[_SECOND + k] = first, second
+            hashes[k] = hashed = hash_key(seeds, keys[2 * k], keys[2 * k + 1])
             prefetch(slots, hashed & wrap)
         for k in range(len(found)):
-            found[k] = place = load_shared(slots, batch[_HASH + k] & wrap) & bits
+            found[k] = place = load_shared(slots, hashes[k] & wrap) & bits
             prefetch(entries, place)
         # Long words are unsettled, and those that their first slot does not hold. A list of them would be slower than
         # flags: some processors let no load pass a store whose place they do not know yet.
         for k in range(len(found)):
-            unsettled[k] = differing(entries, i64(found[k]), batch[k], batch[_SECOND + k]) != 0
+            unsettled[k] = differ16(entries, i64(found[k]), keys, 2 * k)
         for block in range(0, len(found), 64):
-            waiting = bytes_between(unsettled, block, 1, 1) & shift_right(-1, max(block + 64 - len(found), 0))
+            waiting = flagged(unsettled, block, len(found))
             while waiting:
                 k, waiting = block + trailing_zeros(waiting), clear_lowest_bit(waiting)
-                first, second, hashed = batch[k], batch[_SECOND + k], batch[_HASH + k]
+                first, second, hashed = keys[2 * k], keys[2 * k + 1], hashes[k]
                 found[k] = find(table, first, second, hashed, text, i64(begins[k]), i64(ends[k] - begins[k]))
                 if not found[k]:
                     _note_miss(lookup, text, low + k, first, second, hashed)

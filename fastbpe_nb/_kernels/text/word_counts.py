@@ -11,18 +11,28 @@ after its size. The tag is the entry's hash, with the number of its group in the
 import numpy as np
 from numpy.typing import NDArray
 
-from ..intrinsics import copy16, folded_product, leading_zeros, load64, prefetch, shift_right, store64
+from ..intrinsics import (
+    clear_lowest_bit,
+    copy16,
+    differ16,
+    folded_product,
+    leading_zeros,
+    load64,
+    prefetch,
+    shift_right,
+    store64,
+    trailing_zeros,
+)
 from ..jit import Bytes, Int32s, Int64s, i64, inline, kernel
 from ..records import Record
 from ..utf8 import copy_bytes
 from ..workspace import NEXT, NO_BYTES, NO_INT64S, NeedsPython, Workspace
-from .word_keys import LONG, SHORT, Seeds, hash_key, is_long, key_of, same_text
+from .word_keys import BATCH, LONG, SHORT, Seeds, flagged, hash_key, is_long, same_text, write_keys
 
 FIRST, SECOND, COUNT, TAG, ENTRY = range(5)
 GROUP_BITS = 14
 GROUP = (1 << GROUP_BITS) - 1
-BATCH = 200  # Rows of the scratch space a multiple of 4 KiB apart would compete for the same lines of the cache.
-SCRATCH = 6 * BATCH
+_TAGS, _LABELS, _WEIGHTS, SCRATCH = range(2 * BATCH, 6 * BATCH, BATCH)  # rows of the scratch space, after the keys
 _AHEAD = 12
 
 
@@ -40,6 +50,7 @@ class Recent(Record):
     arena: Bytes = NO_BYTES  # of both cache and outbox
     arena_used: int = 0
     scratch: Int64s
+    flags: Bytes
 
     # Of each row of the call. If they are empty, all rows are in group 0, and each word counts 1.
     groups: Int64s = NO_INT64S
@@ -99,7 +110,7 @@ def _send(recent: Recent, at: int) -> None:
 @inline
 def _label_words(recent: Recent, work: Workspace, begins: Int32s) -> None:
     """Note each word's weight, and what its group changes in its tag."""
-    labels, weights, row = recent.scratch[4 * BATCH :], recent.scratch[5 * BATCH :], recent.row
+    labels, weights, row = recent.scratch[_LABELS:], recent.scratch[_WEIGHTS:], recent.row
     for k in range(len(begins)):
         while begins[k] >= work.offsets[work.row_starts[row + 1]]:
             row += 1
@@ -110,37 +121,41 @@ def _label_words(recent: Recent, work: Workspace, begins: Int32s) -> None:
 
 
 @inline
+def _take_in(recent: Recent, k: int, weight: int, text: Bytes, begin: int, size: int) -> None:
+    """Count word k of the batch, which is long or was not in the cache when the batch began."""
+    cache, scratch = recent.cache, recent.scratch
+    first, second, tag = scratch[2 * k], scratch[2 * k + 1], scratch[_TAGS + k]
+    at = ENTRY * shift_right(tag, recent.slot_shift)
+    alike, held = cache[at + TAG] == tag and cache[at + FIRST] == first, cache[at + SECOND]
+    if alike and (held == second if size <= SHORT else _spells(recent.arena, held, text, begin, size)):
+        cache[at + COUNT] += weight
+        return
+    _send(recent, at)
+    if size > SHORT:
+        second, recent.arena_used = _keep(recent.arena, recent.arena_used, text, begin, size)
+    cache[at + FIRST], cache[at + SECOND], cache[at + COUNT], cache[at + TAG] = first, second, weight, tag
+
+
+@inline
 def _count_batch(recent: Recent, text: Bytes, begins: Int32s, ends: Int32s, labelled: bool) -> None:
-    """Two short loops that hardly branch count the words that the cache holds. A third takes in the others."""
-    cache, scratch, shift, seeds = recent.cache, recent.scratch, recent.slot_shift, recent.seeds
+    """Short loops that do not branch count the words that the cache holds. The last takes in the others."""
+    cache, scratch, missed, shift, seeds = recent.cache, recent.scratch, recent.flags, recent.slot_shift, recent.seeds
+    write_keys(seeds, text, begins, ends, scratch, missed)
     for k in range(len(begins)):
-        first, second = key_of(seeds, text, i64(begins[k]), i64(ends[k]) - i64(begins[k]))
-        tag = hash_key(seeds, first, second) & ~GROUP
-        if labelled:
-            tag ^= scratch[4 * BATCH + k]
-        scratch[k], scratch[BATCH + k], scratch[2 * BATCH + k] = first, second, tag
+        tag = hash_key(seeds, scratch[2 * k], scratch[2 * k + 1]) & ~GROUP
+        scratch[_TAGS + k] = tag = tag ^ scratch[_LABELS + k] if labelled else tag
         prefetch(cache, ENTRY * shift_right(tag, shift))
-    missed, misses = scratch[3 * BATCH :], 0
     for k in range(len(begins)):
-        tag = scratch[2 * BATCH + k]
+        tag = scratch[_TAGS + k]
         at = ENTRY * shift_right(tag, shift)
-        differing = (cache[at + FIRST] ^ scratch[k]) | (cache[at + SECOND] ^ scratch[BATCH + k])
-        hit = i64((differing | (cache[at + TAG] ^ tag)) == 0)
-        cache[at + COUNT] += hit * scratch[5 * BATCH + k] if labelled else hit
-        missed[misses] = k
-        misses += 1 - hit
-    for k in missed[:misses]:
-        first, second, tag = scratch[k], scratch[BATCH + k], scratch[2 * BATCH + k]
-        at, weight = ENTRY * shift_right(tag, shift), scratch[5 * BATCH + k] if labelled else 1
-        begin, size, held = i64(begins[k]), i64(ends[k] - begins[k]), cache[at + SECOND]
-        alike = cache[at + TAG] == tag and cache[at + FIRST] == first
-        if alike and (held == second if size <= SHORT else _spells(recent.arena, held, text, begin, size)):
-            cache[at + COUNT] += weight
-            continue
-        _send(recent, at)
-        if size > SHORT:
-            second, recent.arena_used = _keep(recent.arena, recent.arena_used, text, begin, size)
-        cache[at + FIRST], cache[at + SECOND], cache[at + COUNT], cache[at + TAG] = first, second, weight, tag
+        missed[k] = miss = differ16(cache, at, scratch, 2 * k) | i64(cache[at + TAG] != tag)
+        cache[at + COUNT] += (1 - miss) * (scratch[_WEIGHTS + k] if labelled else 1)
+    for block in range(0, len(begins), 64):
+        waiting = flagged(missed, block, len(begins))
+        while waiting:
+            k, waiting = block + trailing_zeros(waiting), clear_lowest_bit(waiting)
+            weight = scratch[_WEIGHTS + k] if labelled else 1
+            _take_in(recent, k, weight, text, i64(begins[k]), i64(ends[k] - begins[k]))
 
 
 @kernel

@@ -6,11 +6,13 @@ key is its hash and LONG, and its text must be compared too. A table keeps a num
 
 import numpy as np
 
-from ..intrinsics import folded_product, load64
-from ..jit import Bytes, inline
+from ..intrinsics import bytes_between, clear_lowest_bit, folded_product, load64, or16, shift_right, trailing_zeros
+from ..jit import Bytes, Int32s, Int64s, i64, inline
 
 SHORT = 16
 LONG = -2 << 56
+BATCH = 232  # words. Arrays a multiple of 4 KiB apart would compete for the same lines of the processor's cache.
+FLAGS = BATCH + 64
 _FILLINGS = np.where(np.arange(16) < np.arange(SHORT + 1)[:, None], 0, 0xFF).astype(np.uint8).view(np.int64).ravel()
 
 Seeds = tuple[int, int]
@@ -36,6 +38,27 @@ def key_of(seeds: Seeds, text: Bytes, begin: int, size: int) -> tuple[int, int]:
         mixed = hash_key(seeds, mixed ^ load64(text, begin), load64(text, begin + 8))
         begin += 16
     return hash_key(seeds, mixed ^ load64(text, end - 16), load64(text, end - 8)), LONG
+
+
+@inline
+def flagged(flags: Bytes, block: int, count: int) -> int:
+    """A bit for each of 64 flags, as far as they are among the first `count`."""
+    return bytes_between(flags, block, 1, 1) & shift_right(-1, max(block + 64 - count, 0))
+
+
+@inline
+def write_keys(seeds: Seeds, text: Bytes, begins: Int32s, ends: Int32s, keys: Int64s, flags: Bytes) -> None:
+    """`key_of` for a batch, with word k's key at 2k. All are first taken for short, so that the loop has no branch."""
+    for k in range(len(begins)):
+        begin = i64(begins[k])
+        or16(keys, 2 * k, text, begin, _FILLINGS, 2 * min(i64(ends[k]) - begin, SHORT))
+    for k in range(len(begins)):
+        flags[k] = np.int32(ends[k] - begins[k]) > SHORT
+    for block in range(0, len(begins), 64):
+        waiting = flagged(flags, block, len(begins))
+        while waiting:
+            k, waiting = block + trailing_zeros(waiting), clear_lowest_bit(waiting)
+            keys[2 * k], keys[2 * k + 1] = key_of(seeds, text, i64(begins[k]), i64(ends[k] - begins[k]))
 
 
 @inline
