@@ -29,7 +29,7 @@ from .sample import Sampled
 from .sorted_counts import Batches, SortedCounts, added_in_passes, batches_of, in_small_batches, spill
 from .weights import GroupWeights
 
-THREAD_BYTES = 40 << 20
+THREAD_BYTES = 42 << 20
 """What a thread holds for itself: its cache and outbox, and the rows that it reads."""
 _SORTING_OVERHEAD = 2  # the partitions' bytes, against the peak while they grow or are sorted
 
