@@ -1,11 +1,9 @@
-"""How much memory there is, and how to take much of it quickly."""
+"""How much memory there is, and arrays for kernels that jump about in them."""
 
-import gc
 import mmap
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,18 +24,6 @@ def machine_memory(root: Path = Path("/")) -> int:
             with suppress(OSError, ValueError):  # No limit is "max".
                 limits.append(int((folder / name).read_text()))
     return min(limits)
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A vocabulary is many small objects and no cycles. Searching them for cycles as they are made doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def zeros(size: int, dtype: Any, huge_from: int = 0) -> np.ndarray:

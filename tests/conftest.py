@@ -89,10 +89,11 @@ def skipped_if_offline(name):
 @pytest.fixture
 def small_counter(monkeypatch):
     """A counter's cache, outbox and arena keep filling, and a few words are sorted in many ranges."""
+    from fastbpe_nb._kernels.text.word_keys import BATCH
     from fastbpe_nb._text import counter, word_order
 
     monkeypatch.setattr(counter, "CACHE_BITS", 6)
     monkeypatch.setattr(counter, "OUTBOX_ENTRIES", 0)
-    monkeypatch.setattr(counter, "LEAST_TRAY", 237)
+    monkeypatch.setattr(counter, "LEAST_TRAY", BATCH + 5)
     monkeypatch.setattr(counter, "ARENA_BYTES", 6000)
     monkeypatch.setattr(word_order, "RANGE_WORDS", 32)

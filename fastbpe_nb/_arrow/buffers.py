@@ -20,6 +20,8 @@ from .lazy import pa
 
 CHUNK_BYTES = 1 << 20
 """Text is worked on in chunks of about this size: in smaller ones the Python between the kernels shows."""
+LARGE_INPUT_BYTES, LARGE_CHUNK_BYTES = 1 << 29, 1 << 23
+"""The Python for each chunk holds the GIL, and so limits the threads. A large input is worth larger chunks' memory."""
 MAX_CHUNK_ROWS = 1 << 15
 
 _ZEROS = np.zeros(PADDING, np.uint8)

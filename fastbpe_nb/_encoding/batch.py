@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrow.buffers import CHUNK_BYTES, as_text, byte_size, text_batches, text_buffers, text_chunks, valid_rows
+from .._arrow.buffers import (
+    CHUNK_BYTES,
+    LARGE_CHUNK_BYTES,
+    LARGE_INPUT_BYTES,
+    as_text,
+    byte_size,
+    text_batches,
+    text_buffers,
+    text_chunks,
+    valid_rows,
+)
 from .._arrow.id_rows import IdRows
 from .._arrow.lazy import pa
 from .._errors import RowError, TokenizerError
@@ -26,7 +36,6 @@ from .options import EncodeOptions
 _FIRST_ROWS = 64
 _MOST_RESERVED = 1 << 30
 _CHUNKS_PER_THREAD = 8
-_LARGE_BATCH = 1 << 29
 
 
 class TextInput:
@@ -95,12 +104,9 @@ _EncodeTask = Callable[[_Task, Segments, Int32s], _Columns]
 
 
 def _chunk_bytes(size: int, threads: int) -> int:
-    """Large chunks keep Python's share small, and many keep all threads busy to the end.
-
-    The rooms for the largest take memory that only a large result dwarfs.
-    """
+    """Large chunks keep Python's share small, and many keep all threads busy to the end."""
     share = size if threads == 1 else size // (_CHUNKS_PER_THREAD * threads)
-    return min(max(share, CHUNK_BYTES // 4), (8 if size > _LARGE_BATCH else 4) * CHUNK_BYTES)
+    return min(max(share, CHUNK_BYTES // 4), LARGE_CHUNK_BYTES if size > LARGE_INPUT_BYTES else 4 * CHUNK_BYTES)
 
 
 def _tasks(encoder: Encoder, rows: TextInput, chunk_bytes: int, may_cut: bool) -> Iterator[_Task]:

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from .. import _spec as spec
 from .._errors import TokenizerError, require_int, shown, warn
-from .._memory import collector_paused
 from .._presets import Preset, as_preset
 from .._types import StrPath
 from . import hub, openai_names
-from .reading import naming
+from .reading import collector_paused, naming
 from .table import JSON, SENTENCEPIECE, SUFFIXES, Format, main_file, stored_format
 from .transformers_folder import class_options, classes
 from .transformers_folder import config as folder

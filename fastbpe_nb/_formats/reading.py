@@ -1,5 +1,6 @@
 """What every reader starts with: a file's bytes, lines or JSON, and errors that name the file."""
 
+import gc
 import json
 import stat
 from collections.abc import Callable, Iterator
@@ -38,6 +39,18 @@ def naming(path: Path) -> Iterator[None]:
         raise
     except TokenizerError as error:
         raise ModelFileError(f"{path}: {error}") from error.__cause__
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A vocabulary is many small objects and no cycles. Searching them for cycles as they are made doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES, *, head: int = -1) -> bytes:

@@ -15,7 +15,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from .. import _spec as spec
 from .._errors import TokenizerError, shown
-from .._memory import collector_paused
+from .reading import collector_paused
 from .tokenizer_json.models import require_pairs
 from .tokenizer_json.steps import MAX_STEPS, MAX_TEMPLATE_IDS
 from .transformers_folder.config import check_settings

@@ -16,7 +16,6 @@ from .._kernels.corpus.sorted_counts import Counts
 from .._kernels.jit import Int64s
 from .._kernels.training.merge_greedy import LEFT, MERGE_COUNT, MERGED, RIGHT, SAVED
 from .._kernels.training.merge_tokens import Tokens
-from .._memory import collector_paused
 from .._progress import Advance
 from .._spec import TokenizerSpec
 from .._text.word_order import taken
@@ -63,7 +62,6 @@ class MergeStage:
         )
         return Merger(layout.corpus, layout.ends, tokens, rules)
 
-    @collector_paused()
     def finish(self, learned: Learned) -> tuple[TokenizerSpec, pa.Table]:
         spec, tokens = self.spec, learned.tokens
         offsets = tokens.offsets[len(spec.spellings) : tokens.size[0] + 1]

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .._encoding.layout import InputLayout, InputSlot
 from .._encoding.strings import char_offsets, encode_string
+from .._formats.reading import collector_paused
 from .._kernels.encoding.slots import NO_TEXT
-from .._memory import collector_paused
 from .request import EncodeRequest, Result
 
 _SENTENCE_CHARS = 2000

@@ -8,6 +8,7 @@ from typing import Any, Unpack, cast
 import numpy as np
 import pyarrow as pa
 
+from ..._arrow.buffers import LARGE_CHUNK_BYTES, LARGE_INPUT_BYTES
 from ..._errors import TokenizerError, byte_count, require_int, require_known_keywords, warn
 from ..._kernels.corpus.sorted_counts import Counts
 from ..._memory import machine_memory
@@ -51,7 +52,6 @@ from .sorted_counts import (
 from .tally import THREAD_BYTES, Counting, Tally, occurring_bytes
 from .weights import plan_weights, scaled, value_of
 
-_LARGE_SOURCE, _LARGE_CHUNK = 1 << 29, 1 << 23  # The Python for each chunk holds the GIL, and so limits the threads.
 MEMORY_PER_THREAD = 1 << 30
 
 
@@ -193,8 +193,8 @@ def counted_words(
     reading = {name: options[name] for name in ReadingOptions.__annotations__}
 
     opened = open_corpus(source, texts, ReadOptions.of(column, reading), text_or_counts(), work_dir)
-    if work_dir is None and (opened.size or 0) > _LARGE_SOURCE:  # A folder's tasks must stay as they were planned.
-        opened = replace(opened, request=replace(opened.request, chunk_bytes=_LARGE_CHUNK))
+    if work_dir is None and (opened.size or 0) > LARGE_INPUT_BYTES:  # A folder's tasks must stay as they were planned.
+        opened = replace(opened, request=replace(opened.request, chunk_bytes=LARGE_CHUNK_BYTES))
     if any(file.name == output for file in opened.files):
         raise TokenizerError(f"{output} is one of the inputs. Write the counts to another file.")
     refuse_count_lists(opened)

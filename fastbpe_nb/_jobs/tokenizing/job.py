@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..._arrow.buffers import LARGE_CHUNK_BYTES
 from ..._arrow.id_rows import IdRows
 from ..._chat.batch import uses_clock
 from ..._dataset.dataset import TOKEN_DATASET, TOKENIZER, TokenDataset
@@ -38,7 +39,7 @@ from .options import TokenizeOptions
 from .survey import Shapes, Survey, column_types, is_settled, numbered, require_foreseen, shapes_found
 
 TOTALS = ("rows", "tokens", "documents", "skipped", "text_bytes", "truncated", "untrained", "without_reasoning")
-_READ_AHEAD_BYTES, _MOST_CHUNK_BYTES = 1 << 30, 8 << 20
+_READ_AHEAD_BYTES = 1 << 30
 _LLMC_STEP_BYTES = 4 << 20  # of text, which give more tokens than llm.c's usual step
 
 
@@ -168,7 +169,7 @@ class Tokenizing(CorpusJob):
 
     def _chunks(self, task: CorpusTask) -> Iterator[_PartChunk]:
         """Python's time goes by the chunk, and caps the useful threads. So a large corpus has large chunks."""
-        request, wanted = self.inputs.request, min(self.options.shard_size // 8, _MOST_CHUNK_BYTES)
+        request, wanted = self.inputs.request, min(self.options.shard_size // 8, LARGE_CHUNK_BYTES)
         request = replace(request, chunk_bytes=max(request.chunk_bytes, wanted))
         return (_PartChunk(part, chunk) for part in task.parts for chunk in part.chunks(request))
 

@@ -2,6 +2,7 @@
 
 from ..intrinsics import bytes_between, count_bits, shift_right
 from ..jit import Bytes, Int64Matrix, Int64s, i64, inline, kernel
+from ..text.masks import bits_before
 
 
 @inline
@@ -42,7 +43,7 @@ def add_text_sizes(text: Bytes, offsets: Int64s, groups: Int64s, sizes: Int64Mat
         at, end = offsets[row], offsets[row + 1]
         characters, words, carried = end - at, 0, 1
         while at < end:
-            inside = shift_right(-1, max(64 - (end - at), 0))
+            inside = bits_before(end, at)
             space = bytes_between(text, at, 0x09, 0x0D) | bytes_between(text, at, 0x1C, 0x20)
             # `starts` holds the characters that begin a word unless they are whitespace.
             starts, carried = carried | space << 1, shift_right(space, 63)

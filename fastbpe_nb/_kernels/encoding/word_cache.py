@@ -103,8 +103,8 @@ def _find_all(lookup: Lookup, work: Workspace) -> None:
     """A batch goes through short loops that hardly branch, and each prefetches for the next."""
     table, text = lookup.reader.table, work.text
     slots, entries, seeds, bits = table.slots, table.entries, table.seeds, place_bits(table)
-    scratch, unsettled, wrap = take(work, 3 * BATCH, np.int64), take(work, FLAGS, np.uint8), len(slots) - 1
-    keys, hashes = scratch, scratch[2 * BATCH :]
+    keys, unsettled, wrap = take(work, 3 * BATCH, np.int64), take(work, FLAGS, np.uint8), len(slots) - 1
+    hashes = keys[2 * BATCH :]  # An array of their own costs the loops more instructions.
     for low in range(0, len(lookup.begins), BATCH):
         begins, ends = lookup.begins[low : low + BATCH], lookup.ends[low:]
         found = lookup.found[low : low + len(begins)]

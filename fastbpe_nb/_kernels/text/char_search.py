@@ -3,12 +3,13 @@
 import numpy as np
 from numpy import uint8
 
-from ..intrinsics import bytes_between, clear_lowest_bit, shift_right, trailing_zeros
+from ..intrinsics import bytes_between, clear_lowest_bit, trailing_zeros
 from ..jit import Bytes, Int32s, i64, inline, kernel
 from ..records import Record
 from ..utf8 import PADDING, read_char
 from ..workspace import NEXT, NeedsPython, Workspace, take
 from .edits import EDIT, FULL, GROWTH, add_edit
+from .masks import bits_before
 from .tiles import text_size
 
 QUIET_RANGES = 5
@@ -38,17 +39,12 @@ class AsciiChanges(Record):
 
 
 @inline
-def _inside(block: int, size: int) -> int:
-    return shift_right(-1, max(block + 64 - size, 0))
-
-
-@inline
 def _candidates(entries: Int32s, lows: int, highs: int, text: Bytes, block: int, size: int) -> int:
     """The starts of the block's characters that have an entry, and of a few others."""
     passed = bytes_between(text, block, 0x80, 0xBF)
     for k in range(QUIET_RANGES):
         passed |= bytes_between(text, block, lows >> 8 * k, highs >> 8 * k)
-    starts = ~passed & _inside(block, size)
+    starts = ~passed & bits_before(size, block)
     if not starts:
         return 0
     # Most letters of most scripts drop out here, in loops that have no other branch.
@@ -111,7 +107,7 @@ def change_ascii(changes: AsciiChanges, work: Workspace) -> int:
         found = bytes_between(text, block, 0x41, 0x5A) if capitals else 0
         for k in range(BLANKS):
             found |= bytes_between(text, block, blanks >> 8 * k, blanks >> 8 * k)
-        found &= _inside(block, size)
+        found &= bits_before(size, block)
         block += 64
     if not found:
         return NEXT

@@ -13,6 +13,12 @@ def mask_length(size: int) -> int:
 
 
 @inline
+def bits_before(end: int, at: int) -> int:
+    """Of the 64 places from `at` on, those before the end. There must be one."""
+    return shift_right(-1, max(at + 64 - end, 0))
+
+
+@inline
 def clear(mask: Int64s) -> None:
     for block in range(len(mask)):
         mask[block] = 0

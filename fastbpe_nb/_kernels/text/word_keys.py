@@ -6,8 +6,17 @@ key is its hash and LONG, and its text must be compared too. A table keeps a num
 
 import numpy as np
 
-from ..intrinsics import bytes_between, clear_lowest_bit, folded_product, load64, or16, shift_right, trailing_zeros
+from ..intrinsics import (
+    bytes_between,
+    clear_lowest_bit,
+    differ16,
+    folded_product,
+    load64,
+    or16,
+    trailing_zeros,
+)
 from ..jit import Bytes, Int32s, Int64s, i64, inline
+from .masks import bits_before
 
 SHORT = 16
 LONG = -2 << 56
@@ -43,7 +52,7 @@ def key_of(seeds: Seeds, text: Bytes, begin: int, size: int) -> tuple[int, int]:
 @inline
 def flagged(flags: Bytes, block: int, count: int) -> int:
     """A bit for each of 64 flags, as far as they are among the first `count`."""
-    return bytes_between(flags, block, 1, 1) & shift_right(-1, max(block + 64 - count, 0))
+    return bytes_between(flags, block, 1, 1) & bits_before(count, block)
 
 
 @inline
@@ -71,8 +80,8 @@ def differing(data: Bytes, at: int, first: int, second: int) -> int:
 def same_text(one: Bytes, at: int, other: Bytes, begin: int, size: int) -> bool:
     """For words of more than SHORT bytes."""
     last = size - 16
-    wrong, done = differing(one, at + last, load64(other, begin + last), load64(other, begin + last + 8)), 0
+    wrong, done = differ16(one, at + last, other, begin + last), 0
     while done < last:
-        wrong |= differing(one, at + done, load64(other, begin + done), load64(other, begin + done + 8))
+        wrong |= differ16(one, at + done, other, begin + done)
         done += 16
     return wrong == 0
